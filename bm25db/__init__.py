@@ -1,0 +1,1 @@
+"""BM25 search in one SQLite file."""

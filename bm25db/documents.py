@@ -1,0 +1,140 @@
+"""What a document is, and how it is written as bytes and as JSON."""
+
+from collections.abc import Mapping
+from datetime import date, datetime, time
+from typing import Any, TypeAlias
+
+import msgspec
+
+from bm25db.errors import DocumentError
+
+Document: TypeAlias = dict[str, Any]
+
+MAX_DEPTH = 100
+MAX_ID_LENGTH = 4096
+MAX_BYTES = 128 << 20
+
+_DATE, _DATETIME, _TIME, _BIG_INTEGER = range(4)
+_PARSERS = (date.fromisoformat, datetime.fromisoformat, time.fromisoformat, int)
+_TAGS = {"$date": date, "$datetime": datetime, "$time": time}
+
+pack = msgspec.msgpack.Encoder().encode
+unpack = msgspec.msgpack.Decoder(ext_hook=lambda code, data: _PARSERS[code](str(data, "ascii"))).decode
+
+
+def as_id(value: object) -> str:
+    """Ids are text: 7 and "7" are one id."""
+    if isinstance(value, str):
+        if 0 < len(value) <= MAX_ID_LENGTH and (value.isprintable() or _is_text(value)):
+            return value if type(value) is str else str.__str__(value)
+    elif hasattr(value, "__index__") and not isinstance(value, bool):
+        return str(value.__index__())
+    raise DocumentError(
+        f"an id is a whole number or 1 to {MAX_ID_LENGTH} characters of valid text without NUL, not {value!r:.60}"
+    )
+
+
+def _is_text(value: str) -> bool:
+    return not any(char == "\0" or "\ud800" <= char <= "\udfff" for char in value)
+
+
+def id_key(document: Mapping[str, Any]) -> str:
+    return "id" if "id" in document else "_id"
+
+
+def id_of(document: Mapping[str, Any]) -> str:
+    if type(document) is not dict and not isinstance(document, Mapping):
+        raise DocumentError(f"a document is a mapping such as a dict, not {type(document).__name__}: {document!r:.60}")
+    key = id_key(document)
+    if key not in document:
+        raise DocumentError(f"a document needs an 'id' or '_id' key; this one has {list(document)!r:.200}")
+    return as_id(document[key])
+
+
+def storable(value: Any, depth: int = 0) -> Any:
+    """The value in the types that `pack` keeps exactly. Raises ValueError for one that would not come back."""
+    kind = type(value)
+    if kind is str or kind is bool or value is None:
+        return value
+    if kind is int:
+        return value if -(2**63) <= value < 2**64 else msgspec.msgpack.Ext(_BIG_INTEGER, b"%d" % value)
+    if depth > MAX_DEPTH:
+        raise ValueError(f"values nest more than {MAX_DEPTH} deep")
+    if kind is dict or isinstance(value, Mapping):
+        result = {}
+        for key, item in value.items():
+            if type(key) is not str:
+                if not isinstance(key, str):
+                    raise ValueError(f"the key {key!r} is not text")
+                key = str.__str__(key)
+            try:
+                result[key] = item if type(item) is str else storable(item, depth + 1)
+            except ValueError as error:
+                raise (error if depth else ValueError(f"under {key!r}, {error}")) from None
+        return result
+    if isinstance(value, list | tuple):
+        return [storable(item, depth + 1) for item in value]
+    if isinstance(value, float):
+        if value - value != 0:
+            raise ValueError(f"{value} is not a finite number (use None for a missing value)")
+        return float(value)
+    if isinstance(value, date | time):
+        code = _DATETIME if isinstance(value, datetime) else _DATE if isinstance(value, date) else _TIME
+        text = value.isoformat()
+        _PARSERS[code](text)  # A subclass may print what cannot be read back, as pandas' NaT does.
+        return msgspec.msgpack.Ext(code, text.encode())
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int):
+        return storable(int(value))
+    if kind.__module__ == "numpy" and type(plain := value.tolist()) is not kind:
+        return storable(plain, depth)
+    raise ValueError(f"a value of type {kind.__name__} is not text, a number, a date, a list or a mapping")
+
+
+def encode(document: Mapping[str, Any], unsearched: tuple[str, ...] = ()) -> tuple[str, bytes]:
+    """A document's id and its record: the bytes that are stored. `unsearched` names keys that are only filtered on."""
+    id = id_of(document)
+    try:
+        value = storable(document)
+        record = pack([value, unsearched] if unsearched else value)
+    except ValueError as error:
+        raise DocumentError(f"document {id!r} cannot be stored: {error}") from None
+    if len(record) > MAX_BYTES:
+        raise DocumentError(f"document {id!r} is larger than the limit of {MAX_BYTES >> 20} MB; split it into passages")
+    return id, record
+
+
+def decode(record: bytes | msgspec.Raw) -> Document:
+    value = unpack(record)
+    document: Document = value if type(value) is dict else value[0]
+    return document
+
+
+def to_tagged(value: Any) -> Any:
+    """The value as plain JSON that loses nothing: a date becomes {"$date": "2024-01-31"}."""
+    if isinstance(value, dict):
+        return {"$" * (len(value) == 1 and _is_tag(key)) + key: to_tagged(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [to_tagged(item) for item in value]
+    return {f"${type(value).__name__}": value.isoformat()} if isinstance(value, date | time) else value
+
+
+def from_tagged(value: Any) -> Any:
+    """The inverse of `to_tagged`. A tag that holds no date stays the mapping that it is."""
+    if isinstance(value, list):
+        return [from_tagged(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if len(value) == 1 and _is_tag(key := next(iter(value))):
+        if key not in _TAGS:
+            return {key[1:]: from_tagged(value[key])}
+        try:
+            return _TAGS[key].fromisoformat(value[key])  # type: ignore[attr-defined]
+        except (TypeError, ValueError):
+            pass
+    return {key: from_tagged(item) for key, item in value.items()}
+
+
+def _is_tag(key: str) -> bool:
+    return key.startswith("$") and "$" + key.lstrip("$") in _TAGS
