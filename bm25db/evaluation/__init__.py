@@ -1,0 +1,1 @@
+"""Judged collections, metrics, comparison and tuning. Plain values in, plain values out."""
