@@ -1,0 +1,202 @@
+"""Embedders and cross-encoders that run on ONNX Runtime, from the Hugging Face Hub or from a folder."""
+
+import json
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bm25db.errors import ModelError, needs_extra
+
+Floats: TypeAlias = NDArray[np.float32]
+
+_GRAPHS = ("onnx/model.onnx", "model.onnx")
+_DOWNLOADS = [*_GRAPHS, *(f"{graph}?data" for graph in _GRAPHS), "tokenizer.json", "modules.json", "*config.json"]
+_BATCH_TOKENS = 1024  # Larger batches fall out of the processor's cache and run slower.
+_LAST_SPACE = re.compile(r".*\s", re.DOTALL)
+
+# From the vectors of one text's tokens to the text's vector, under the names that sentence-transformers uses.
+_POOLINGS: dict[str, Callable[[Floats], Floats]] = {
+    "mean": lambda tokens: tokens.mean(axis=0),
+    "max": lambda tokens: tokens.max(axis=0),
+    "cls": lambda tokens: tokens[0],
+    "lasttoken": lambda tokens: tokens[-1],
+}
+
+
+class _Model:
+    """A tokenizer and its graph. Neither changes after loading, so threads may share them."""
+
+    # For a model that states no window of its own. The length in tokenizer.json is no guide: it is whatever the
+    # last training step left there.
+    _usual_window: int
+
+    def __init__(self, name_or_folder: str | PathLike[str]) -> None:
+        with needs_extra("semantic", "An ONNX model"):
+            import onnxruntime
+            import tokenizers
+
+        self.name = str(name_or_folder)
+        with self._failing_to("load"):
+            folder = Path(name_or_folder).expanduser()
+            if folder.is_dir():
+                self._folder = folder.resolve()
+                self.name = str(self._folder)  # An index stores the name, and may be opened from anywhere.
+            else:
+                self._folder = _download(self.name)
+            if not (graph := _graph_in(self._folder)):
+                raise ValueError(f"it has no {' or '.join(_GRAPHS)}; use an ONNX export of the model")
+            self.window: int = self._settings("sentence_bert_config.json").get("max_seq_length") or min(
+                self._usual_window,
+                self._settings("tokenizer_config.json").get("model_max_length") or self._usual_window,
+                self._settings("config.json").get("max_position_embeddings") or self._usual_window,
+            )
+            tokenizer = tokenizers.Tokenizer.from_str((self._folder / "tokenizer.json").read_text("utf-8"))
+            tokenizer.padding = None
+            tokenizer.truncation = tokenizers.Truncation(max_length=self.window)
+            self._tokenizer = tokenizer.compile()
+            self._session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
+        outputs = [output.name for output in self._session.get_outputs()]
+        self._output = "sentence_embedding" if "sentence_embedding" in outputs else outputs[0]
+
+    def _settings(self, file: str) -> Any:
+        path = self._folder / file
+        return json.loads(path.read_bytes()) if path.exists() else {}
+
+    @contextmanager
+    def _failing_to(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # ONNX Runtime's errors have no narrower base.
+            raise ModelError(f"cannot {verb} the model {self.name!r}: {error}") from error
+
+    def _run(self, texts: Sequence[str], query: str | None = None) -> Iterator[tuple[int, int, Floats]]:
+        """Each text's place, token count and output. Longest first, so that a batch holds little padding."""
+        if isinstance(texts, str):
+            raise TypeError("it takes a list of texts, not one text")
+        encodings = self._tokenizer.encode_batch([text if query is None else (query, text) for text in texts])
+        waiting = sorted(range(len(encodings)), key=lambda place: len(encodings[place]))
+        while waiting:
+            width = max(1, len(encodings[waiting[-1]]))
+            batch = [waiting.pop() for _ in range(min(len(waiting), max(1, _BATCH_TOKENS // width)))]
+            ids, types, mask = np.zeros((3, len(batch), width), np.int64)
+            for row, place in enumerate(batch):
+                encoding = encodings[place]
+                filled = np.s_[row, : len(encoding)]
+                ids[filled], types[filled], mask[filled] = encoding.ids, encoding.type_ids, 1
+            offered = {"input_ids": ids, "token_type_ids": types, "attention_mask": mask}
+            feed = {
+                wanted.name: offered[wanted.name] for wanted in self._session.get_inputs() if wanted.name in offered
+            }
+            (outputs,) = self._session.run([self._output], feed)
+            yield from zip(batch, mask.sum(axis=1).tolist(), outputs, strict=True)
+
+
+class OnnxEmbedder(_Model):
+    """Turns texts into vectors of unit length. It reads `window` tokens of each: split longer ones with `passages`."""
+
+    _usual_window = 256  # Sentence embedders are trained on short texts, and do worse on all that would fit.
+
+    def __init__(self, name_or_folder: str | PathLike[str]) -> None:
+        super().__init__(name_or_folder)
+        with self._failing_to("load"):
+            ((_, _, sample),) = self._run(["sample"])
+            self.dimension: int = sample.shape[-1] if sample.ndim else 1
+            if self.dimension == 1:
+                raise ValueError("it gives one score for a text, as a cross-encoder does, not a vector")
+            self._pool = self._pooling() if sample.ndim == 2 else None
+
+    def __call__(self, texts: Sequence[str]) -> Floats:
+        with self._failing_to("run"):
+            vectors = np.empty((len(texts), self.dimension), np.float32)
+            for place, length, output in self._run(texts):
+                vectors[place] = self._pool(output[:length]) if self._pool else output
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
+        return vectors
+
+    def passages(self, text: str) -> list[str]:
+        """Pieces of the text that each fit the window, overlap by an eighth, and end between words where they can."""
+        with self._failing_to("run"):
+            if self._fits(text):
+                return [text]
+            passages: list[str] = []
+            start = 0
+            while True:
+                # The tokenizer gives no offsets, so search for the cut; only nearby, to keep the time linear.
+                ahead = text[start : start + 12 * self.window]
+                length = self._fitting_length(ahead)
+                if start + length == len(text):
+                    return [passage for passage in (*passages, ahead) if not passage.isspace()]
+                length = _word_start(ahead, length)
+                passages.append(ahead[:length])
+                start += _word_start(ahead, length - length // 8)
+
+    def _fits(self, text: str) -> bool:
+        return len(self._tokenizer.encode(text, truncation=None)) <= self.window
+
+    def _fitting_length(self, text: str) -> int:
+        if self._fits(text):
+            return len(text)
+        return 1 + bisect_left(range(2, len(text)), True, key=lambda length: not self._fits(text[:length]))
+
+    def _pooling(self) -> Callable[[Floats], Floats]:
+        if any(module["type"].endswith("Dense") for module in self._settings("modules.json")):
+            raise ValueError("its ONNX graph lacks the model's dense layer; export it with a sentence_embedding output")
+        settings = self._settings("1_Pooling/config.json")
+        flags = [key for key, on in settings.items() if key.startswith("pooling_mode_") and on]
+        flagged = "+".join(re.sub("^pooling_mode_|_tokens?$", "", flag) for flag in flags)
+        mode = str(settings.get("pooling_mode") or flagged or "mean")
+        if mode not in _POOLINGS:
+            raise ValueError(f"its pooling is {mode!r}, not one of {', '.join(_POOLINGS)}")
+        return _POOLINGS[mode]
+
+
+class CrossEncoder(_Model):
+    """Scores texts by reading each together with the query, up to `window` tokens a pair. Higher is better."""
+
+    _usual_window = 512
+
+    def __init__(self, name_or_folder: str | PathLike[str]) -> None:
+        super().__init__(name_or_folder)
+        with self._failing_to("load"):
+            ((_, _, sample),) = self._run(["sample"], "sample")
+            if sample.size != 1:
+                raise ValueError(f"it gives {sample.size} numbers for a pair of texts, and a cross-encoder gives one")
+
+    def __call__(self, query: str, texts: Sequence[str]) -> Floats:
+        with self._failing_to("run"):
+            scores = np.empty(len(texts), np.float32)
+            for place, _, output in self._run(texts, query):
+                scores[place] = output.item()
+        return scores
+
+
+def _download(name: str) -> Path:
+    with needs_extra("semantic", "Downloading a model"):
+        import huggingface_hub
+
+    # The cache comes first: no network is needed, and a new upload cannot change the vectors under an index.
+    with suppress(OSError, ValueError):
+        cached = Path(huggingface_hub.snapshot_download(name, allow_patterns=_DOWNLOADS, local_files_only=True))
+        if _graph_in(cached):
+            return cached
+    try:
+        return Path(huggingface_hub.snapshot_download(name, allow_patterns=_DOWNLOADS))
+    except (OSError, ValueError) as error:
+        raise ValueError(f"it is not a folder, and the Hugging Face Hub did not supply it ({error})") from error
+
+
+def _graph_in(folder: Path) -> Path | None:
+    return next((folder / graph for graph in _GRAPHS if (folder / graph).is_file()), None)
+
+
+def _word_start(text: str, position: int) -> int:
+    """The start of the word at `position`; or `position` itself, deep inside a long run without spaces."""
+    space = _LAST_SPACE.match(text, position - position // 4, position)
+    return space.end() if space else position
