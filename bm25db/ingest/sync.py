@@ -1,0 +1,200 @@
+"""Keep an index in step with a source: compare marks, load what changed, and delete only after a complete scan."""
+
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from functools import partial
+from time import monotonic
+from typing import Any
+
+from bm25db.documents import encode
+from bm25db.errors import Error, OptionError, SourceError
+from bm25db.ingest.passages import Passages
+from bm25db.ingest.source import Failure, Item, Scan, Source, Target, Update, digest
+
+BATCH_ITEMS = 5000
+BATCH_BYTES = 8 << 20
+BATCH_SECONDS = 1.0
+
+# Ends the stored mark of an item without documents, so that it is neither opened again nor counted as indexed.
+_SKIPPED = "\x1f"
+
+Records = list[tuple[str, bytes]]
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Counts of items (files, records or rows), however many passages each has."""
+
+    added: int = 0
+    changed: int = 0
+    removed: int = 0
+    unchanged: int = 0
+    skipped: int = 0
+    failures: tuple[Failure, ...] = ()
+    cancelled: bool = False
+
+    @property
+    def failed(self) -> int:
+        return len(self.failures)
+
+    def to_dict(self) -> dict[str, Any]:
+        failures = [{"key": failure.key, "message": failure.message} for failure in self.failures]
+        return asdict(self) | {"failed": self.failed, "failures": failures}
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    key: str
+    done: int  # Items so far, this one included.
+    fraction: float | None
+
+
+def sync(
+    target: Target,
+    source: Source,
+    *,
+    passages: Passages | None = None,
+    dry_run: bool = False,
+    allow_empty: bool = False,
+    workers: int = 1,
+    progress: Callable[[Progress], object] | None = None,
+) -> Summary:
+    """Make the target hold what the source holds. `progress` is called for each item, and cancels by returning False.
+
+    Commits as it goes, so that the next run resumes a cancelled or interrupted one.
+    """
+    if type(workers) is not int or workers < 1:
+        raise OptionError(f"workers is a whole number from 1, not {workers!r}")
+    run = _Run(target, source, passages, dry_run, progress)
+    load = partial(_load, passages, source.unsearched)
+    with closing(source.scan(run.marks, target.files())) as scan:
+        loaded: Generator[tuple[Item, Records | str | None], None, None]
+        if workers > 1 and source.parallel:
+            from bm25db.ingest.workers import spread
+
+            loaded = spread(load, run.changed(scan), workers)
+        else:
+            loaded = ((item, load(item)) for item in run.changed(scan))
+        with closing(loaded):
+            for item, result in loaded:
+                run.take(item, result)
+                if run.cancelled:
+                    break
+    run.flush()
+    if not run.cancelled:
+        run.remove_unseen(allow_empty)
+    return Summary(**run.counts, failures=tuple(run.failures), cancelled=run.cancelled)
+
+
+def _load(passages: Passages | None, unsearched: tuple[str, ...], item: Item) -> Records | str:
+    """The item's records, or why it has none."""
+    try:
+        if (document := item.load()) is None:
+            return []
+        if passages is None:
+            return [encode(document, unsearched)]
+        return [encode(passage, (*unsearched, "parent")) for passage in passages.split(document)]
+    except Error as error:
+        return str(error)
+
+
+class _Run:
+    """The state of one sync."""
+
+    def __init__(
+        self,
+        target: Target,
+        source: Source,
+        passages: Passages | None,
+        dry_run: bool,
+        progress: Callable[[Progress], object] | None,
+    ) -> None:
+        self.target, self.name, self.dry_run, self.progress = target, source.name, dry_run, progress
+        self.stored = self.marks = target.marks(source.name)
+        # Other passage options make other documents, so a mark only counts under the options that made it.
+        self.prefix = f"\x1e{digest(repr(passages).encode(), 4)}" if passages else ""
+        if self.prefix:
+            self.marks = {k: m.removeprefix(self.prefix) for k, m in self.stored.items() if m.startswith(self.prefix)}
+        self.seen: set[str] = set()
+        self.counts: Counter[str] = Counter()
+        self.failures: list[Failure] = []
+        self.done = 0
+        self.cancelled = False
+        self.batch: list[Update] = []
+        self.batch_bytes = 0
+        self.deadline = 0.0
+
+    def changed(self, scan: Scan) -> Iterator[Item]:
+        marks, seen, counts = self.marks, self.seen, self.counts
+        for item in scan:
+            if isinstance(item, Failure):
+                self.failures.append(item)
+                continue
+            if (key := item.key) in seen:
+                self.failures.append(Failure(key, f"{self.name} holds {key!r} more than once"))
+                continue
+            seen.add(key)
+            if (mark := marks.get(key)) == item.mark:
+                counts["unchanged"] += 1
+            elif mark == item.mark + _SKIPPED:
+                counts["skipped"] += 1
+            else:
+                yield item
+                continue
+            if self.progress or self.batch:
+                self.step(item)
+                if self.cancelled:
+                    return
+
+    def take(self, item: Item, result: Records | str | None) -> None:
+        if result is None:
+            result = f"{item.key}: the process that read it crashed"
+        elif not result and self.is_indexed(item.key):
+            result = f"{item.key}: it no longer holds text; delete or exclude it to drop its document"
+        if isinstance(result, str):
+            self.failures.append(Failure(item.key, result))
+        else:
+            if not self.batch:
+                self.deadline = monotonic() + BATCH_SECONDS
+            self.batch.append(Update(item.key, self.prefix + item.mark + ("" if result else _SKIPPED), result))
+            self.batch_bytes += sum(len(record) for _, record in result)
+        self.step(item)
+
+    def step(self, item: Item) -> None:
+        if len(self.batch) >= BATCH_ITEMS or self.batch_bytes >= BATCH_BYTES or monotonic() >= self.deadline:
+            self.flush()
+        self.done += 1
+        if self.progress and self.progress(Progress(item.key, self.done, item.fraction)) is False:
+            self.cancelled = True
+
+    def flush(self) -> None:
+        if not self.batch:
+            return
+        refused = self.target.commit(self.name, self.batch, (), dry_run=self.dry_run)
+        for update in self.batch:
+            if update.key in refused:
+                self.failures.append(Failure(update.key, refused[update.key]))
+            else:
+                kind = "changed" if self.is_indexed(update.key) else "added" if update.records else "skipped"
+                self.counts[kind] += 1
+        self.batch, self.batch_bytes = [], 0
+
+    def is_indexed(self, key: str) -> bool:
+        return not self.stored.get(key, _SKIPPED).endswith(_SKIPPED)
+
+    def remove_unseen(self, allow_empty: bool) -> None:
+        doubted = tuple(failure.key for failure in self.failures if failure.is_prefix)
+        self.seen.update(failure.key for failure in self.failures)
+        gone = [key for key in self.stored if key not in self.seen and not key.startswith(doubted)]
+        removed = sum(map(self.is_indexed, gone))
+        if removed and not allow_empty and not any(self.counts[kind] for kind in ("added", "changed", "unchanged")):
+            cause = f" ({self.failures[0].message})" if self.failures else ""
+            raise SourceError(
+                f"{self.name} has nothing to index{cause}, but the index holds {removed:,} of its items. "
+                "Nothing was deleted; if they are really gone, sync with allow_empty (--allow-empty)"
+            )
+        for start in range(0, len(gone), BATCH_ITEMS):
+            self.target.commit(self.name, (), gone[start : start + BATCH_ITEMS], dry_run=self.dry_run)
+        self.counts["removed"] = removed

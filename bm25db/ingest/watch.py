@@ -1,0 +1,92 @@
+"""Sync again whenever a source changes."""
+
+from collections.abc import Callable, Generator
+from contextlib import closing, suppress
+from pathlib import Path
+from threading import Event
+from time import monotonic
+from typing import Any
+
+from bm25db.errors import BusyError, OptionError, SourceError, needs_extra
+from bm25db.ingest.source import Failure, Source, Target
+from bm25db.ingest.sync import Progress, Summary, sync
+
+
+def watch(
+    target: Target,
+    source: Source,
+    *,
+    stop: Event | None = None,
+    interval: float = 60,
+    progress: Callable[[Progress], object] | None = None,
+    **options: Any,
+) -> Generator[Summary, None, None]:
+    """Sync now, after each change on disk, and every `interval` seconds, until `stop` is set. Options are `sync`'s.
+
+    Yields the first summary and each one with news. After the first, a missing source is a failure and not the end.
+    """
+    if not interval > 0:
+        raise OptionError(f"interval is a number of seconds above 0, not {interval!r}")
+    stop = stop or Event()
+
+    def report(step: Progress) -> bool:
+        return not stop.is_set() and (progress is None or progress(step) is not False)
+
+    last: Summary | None = None
+    with closing(_moments(source.path, target.files(), stop, interval)) as moments:
+        for _ in moments:
+            try:
+                summary = sync(target, source, progress=report, **options)
+            except (SourceError, BusyError) as error:
+                if last is None:
+                    raise
+                summary = Summary(failures=(Failure("", str(error), is_prefix=True),))
+            if last is None or summary.added or summary.changed or summary.removed or summary.failures != last.failures:
+                yield summary
+            if summary.cancelled:
+                return
+            last = summary
+
+
+def _moments(path: Path | None, own: list[Path], stop: Event, interval: float) -> Generator[None, None, None]:
+    """Yields when a sync is due: first once the watcher is listening, so that no change falls between the two."""
+    while not stop.is_set():
+        if path and path.exists():
+            with suppress(FileNotFoundError):
+                yield from _changes(path, {str(file.resolve()) for file in own}, stop, interval)
+        else:
+            yield
+            stop.wait(min(interval, 1) if path else interval)
+
+
+def _changes(path: Path, own: set[str], stop: Event, interval: float) -> Generator[None, None, None]:
+    """Ends when the watched folder is replaced or unmounted, which leaves a watcher deaf."""
+    with needs_extra("watch", "Watching files"):
+        import watchfiles
+
+    # Editors save by renaming, so a file is watched through its folder.
+    folder = path if path.is_dir() else path.parent
+    identity, due = folder.stat()[1:3], 0.0
+    try:
+        for changes in watchfiles.watch(
+            folder,
+            watch_filter=lambda _, name: name not in own if folder == path else name == str(path),
+            recursive=folder == path,
+            stop_event=stop,
+            rust_timeout=200,
+            yield_on_timeout=True,
+            ignore_permission_denied=True,
+        ):
+            if folder.stat()[1:3] != identity or any(
+                name == str(folder) and kind.name == "deleted" for kind, name in changes
+            ):
+                return
+            if changes or monotonic() >= due:
+                yield
+                due = monotonic() + interval
+    except FileNotFoundError:
+        raise
+    except (OSError, RuntimeError) as error:
+        if due:  # One event can end a working watcher, as a file name that is not UTF-8 does. Start another.
+            return
+        raise SourceError(f"{path} cannot be watched: {error}; set WATCHFILES_FORCE_POLLING=1 to poll it") from None
