@@ -1,0 +1,54 @@
+"""Patterns in the syntax of .gitignore."""
+
+import re
+from collections.abc import Iterable
+
+
+class Patterns:
+    """The patterns of one folder, whose path from the root is `base`. A folder's path ends in a slash."""
+
+    def __init__(self, lines: Iterable[str], base: str = "") -> None:
+        self._base = base
+        self._rules: list[tuple[re.Pattern[str], bool, bool]] = []
+        names = []
+        for line in lines:
+            line = re.sub(r"(?<!\\) +$", "", line)
+            glob = line.removeprefix("!").removesuffix("/")
+            if line.startswith("#") or not (name := glob.rpartition("/")[2]):
+                continue
+            names.append(_expression(name))
+            glob = glob.removeprefix("/") if "/" in glob else f"**/{glob}"
+            expression = _expression(glob + "/*" * glob.endswith("/**"))
+            self._rules.insert(0, (re.compile(expression), line.endswith("/"), not line.startswith("!")))
+        # Trying each pattern costs several times a file's `stat`. One expression over the name rules most files out.
+        self._may_match = re.compile("|".join(names)).match
+
+    @classmethod
+    def from_option(cls, patterns: str | Iterable[str]) -> "Patterns | None":
+        lines = [patterns] if isinstance(patterns, str) else list(patterns)
+        return cls(re.sub(r"^\./", "/", line) for line in lines) if lines else None
+
+    def verdict(self, path: str, name: str) -> bool | None:
+        """Whether the entry itself is matched (True), taken back by a `!` pattern (False) or not mentioned."""
+        if self._may_match(name):
+            inner = path[len(self._base) :].removesuffix("/")
+            for expression, folders_only, verdict in self._rules:
+                if (path.endswith("/") or not folders_only) and expression.match(inner):
+                    return verdict
+        return None
+
+    def cover(self, path: str) -> bool:
+        """Whether the file is matched, or else the nearest folder above it that is mentioned."""
+        while path:
+            folder, slash, name = path.removesuffix("/").rpartition("/")
+            if (verdict := self.verdict(path, name)) is not None:
+                return verdict
+            path = folder + slash
+        return False
+
+
+def _expression(pattern: str) -> str:
+    # Not pathspec: it also matches an entry through its parents, which departs from git once `!` is involved.
+    from wcmatch import glob
+
+    return "|".join(glob.translate(pattern, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX)[0])

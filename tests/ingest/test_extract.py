@@ -1,0 +1,83 @@
+import gzip
+import sys
+from datetime import date
+
+import pytest
+
+from bm25db.errors import SourceError
+from bm25db.ingest.extract import extract
+
+PDF = b"""%PDF-1.4
+1 0 obj <</Type/Catalog/Pages 2 0 R>> endobj
+2 0 obj <</Type/Pages/Kids[3 0 R]/Count 1>> endobj
+3 0 obj <</Type/Page/Parent 2 0 R/MediaBox[0 0 200 200]/Contents 4 0 R
+/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>>> endobj
+4 0 obj <</Length 41>> stream
+BT /F 12 Tf 20 100 Td (Spring tides) Tj ET
+endstream endobj
+5 0 obj <</Title(Tides)>> endobj
+trailer <</Root 1 0 R/Info 5 0 R>>
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "title"),
+    [
+        ("a.md", "```\n# comment\n```\n# Tides ##\n", "Tides"),
+        ("a.md", "\ufeff# Learning C#\n", "Learning C#"),
+        ("a.md", "Tides\n=====\n", "Tides"),
+        ("a.md", '+++\ntitle = "Tides"\n+++\n# Other', "Tides"),
+        ("a.rst", ".. note\n\n=====\nTides\n=====\n", "Tides"),
+        ("a.html", "<title>Tides - My site</title><h1>Tides</h1>", "Tides"),
+        ("a.html", "<title>Tides</title><h1>My site</h1>", "Tides"),
+    ],
+)
+def test_titles(write, name, text, title):
+    assert extract(write(name, text))["title"] == title
+    assert extract(write(name + ".gz", gzip.compress(text.encode())))["title"] == title
+
+
+def test_front_matter(write):
+    document = extract(write("a.md", "---\ntitle: 1984\nid: x\ntags: [sea]\ndate: 2024-01-31\n---\nmoon"))
+    assert document == {"title": "1984", "meta_id": "x", "tags": ["sea"], "date": date(2024, 1, 31), "text": "moon"}
+
+
+@pytest.mark.parametrize("block", ["a: [", "just a rule", "a: &a [1]\nb: [*a, *a]", "a: .nan"])
+def test_odd_front_matter_stays_in_the_text(write, block):
+    text = f"---\n{block}\n---\nmoon"
+    assert extract(write("a.md", text)) == {"title": "", "text": text}
+
+
+def test_html_gives_its_main_content(write):
+    page = "<meta charset=latin1><div>menu</div><main><nav><nav>up</nav></nav><p><b>C</b>afé<p>two<script>x</script>"
+    assert extract(write("a.html", page.encode("latin1")))["text"] == "Café\ntwo"
+
+
+def test_mail(write):
+    head = "From: a@example.org\nSubject: =?utf-8?q?Caf=C3=A9?=\nDate: Wed, 31 Jan 2024 10:00:00 +0000\n"
+    document = extract(write("a.eml", head + "Content-Type: text/html\n\n<p>crème</p>"))
+    assert document.pop("date").day == 31
+    assert document == {"title": "Café", "text": "crème", "from": "a@example.org"}
+
+
+def test_pdf(write):
+    pytest.importorskip("pypdfium2", reason="needs the pdf extra")
+    assert extract(write("a.pdf", PDF)) == {"title": "Tides", "text": "Spring tides"}
+    with pytest.raises(SourceError, match=r"b\.pdf cannot be read"):
+        extract(write("b.pdf", PDF[:30]))
+
+
+def test_a_missing_extra_is_named(write, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pypdfium2", None)
+    with pytest.raises(SourceError, match=r"bm25db\[pdf\]"):
+        extract(write("a.pdf", PDF))
+
+
+def test_docx(root):
+    document = pytest.importorskip("docx", reason="needs the docx extra").Document()
+    document.add_heading("Tides")
+    document.add_table(1, 1).cell(0, 0).text = "moon"
+    document.save(root / "a.docx")
+    assert extract(root / "a.docx") == {"title": "Tides", "text": "Tides\nmoon"}
+    with pytest.raises(SourceError, match="when unpacked"):
+        extract(root / "a.docx", max_size=100_000)
