@@ -1,0 +1,164 @@
+"""The types of a table's cells. A whole column is read one way, so that one `007` keeps its `123` as text too."""
+
+import re
+from collections.abc import Callable
+from datetime import date, datetime, time
+from functools import partial
+from math import isfinite
+
+Reading = Callable[[str], object]  # Gives None for a cell that it cannot read.
+
+MISSING = {"", "-", "–", "—", "n/a", "na", "#n/a", "null", "none", "nan", "\\n", "0000-00-00"}
+MISSING |= {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+
+_PLAIN = str.maketrans("０１２３４５６７８９．，－−％￥", "0123456789.,--%¥")
+_UNITS = re.compile("[$€£¥₹%]")
+_NUMBERS = {
+    point: re.compile(
+        rf"(?P<whole>-?(?:0|[1-9]\d{{0,17}}|[1-9]\d{{0,2}}(?:[{group}'’ \xa0\u202f]\d{{3}}){{1,5}})?)"
+        rf"(?P<fraction>[{point}]\d{{1,20}})?(?P<power>[eE][+-]\d{{1,3}})?",
+        re.ASCII,
+    )
+    for point, group in (".,", ",.")
+}
+# They have groups of three digits, but are an IP address and a telephone number.
+_NOT_NUMBERS = re.compile(r"\d+(\.\d+){3}|\d{3}( \d{3}){2,}")
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH = {name[:size]: number for number, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, 9)}
+_TIME = (
+    r"(?:,?[ T]+(?P<time>\d\d?:\d\d(?::\d\d(?:\.\d+)?)?) ?(?:(?P<half>[ap])m)? ?(?P<zone>Z|UTC|[+-]\d\d(?::?\d\d)?)?)?"
+)
+_DATES = [
+    re.compile(pattern + _TIME, re.IGNORECASE | re.ASCII)
+    for pattern in (
+        r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
+        r"(?P<a>\d\d?)/(?P<b>\d\d?)/(?P<year>\d{4}|\d\d)",
+        r"(?P<a>\d\d?)[-.](?P<b>\d\d?)[-.](?P<year>\d{4})",
+        r"(?P<day>\d\d?)[- ](?P<month>[a-z]{3,9})\.?[- ](?P<year>\d{4}|\d\d)",
+        r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
+    )
+]
+
+
+def number(point: str, cell: str) -> int | float | None:
+    if not cell.isascii():
+        cell = cell.translate(_PLAIN)
+    elif cell.isdigit():
+        return int(cell) if len(cell) <= 18 and (cell[0] != "0" or cell == "0") else None
+    cell = _UNITS.sub("", cell, count=1).strip()
+    if cell.endswith("-") and point in cell:
+        cell = "-" + cell[:-1]
+    if cell.startswith("(") and cell.endswith(")"):
+        cell = "-" + cell[1:-1]
+    match = _NUMBERS[point].fullmatch(cell)
+    if not match or not (match["whole"].strip("-") or match["fraction"]) or _NOT_NUMBERS.fullmatch(cell):
+        return None
+    whole = re.sub(r"[^\d-]", "", match["whole"])
+    if not match["fraction"] and not match["power"]:
+        return int(whole)
+    value = float(f"{whole}.{(match['fraction'] or '.0')[1:]}{match['power'] or ''}")
+    return value if isfinite(value) else None
+
+
+def _date_parts(cell: str) -> dict[str, str] | None:
+    cell = cell.replace("\u202f", " ")
+    for pattern in _DATES:
+        if match := pattern.fullmatch(cell):
+            parts = match.groupdict()
+            return parts if parts.get("month", "1").isdigit() or parts["month"].lower() in _MONTH else None
+    return None
+
+
+def moment(order: str, cell: str) -> date | None:
+    if not (parts := _date_parts(cell)):
+        return None
+    day, month = (parts["day"], parts["month"]) if "day" in parts else (parts["a"], parts["b"])
+    if "day" not in parts and order == "mdy":
+        day, month = month, day
+    year = int(parts["year"])
+    if len(parts["year"]) == 2:
+        year += 1900 if year >= 69 else 2000  # As POSIX has it.
+    try:
+        result = date(year, _MONTH.get(month.lower()) or int(month), int(day))
+        if not parts["time"]:
+            return result
+        hours, rest = parts["time"].split(":", 1)
+        hour = int(hours) % 12 + 12 * (parts["half"].lower() == "p") if parts["half"] else int(hours)
+        zone = (parts["zone"] or "").upper().replace("UTC", "Z")
+        return datetime.combine(result, time.fromisoformat(f"{hour:02}:{rest}{zone}"))
+    except ValueError:
+        return None
+
+
+class Column:
+    """Sees every cell and drops the readings that fail on one. What is left must agree."""
+
+    def __init__(self, name: str, kind: str | None, decimal: str | None, dates: str | None, trusts_point: bool) -> None:
+        self.name, self.kind, self.trusts_point = name, kind, trusts_point
+        self.readings: dict[str, Reading] = {}
+        if kind in (None, "number"):
+            self.readings |= {point: partial(number, point) for point in decimal or ".,"}
+        if kind in (None, "date"):
+            self.readings |= {order: partial(moment, order) for order in ([dates] if dates else ["dmy", "mdy"])}
+        self.units: set[str] = set()
+        self.filled = self.strays = 0
+        self.all_like_dates = kind is None
+        self.ambiguous: tuple[int, str] | None = None
+        self.misfit: tuple[int, str] | None = None
+
+    def see(self, cell: str, line: int) -> None:
+        if not (self.readings or self.all_like_dates) or (cell := cell.strip()).lower() in MISSING:
+            return
+        self.filled += 1
+        self.all_like_dates = self.all_like_dates and _date_parts(cell) is not None
+        values = {name: value for name, read in self.readings.items() if (value := read(cell)) is not None}
+        if not values and self.kind:
+            return  # The user named the type, so this is a bad record.
+        if not values and self.readings and not cell.isdigit():
+            self.strays += 1
+            self.misfit = self.misfit or (line, cell)
+            if self.strays > max(100, self.filled // 2):
+                self.readings = {}
+            return
+        self.units.update(_UNITS.findall(cell))
+        if len(self.units) > 1 and not self.kind:
+            values = {}  # Dollars and euros do not compare.
+        if len(values) < len(self.readings):
+            self.readings = {name: self.readings[name] for name in values}
+        if (
+            not self.ambiguous
+            and len(set(values.values())) > 1
+            and not (self.trusts_point and "," not in cell and "." in values)
+        ):
+            self.ambiguous = line, cell
+
+    def settle(self) -> tuple[int, str] | None:
+        """Decide after the last cell. Returns a line and a reason if the column cannot be read without a guess."""
+        if self.strays * 10 > self.filled:
+            self.readings = {}
+        as_text = f"or keep the column as text (--type {self.name}=text)"
+        if self.ambiguous and len(self.readings) > 1:
+            line, cell = self.ambiguous
+            option = "the decimal mark (--decimal . or ,)" if "." in self.readings else "the order (--dates dmy or mdy)"
+            return line, f"{cell!r} in column {self.name!r} can be read in two ways: give {option}, {as_text}"
+        if self.misfit and self.all_like_dates:
+            line, cell = self.misfit
+            return (
+                line,
+                f"{cell!r} in column {self.name!r} is no date, or not in the order of the rest: fix it, {as_text}",
+            )
+        if self.misfit and self.readings:  # As text, the other nine tenths would silently stop sorting as they should.
+            line, cell = self.misfit
+            kind = "number" if self.readings.keys() & {".", ","} else "date"
+            return line, f"{cell!r:.60} is no {kind}, unlike the rest of column {self.name!r}: fix it, {as_text}"
+        return None
+
+    def read(self, cell: str) -> object:
+        """The cell's value, or None if it has none. Raises ValueError if it is not of the type that the user named."""
+        if not self.readings or not self.filled:
+            return cell if cell.strip() else None
+        if (cell := cell.strip()).lower() in MISSING:
+            return None
+        if (value := next(iter(self.readings.values()))(cell)) is None:
+            raise ValueError(f"{cell!r:.60} in column {self.name!r} is not a {self.kind}")
+        return value

@@ -1,0 +1,176 @@
+"""Files of records: JSON Lines, JSON arrays, CSV and TSV, gzipped or not."""
+
+import gzip
+import io
+import os
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from bm25db.documents import Document, as_id, encode, id_of
+from bm25db.errors import DocumentError, OptionError, SourceError
+from bm25db.ingest.json_records import Malformed, Rows, json_lines, json_values
+from bm25db.ingest.scratch import Claims
+from bm25db.ingest.source import Failure, Item, Scan, digest
+from bm25db.ingest.table import Table, TableOptions, column_name
+from bm25db.ingest.text import codec, printable, undecodable
+
+FORMATS = ("jsonl", "json", "csv", "tsv")
+
+
+class RecordFile:
+    """A path or a binary stream. Iterate over it for its documents, or sync it as a source.
+
+    A bad record raises SourceError, or with `skip_bad` is left out and listed in `failures`.
+    """
+
+    parallel = False
+    unsearched: tuple[str, ...] = ()
+
+    def __init__(
+        self,
+        file: str | os.PathLike[str] | BinaryIO,
+        *,
+        name: str | None = None,
+        format: str | None = None,
+        id: str | None = None,
+        encoding: str = "utf-8",
+        skip_bad: bool = False,
+        table: TableOptions | None = None,
+    ) -> None:
+        if format not in (None, *FORMATS):
+            raise OptionError(f"format is one of {', '.join(FORMATS)}, not {format!r}")
+        self._file = file
+        is_path = isinstance(file, str | os.PathLike)
+        self.path = Path(os.path.realpath(file)) if isinstance(file, str | os.PathLike) else None
+        self._label = printable(str(file)) if is_path else name or "standard input"
+        self.name = name or (printable(self.path.as_posix()) if self.path else "")
+        suffix = Path(self._label.lower().removesuffix(".gz")).suffix[1:]
+        self._format = format or (suffix if suffix in ("json", "csv", "tsv") else None)
+        self._id, self._encoding, self._skip_bad = id, codec(encoding), skip_bad
+        self._options = table or TableOptions()
+        self._raw: _Counted | None = None
+        self._table: Table | None = None
+        self._line = 0
+        self.size: int | None = None  # Bytes on disk, once reading has begun; None for a pipe.
+        self.failures: list[Failure] = []
+
+    @property
+    def position(self) -> int:
+        """How many of the file's bytes the records so far account for."""
+        read = self._raw.count if self._raw else 0
+        return read * self._line // max(self._table.lines, 1) if self._table else read
+
+    def __iter__(self) -> Iterator[Document]:
+        self.failures = []
+        try:
+            with ExitStack() as stack:
+                claim = stack.enter_context(closing(Claims())).claim
+                rows = self._open(stack)
+                key = column_name(self._id) if self._id and self._table else self._id
+                for self._line, record in rows:
+                    try:
+                        if type(record) is not dict:
+                            raise DocumentError(
+                                record.reason
+                                if type(record) is Malformed
+                                else f"a record is an object, not {record!r:.60}"
+                            )
+                        id = as_id(record["id"]) if key is None and "id" in record else _identify(record, key)
+                        if first := claim(id, self._line):
+                            self._refuse(f"the id {id!r} is also on line {first}", id)
+                            continue
+                    except DocumentError as error:
+                        self._refuse(str(error))
+                    else:
+                        yield record
+        except Malformed as error:
+            raise SourceError(f"{self._label}, line {error.line}: {error.reason}") from None
+        except UnicodeError:
+            raise SourceError(f"{self._label}, after line {self._line}: {undecodable(self._encoding)}") from None
+        except (OSError, EOFError, zlib.error) as error:
+            raise SourceError(f"{self._label} cannot be read: {getattr(error, 'strerror', None) or error}") from None
+
+    def scan(self, marks: Mapping[str, str], avoid: Sequence[Path]) -> Scan:
+        if not self.name:
+            raise OptionError("to sync a stream, give it a name (--name), by which the next sync knows its documents")
+        if self.path in {Path(os.path.realpath(path)) for path in avoid}:
+            raise SourceError(f"{self._label} is the index itself")
+        for document in self:
+            try:
+                id, record = encode(document)
+            except DocumentError as error:
+                self._refuse(str(error), id_of(document))
+            else:
+                yield Item(
+                    id, digest(record), partial(dict, document), self.position / self.size if self.size else None
+                )
+        yield from self.failures
+
+    def _refuse(self, reason: str, id: str = "") -> None:
+        message = f"{self._label}, line {self._line}: {reason}"
+        if not self._skip_bad:
+            raise SourceError(f"{message} (--skip-bad leaves such records out)") from None
+        # A record without a readable id may be any of the earlier ones, so none of them is known to be gone.
+        self.failures.append(Failure(id, message, is_prefix=not id))
+
+    def _open(self, stack: ExitStack) -> Rows:
+        file = self._file
+        if isinstance(file, str | os.PathLike):
+            file = stack.enter_context(Path(file).open("rb"))  # noqa: SIM115
+            self.size = os.fstat(file.fileno()).st_size or None
+        self._raw, self._table, self._line = _Counted(file), None, 0
+        data: Any = io.BufferedReader(self._raw, 1 << 18)
+        if data.peek(2).startswith(b"\x1f\x8b"):
+            data = gzip.GzipFile(fileobj=data)
+        head = data.peek(4096)[:4096]
+        if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"SQLite format 3")):
+            raise SourceError(f"{self._label} is a workbook, archive or database: save its records as CSV or JSON")
+        first = head.decode(self._encoding, "ignore").lstrip()[:1]
+        format = self._format or {"[": "json", "{": "jsonl"}.get(first, "jsonl" if ".jsonl" in self._label else "csv")
+        # Bad bytes pass as surrogates, so that the reader can name the very line that holds them.
+        text = io.TextIOWrapper(data, self._encoding, "surrogateescape")
+        problem = undecodable(self._encoding)
+        if format in ("json", "jsonl"):
+            return (json_lines if format == "jsonl" else json_values)(text, problem)
+        self._table = Table(text, problem, self._id, self._options, "\t,;|" if format == "tsv" else ",;\t|")
+        return iter(self._table)
+
+
+def _identify(record: Document, key: str | None) -> str:
+    if key is not None:
+        return adopt_id(record, key)
+    if "_id" not in record:
+        raise DocumentError(f"the record has no 'id' among {list(record)!r:.200}: fill it in or name the id key (--id)")
+    return id_of(record)
+
+
+def adopt_id(record: Document, key: str) -> str:
+    """Make the value under `key` the record's id. Another id that it had is kept as `original_id`."""
+    if key not in record:
+        raise DocumentError(f"the record has no {key!r} among {list(record)!r:.200}")
+    id = as_id(record[key])
+    if (former := record.get("id", record[key])) != record[key] and record.setdefault("original_id", former) != former:
+        raise DocumentError(f"{key!r} cannot become the id, since both 'id' and 'original_id' are taken")
+    if key != "_id" or "id" in record:
+        record["id"] = record[key]
+    return id
+
+
+class _Counted(io.RawIOBase):
+    """Counts the bytes read, which a pipe cannot tell, and leaves the caller's stream open."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file, self.count = file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.file.read(len(buffer))
+        buffer[: len(data)] = data
+        self.count += len(data)
+        return len(data)

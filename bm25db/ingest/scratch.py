@@ -1,0 +1,54 @@
+"""Working data that moves to a nameless temporary file when it grows."""
+
+import sqlite3
+from collections.abc import Iterator
+from tempfile import SpooledTemporaryFile
+from typing import Any
+
+from bm25db.documents import pack, unpack
+
+IDS_IN_MEMORY = 500_000
+
+
+class Spool:
+    """Values written once and then read in order."""
+
+    def __init__(self) -> None:
+        self._file = SpooledTemporaryFile(16 << 20)  # noqa: SIM115
+        self.close = self._file.close
+
+    def append(self, value: object) -> None:
+        data = pack(value)
+        self._file.write(len(data).to_bytes(8) + data)
+
+    def __iter__(self) -> Iterator[Any]:
+        self._file.seek(0)
+        while size := self._file.read(8):
+            yield unpack(self._file.read(int.from_bytes(size)))
+
+
+class Claims:
+    """The line on which each id was first seen."""
+
+    def __init__(self) -> None:
+        self._lines: dict[str, int] = {}
+        self._overflow: sqlite3.Connection | None = None
+
+    def claim(self, id: str, line: int) -> int | None:
+        """The earlier line with this id, if there is one."""
+        if id in self._lines:
+            return self._lines[id]
+        if len(self._lines) < IDS_IN_MEMORY:
+            self._lines[id] = line
+            return None
+        if self._overflow is None:
+            self._overflow = sqlite3.connect("", check_same_thread=False)
+            self._overflow.execute("PRAGMA cache_size = -65536")
+            self._overflow.execute("CREATE TABLE claims (id TEXT PRIMARY KEY, line INTEGER) WITHOUT ROWID")
+        if self._overflow.execute("INSERT OR IGNORE INTO claims VALUES (?, ?)", (id, line)).rowcount:
+            return None
+        return int(self._overflow.execute("SELECT line FROM claims WHERE id = ?", (id,)).fetchone()[0])
+
+    def close(self) -> None:
+        if self._overflow:
+            self._overflow.close()

@@ -1,0 +1,156 @@
+"""CSV and TSV as spreadsheets save them."""
+
+import csv
+from collections.abc import Iterator, Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain, islice
+from typing import TextIO
+
+from bm25db.documents import MAX_BYTES
+from bm25db.errors import OptionError
+from bm25db.ingest.cells import Column
+from bm25db.ingest.json_records import TOO_LONG, Malformed, Rows
+from bm25db.ingest.scratch import Spool
+
+HEADER_WITHIN = 50
+_TOTALS = {"Total", "TOTAL", "Totals", "Subtotal", "Grand Total", "Grand total"}
+
+
+def column_name(header: str) -> str:
+    """The key for a column: ' Unit Price' becomes 'unit_price'."""
+    return "_".join(header.replace("\ufeff", "").lower().split())
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """What a table leaves open. `types` maps a column to "text", "number" or "date"."""
+
+    delimiter: str | None = None
+    quoted: bool = True
+    decimal: str | None = None
+    dates: str | None = None
+    types: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+            raise OptionError(f"delimiter is one character, not {self.delimiter!r}")
+        if self.decimal not in (None, ".", ","):
+            raise OptionError(f"decimal is '.' or ',', not {self.decimal!r}")
+        if self.dates not in (None, "dmy", "mdy"):
+            raise OptionError(f"dates is 'dmy' or 'mdy', not {self.dates!r}")
+        for name, kind in self.types.items():
+            if kind not in ("text", "number", "date"):
+                raise OptionError(f"the type of column {name!r} is 'text', 'number' or 'date', not {kind!r}")
+
+
+class Table:
+    """Reads all rows before it yields one, since the last row can change what the first one means."""
+
+    def __init__(self, file: TextIO, undecodable: str, id: str | None, options: TableOptions, delimiters: str) -> None:
+        self.file, self.undecodable, self.options = file, undecodable, options
+        self.ids = [column_name(id)] if id else ["id", "_id"]
+        self.delimiters = options.delimiter or delimiters
+        self.lines = 0
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
+
+    def __iter__(self) -> Rows:
+        lines = self._lines()
+        head = list(islice(lines, HEADER_WITHIN))
+        if not any(line.strip() for line in head):
+            return
+        delimiter, above = self._find_header(head)
+        rows = self._rows(chain(head[above:], lines), delimiter, above)
+        line, header = next(rows)
+        columns = self._columns(line, header, delimiter)
+        width = max(place for place, cell in enumerate(header, 1) if cell.strip())
+        with closing(Spool()) as spool:
+            for line, cells in rows:
+                if cells == header:
+                    continue
+                if flaw := _flaw(cells, width, len(columns)):
+                    spool.append((line, flaw))
+                    continue
+                for column, cell in zip(columns, cells, strict=False):
+                    column.see(cell, line)
+                spool.append((line, cells))
+            for column in columns:
+                if doubt := column.settle():
+                    raise Malformed(*doubt)
+            for line, cells in spool:
+                yield line, Malformed(line, cells) if isinstance(cells, str) else self._record(line, columns, cells)
+
+    def _lines(self) -> Iterator[str]:
+        for line in iter(partial(self.file.readline, MAX_BYTES), ""):
+            self.lines += 1
+            if len(line) == MAX_BYTES:
+                raise Malformed(self.lines, TOO_LONG)
+            try:
+                line.isascii() or line.encode()
+            except UnicodeError:
+                raise Malformed(self.lines, self.undecodable) from None
+            if self.lines == 1 and "\0" in line:
+                raise Malformed(1, self.undecodable)
+            yield line
+
+    def _rows(self, lines: Iterator[str], delimiter: str, above: int = 0) -> Iterator[tuple[int, list[str]]]:
+        quoting = csv.QUOTE_MINIMAL if self.options.quoted else csv.QUOTE_NONE
+        reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True)  # type: ignore[arg-type]
+        line = above + 1
+        try:
+            for cells in reader:
+                if any(map(str.strip, cells)):
+                    yield line, cells
+                line = above + reader.line_num + 1
+        except csv.Error as error:
+            remedy = "close or double the quote, or read quotes as plain text (--no-quoted)"
+            raise Malformed(line, f"the row is malformed ({error}): {remedy}") from None
+
+    def _find_header(self, head: list[str]) -> tuple[str, int]:
+        """The delimiter and the count of lines above the header, which is the first row to name the id column."""
+        widest: tuple[int, list[str]] = 1, []
+        for above in range(len(head)):
+            widest_above = len(widest[1])
+            for delimiter in self.delimiters:
+                with suppress(Malformed, StopIteration):
+                    line, cells = next(self._rows(iter(head[above:]), delimiter, above))
+                    names = [name for cell in cells if (name := column_name(cell))]
+                    # Under a wider row, a cell that says "id" is data.
+                    if line == above + 1 and any(id in names for id in self.ids) and len(names) >= widest_above:
+                        return delimiter, above
+                    if line == above + 1 and len(names) > len(widest[1]):
+                        widest = line, names
+        raise Malformed(
+            widest[0], f"no column is named {self.ids[0]!r} among {widest[1]!r:.300}: name the id column (--id)"
+        )
+
+    def _columns(self, line: int, header: list[str], delimiter: str) -> list[Column]:
+        names = [column_name(cell) or f"column_{place}" for place, cell in enumerate(header, 1)]
+        if len(set(names)) < len(names):
+            twice = next(name for name in names if names.count(name) > 1)
+            raise Malformed(line, f"two columns are named {twice!r}: rename one")
+        types = {column_name(name): kind for name, kind in self.options.types.items()}
+        if unknown := types.keys() - names:
+            raise Malformed(line, f"a type is given for {min(unknown)!r}, but the columns are {names!r:.300}")
+        types = dict.fromkeys(("title", "text"), "text") | types | dict.fromkeys(self.ids, "text")
+        # Where the comma is the decimal mark, spreadsheets separate with semicolons; there 1.234 may be a thousand.
+        trusts_point = delimiter != ";"
+        return [Column(name, types.get(name), self.options.decimal, self.options.dates, trusts_point) for name in names]
+
+    def _record(self, line: int, columns: list[Column], cells: list[str]) -> dict[str, object] | Malformed:
+        try:
+            values = ((column.name, column.read(cell)) for column, cell in zip(columns, cells, strict=False))
+            return {
+                name: str(value).strip() if name in self.ids else value for name, value in values if value is not None
+            }
+        except ValueError as error:
+            return Malformed(line, str(error))
+
+
+def _flaw(cells: list[str], named: int, columns: int) -> str | None:
+    if len(cells) < named or any(map(str.strip, cells[columns:])):
+        return f"the header has {named} cells but this row has {len(cells)}: check its separators and quotes"
+    if cells[0].strip(" :") in _TOTALS and not all(cells[:named]):
+        return "this looks like a row of totals and not a record: delete it"
+    return None
