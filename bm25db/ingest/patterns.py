@@ -1,5 +1,6 @@
 """Patterns in the syntax of .gitignore."""
 
+import fnmatch
 import re
 from collections.abc import Iterable
 
@@ -16,7 +17,8 @@ class Patterns:
             glob = line.removeprefix("!").removesuffix("/")
             if line.startswith("#") or not (name := glob.rpartition("/")[2]):
                 continue
-            names.append(_expression(name))
+            # fnmatch's expressions are the faster, but know neither escapes nor these classes.
+            names.append(_expression(name) if re.search(r"\\|\[[:^]", name) else fnmatch.translate(name))
             glob = glob.removeprefix("/") if "/" in glob else f"**/{glob}"
             expression = _expression(glob + "/*" * glob.endswith("/**"))
             self._rules.insert(0, (re.compile(expression), line.endswith("/"), not line.startswith("!")))
