@@ -1,5 +1,6 @@
 """What a document is, and how it is written as bytes and as JSON."""
 
+import re
 from collections.abc import Mapping
 from datetime import date, datetime, time
 from typing import Any, TypeAlias
@@ -12,11 +13,12 @@ Document: TypeAlias = dict[str, Any]
 
 MAX_DEPTH = 100
 MAX_ID_LENGTH = 4096
-MAX_BYTES = 128 << 20
+MAX_BYTES = 64 << 20
 
 _DATE, _DATETIME, _TIME, _BIG_INTEGER = range(4)
 _PARSERS = (date.fromisoformat, datetime.fromisoformat, time.fromisoformat, int)
 _TAGS = {"$date": date, "$datetime": datetime, "$time": time}
+_CONTROLS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 pack = msgspec.msgpack.Encoder().encode
 unpack = msgspec.msgpack.Decoder(ext_hook=lambda code, data: _PARSERS[code](str(data, "ascii"))).decode
@@ -111,6 +113,15 @@ def decode(record: bytes | msgspec.Raw) -> Document:
     return document
 
 
+def same_document(one: bytes | msgspec.Raw, other: bytes | msgspec.Raw) -> bool:
+    return decode(one) == decode(other)
+
+
+def to_json(value: Any) -> str:
+    """JSON with every control code escaped, so that it is safe to print."""
+    return _CONTROLS.sub(lambda control: f"\\u{ord(control[0]):04x}", msgspec.json.encode(value).decode())
+
+
 def to_tagged(value: Any) -> Any:
     """The value as plain JSON that loses nothing: a date becomes {"$date": "2024-01-31"}."""
     if isinstance(value, dict):
@@ -138,3 +149,17 @@ def from_tagged(value: Any) -> Any:
 
 def _is_tag(key: str) -> bool:
     return key.startswith("$") and "$" + key.lstrip("$") in _TAGS
+
+
+def values_at(value: Any, path: str) -> list[Any]:
+    """The values under a key, or under a dotted path into mappings. Lists are flattened and None is left out."""
+    if type(value) is list:
+        return [found for item in value for found in values_at(item, path)]
+    if not path:
+        return [] if value is None else [value]
+    if type(value) is not dict:
+        return []
+    if path in value:
+        return values_at(value[path], "")
+    key, _, rest = path.partition(".")
+    return values_at(value.get(key), rest)

@@ -1,0 +1,34 @@
+"""The few array operations that indexing and searching are made of."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Integers: TypeAlias = NDArray[np.integer[Any]]
+Floats: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
+
+
+def ranges(starts: Integers, counts: Integers) -> Integers:
+    """`range(start, start + count)` for each pair, joined."""
+    ends = counts.cumsum(dtype=np.intp)
+    joined: Integers = (starts - (ends - counts)).repeat(counts)
+    joined += np.arange(len(joined))
+    return joined
+
+
+def is_first(values: NDArray[Any]) -> Mask:
+    """Marks the first of each run of equal values."""
+    first = np.empty(len(values), np.bool_)
+    first[:1] = True
+    np.not_equal(values[1:], values[:-1], out=first[1:])
+    return first
+
+
+def find(haystack: Integers, needles: Integers) -> tuple[Integers, Mask]:
+    """For each needle, a place in the sorted haystack, and whether the needle is there."""
+    if not len(haystack):
+        return np.zeros(len(needles), np.intp), np.zeros(len(needles), np.bool_)
+    places = haystack[:-1].searchsorted(needles)
+    return places, haystack.take(places) == needles
