@@ -1,0 +1,1 @@
+"""All SQL: the tables, the connections, and what reads and writes them."""

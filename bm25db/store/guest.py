@@ -1,0 +1,134 @@
+"""Connections and transactions inside an application's database.
+
+The application owns the journal mode, durability and checkpoints, and only it ends its transactions.
+"""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, cast
+
+import sqlalchemy
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.pool import SingletonThreadPool, StaticPool
+
+from bm25db.errors import OptionError, StorageError
+from bm25db.store.database import transaction
+from bm25db.store.sql import Connection, execute
+
+# A StaticPool gives every thread the same connection.
+_SHARED_CONNECTION = threading.RLock()
+
+
+class Guest:
+    """`bind` is a connection or session of the application, whose transaction all work then joins."""
+
+    def __init__(self, engine: sqlalchemy.Engine, readonly: bool, timeout: float, bind: Any = None) -> None:
+        if (engine.name, engine.driver) != ("sqlite", "pysqlite"):
+            raise OptionError(f"an index needs a sqlite+pysqlite engine, not {engine.name}+{engine.driver}")
+        self.engine = engine
+        self.readonly = readonly
+        self.path = Path(engine.url.database) if engine.url.database not in (None, "", ":memory:") else None
+        self._timeout = timeout
+        self._bind = bind
+        self._closed = False
+        self._process = os.getpid()
+
+    def using(self, bind: Any) -> "Guest":
+        if not isinstance(bind, sqlalchemy.Connection) and not hasattr(bind, "get_bind"):
+            raise OptionError(f"`using` takes a SQLAlchemy Connection or Session, not {type(bind).__name__}")
+        return Guest(self.engine, self.readonly, self._timeout, bind)
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        with self._lease() as db:
+            if db.in_transaction:
+                yield db
+            else:
+                with transaction(db, "BEGIN"):
+                    yield db
+
+    @contextmanager
+    def write(self, join: bool = True, wait: bool = True) -> Iterator[Connection]:
+        if self.readonly:
+            raise StorageError("the index is open read-only")
+        with self._lease() as db, _pragmas(db, secure_delete=1, busy_timeout=int(self._timeout * 1000 * wait)):
+            # The driver begins the application's transaction only at its first write, which this may be.
+            if join and self._bind is not None and not db.in_transaction and db.isolation_level is not None:
+                execute(db, "BEGIN IMMEDIATE")
+            with _savepoint(db) if db.in_transaction else transaction(db, "BEGIN IMMEDIATE"):
+                yield db
+
+    @contextmanager
+    def outside_transaction(self) -> Iterator[Connection]:
+        with self._lease() as db:
+            yield db
+
+    def close(self) -> None:
+        self._closed = True
+
+    @contextmanager
+    def _lease(self) -> Iterator[Connection]:
+        if self._closed:
+            raise StorageError("the index is closed")
+        if self._process != os.getpid():
+            raise StorageError("the index was open when this process forked; start workers with the 'spawn' method")
+        with ExitStack() as stack:
+            try:
+                db = self._borrow(stack) if self._bind is None else self._join()
+            except DBAPIError as error:
+                if self._bind is not None:
+                    raise  # From flushing the application's own changes.
+                raise StorageError(f"cannot open the database: {error.orig}") from error
+            yield db
+
+    def _join(self) -> Connection:
+        connection = self._bind
+        if not isinstance(connection, sqlalchemy.Connection):
+            self._bind.flush()
+            connection = self._bind.connection()
+        if connection.engine.url != self.engine.url:
+            raise OptionError("`using` needs a connection or session of the database that holds the index")
+        if not connection.in_transaction():
+            connection.begin()
+        return cast(Connection, connection.connection.driver_connection)
+
+    def _borrow(self, stack: ExitStack) -> Connection:
+        pool = self.engine.pool
+        if isinstance(pool, StaticPool):  # Handing its one connection back would roll back the application's work.
+            stack.enter_context(_SHARED_CONNECTION)
+            return cast(Connection, pool.connection.dbapi_connection)
+        db = cast(Connection, stack.enter_context(self.engine.connect()).connection.driver_connection)
+        if db.in_transaction and not isinstance(pool, SingletonThreadPool):
+            # With the driver's `autocommit=False`, even an idle connection is in a transaction.
+            execute(db, "ROLLBACK")
+            stack.callback(execute, db, "BEGIN")
+        return db
+
+
+@contextmanager
+def _savepoint(db: Connection) -> Iterator[None]:
+    execute(db, "SAVEPOINT bm25db")
+    try:
+        yield
+    except BaseException:
+        if db.in_transaction:
+            execute(db, "ROLLBACK TO bm25db")
+        raise
+    finally:
+        if db.in_transaction:
+            execute(db, "RELEASE bm25db")
+
+
+@contextmanager
+def _pragmas(db: Connection, **values: int) -> Iterator[None]:
+    before = {name: execute(db, f"PRAGMA {name}")[0][0] for name in values}
+    try:
+        for name, value in values.items():
+            execute(db, f"PRAGMA {name}={value}")
+        yield
+    finally:
+        for name, value in before.items():
+            execute(db, f"PRAGMA {name}={'FAST' if (name, value) == ('secure_delete', 2) else value}")

@@ -1,0 +1,126 @@
+"""Turning a batch of documents into sorted arrays of terms and places.
+
+Each text (a field's value, or one item of a list) is cut into windows of 256 words. A word's place is
+`window << 8 | position`, so a position takes one byte and no count overflows, however long the text.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from bm25db.analysis.vocabulary import Vocabulary
+from bm25db.arrays import Integers, Mask, is_first
+from bm25db.documents import Document, id_key, values_at
+from bm25db.errors import DocumentError
+from bm25db.store.state import State
+
+# `length` is that of the whole field, and `document` counts from the start of the segment.
+WINDOW = np.dtype([("length", "<u4"), ("field", "<u2"), ("document", "<u2")])
+MAX_WINDOWS = 1 << 24
+_SLICE = 1 << 19  # Characters analysed at a time: enough for NumPy, and few enough for the processor's cache.
+
+
+@dataclass(frozen=True)
+class Inverted:
+    documents: list[Document]  # With dates still packed.
+    windows: NDArray[np.void]
+    openings: Mask  # Whether each window is the first of its text.
+    tokens: NDArray[np.int64]  # `term << 32 | place`, sorted. Terms and words have the vocabulary's numbers.
+    word_counts: Integers
+
+    def frequencies(self, terms: int) -> Integers:
+        """How many of the documents have each term."""
+        entries = self.tokens[is_first(self.tokens >> 8)]
+        owners = entries >> 32
+        documents = self.windows["document"][(entries >> 8) & (MAX_WINDOWS - 1)]
+        return np.bincount(owners[is_first(owners) | is_first(documents)], minlength=terms)
+
+    def field_totals(self) -> Iterator[tuple[int, int, int]]:
+        """Each field's id, with the documents that have it and their words."""
+        fields = self.windows[is_first(self.windows["document"]) | is_first(self.windows["field"])]
+        documents, words = np.bincount(fields["field"]), np.bincount(fields["field"], fields["length"])
+        for field in np.flatnonzero(documents).tolist():
+            yield field, int(documents[field]), int(words[field])
+
+
+def _searched_texts(
+    document: Document, fields: Iterable[str] | None, unsearched: Iterable[str]
+) -> Iterator[tuple[str, str]]:
+    """The field and text of everything that is searched in a document."""
+    if fields is None:
+        skipped = {id_key(document), *unsearched}
+        for name, value in document.items():
+            if name not in skipped:
+                if type(value) is str:
+                    yield name, value
+                elif type(value) is list:
+                    yield from ((name, item) for item in value if type(item) is str)
+    else:
+        for name in fields:
+            if type(value := document.get(name)) is str:
+                yield name, value
+            else:
+                yield from ((name, str(item)) for item in values_at(document, name) if type(item) in (str, int, float))
+
+
+def texts_of(record: bytes | msgspec.Raw, fields: Iterable[str] | None) -> Iterator[tuple[str, str]]:
+    document, unsearched = _opened(record)
+    return _searched_texts(document, fields, unsearched)
+
+
+def _opened(record: bytes | msgspec.Raw) -> tuple[Document, Iterable[str]]:
+    value: Any = msgspec.msgpack.decode(record)
+    return (value, ()) if type(value) is dict else (value[0], value[1])
+
+
+def invert(records: Iterable[bytes | msgspec.Raw], state: State, vocabulary: Vocabulary) -> Inverted:
+    documents: list[Document] = []
+    owners: list[int] = []  # For each text, `document << 16 | field`.
+    slices: list[list[str]] = [[]]
+    characters = 0
+    field_ids: Mapping[str, int] = {name: field.id for name, field in state.fields.items()}
+    for offset, record in enumerate(records):
+        document, unsearched = _opened(record)
+        documents.append(document)
+        for name, text in _searched_texts(document, state.weights, unsearched):
+            if characters > _SLICE:
+                slices.append([])
+                characters = 0
+            slices[-1].append(text)
+            characters += len(text)
+            owners.append(offset << 16 | (field_ids[name] if name in field_ids else state.field_id(name)))
+
+    tokens, words, lengths, windows = [], [], [], 0
+    for texts in slices:
+        found = vocabulary.tokens(texts)
+        counts = (found.lengths + 255) >> 8
+        first_places = (windows + counts.cumsum() - counts) << 8
+        terms = np.frombuffer(vocabulary.term_of_word, np.int32)[found.words].astype(np.int64)
+        tokens.append(terms << 32 | first_places[found.texts] + found.positions)
+        words.append(found.words)
+        lengths.append(found.lengths)
+        windows += int(counts.sum())
+    if windows > MAX_WINDOWS:
+        raise DocumentError(f"a document has more than {MAX_WINDOWS:,} texts in its lists")
+
+    word_counts = np.bincount(np.concatenate(words), minlength=len(vocabulary.spellings))
+    joined = np.concatenate(tokens)
+    del tokens, words
+    joined.sort()
+    # A name and one of its parts can give the same term in the same place. It counts once.
+    joined = joined[is_first(joined)]
+    return Inverted(documents, *_windows(np.array(owners, np.int64), np.concatenate(lengths)), joined, word_counts)
+
+
+def _windows(owners: Integers, lengths: Integers) -> tuple[NDArray[np.void], Mask]:
+    field_of_text = is_first(owners).cumsum() - 1
+    texts = np.arange(len(lengths)).repeat((lengths + 255) >> 8)
+    windows = np.empty(len(texts), WINDOW)
+    windows["length"] = np.bincount(field_of_text, lengths)[field_of_text[texts]]
+    windows["field"] = owners[texts] & 0xFFFF
+    windows["document"] = owners[texts] >> 16
+    return windows, is_first(texts)

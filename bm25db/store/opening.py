@@ -1,0 +1,108 @@
+"""Finding out what a path or an engine holds, and creating or upgrading the index in it."""
+
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import sqlalchemy
+
+from bm25db.errors import OptionError, StorageError
+from bm25db.store import migrate, schema
+from bm25db.store.database import Database, OwnFile, connect
+from bm25db.store.guest import Guest
+from bm25db.store.sql import execute
+from bm25db.store.state import State, read_state
+from bm25db.store.store import Store
+
+
+def open_store(target: object, initial: State, create: bool, readonly: bool, timeout: float) -> Store:
+    """`initial` is the state of an index that turns out to be new."""
+    scratch = None
+    if isinstance(target, sqlalchemy.Engine):
+        database: Database = Guest(target, readonly, timeout)
+    elif isinstance(target, str | os.PathLike) and os.fspath(target):
+        if target == ":memory:":  # SQLite's own would be another database in each thread.
+            scratch = TemporaryDirectory(prefix="bm25db-", ignore_cleanup_errors=True)
+        path = Path(scratch.name, "index.db") if scratch else Path(target)
+        database = _database_at(path, create and not readonly, readonly, timeout)
+    else:
+        raise OptionError(f"an index opens from a path or a SQLAlchemy engine, not {target!r:.60}")
+    store = Store(database)
+    store.scratch = scratch
+    try:
+        _prepare(database, initial, create)
+    except BaseException:
+        store.close()
+        raise
+    return store
+
+
+def _database_at(given: Path, create: bool, readonly: bool, timeout: float) -> Database:
+    try:
+        path = given.expanduser().resolve()  # So that every spelling of the path takes the same lock.
+        if path.is_dir():
+            raise StorageError(f"{given} is a folder, not an index file")
+        if not path.exists() and not create:
+            raise StorageError(f"there is no index at {given}: no such file")
+        if not path.parent.is_dir():
+            raise StorageError(f"cannot create {given}: there is no folder {path.parent}")
+        if _is_blank(path):
+            return OwnFile(path, readonly, timeout)
+    except (OSError, ValueError) as error:
+        raise StorageError(f"cannot open {given}: {error}") from error
+
+    readonly = readonly or not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK))
+    own = OwnFile(path, readonly, timeout)
+    try:
+        with own.read() as db:
+            owner, tables = execute(db, "PRAGMA application_id")[0][0], migrate.table_names(db)
+        if owner == schema.APPLICATION_ID or not (tables or owner):
+            return own
+        if schema.version.name not in tables:
+            raise StorageError("it is another program's database. To keep an index inside it, pass its engine")
+        if readonly:
+            return own
+    except BaseException as error:
+        own.close()
+        if type(error) is StorageError:
+            raise StorageError(f"cannot open {given} as a bm25db index: {error}") from error
+        raise
+    own.close()
+    url = sqlalchemy.URL.create("sqlite", database=str(path))
+    engine = sqlalchemy.create_engine(
+        url, creator=lambda: connect(path, "mode=rw", timeout), poolclass=sqlalchemy.NullPool
+    )
+    return Guest(engine, readonly, timeout)
+
+
+def _is_blank(path: Path) -> bool:
+    """Such a file is read only under the writer lock: a reader could make its creator's switch to WAL fail."""
+    return not path.exists() or path.stat().st_size == 0
+
+
+def _prepare(database: Database, initial: State, create: bool) -> None:
+    own = database if isinstance(database, OwnFile) else None
+    found = None
+    if not (own and own.path and _is_blank(own.path)):
+        with database.read() as db:
+            found = migrate.revision(db)
+            if own and found:
+                own.journal = (
+                    execute(db, "PRAGMA journal_mode")[0][0] if found != schema.REVISION else read_state(db).journal
+                )
+    if found == schema.REVISION:
+        return
+    if found is None and (database.readonly or not create):
+        raise StorageError(f"{database.path or 'the database'} holds no bm25db index")
+    if database.readonly:
+        raise StorageError(f"the index has the older format {found}; `migrate` a writable copy of it")
+    if own and found is None:
+        own.journal = initial.journal
+    with database.write() as db:
+        found = migrate.revision(db)  # Another process may have come first.
+        if found != schema.REVISION:
+            migrate.upgrade(db)
+        if found is None:
+            initial.save(db)
+            if own:
+                own.claim(db)

@@ -1,0 +1,74 @@
+"""The tables. docs/file-format.md describes them; the module that owns a table specifies its bytes."""
+
+from typing import Any
+
+from sqlalchemy import Column, Float, Index, Integer, LargeBinary, MetaData, Table, Text
+
+REVISION = "0001"  # The head of migrations/. Comparing with it spares importing Alembic.
+APPLICATION_ID = 0x424D3235  # "BM25" marks a file as ours alone.
+PREFIX = "bm25db_"
+
+metadata = MetaData()
+
+
+def _table(name: str, keys: dict[str, Any], optional: tuple[str, ...] = (), **values: Any) -> Table:
+    return Table(
+        PREFIX + name,
+        metadata,
+        *(Column(column, kind, primary_key=True) for column, kind in keys.items()),
+        *(Column(column, kind, nullable=column in optional) for column, kind in values.items()),
+    )
+
+
+version = Table(PREFIX + "version", MetaData(), Column("version_num", Text))
+state = _table("state", {"id": Integer}, token=Integer, data=Text)
+
+documents = _table("documents", {"id": Text}, number=Integer)
+blocks = _table("blocks", {"block": Integer}, records=LargeBinary)
+
+terms = _table("terms", {"term": Text}, id=Integer, documents=Integer)
+words = _table("words", {"word": Text, "spelling": Text}, term=Text, occurrences=Integer)
+
+segments = _table(
+    "segments",
+    {"id": Integer},
+    token=Integer,
+    first=Integer,
+    size=Integer,
+    live_bytes=Integer,
+    dead_bytes=Integer,
+    dead=Integer,
+    scrubbed=Integer,
+    deletions=LargeBinary,
+    optional=("deletions",),
+)
+postings = _table("postings", {"key": Integer}, entries=LargeBinary, positions=LargeBinary)
+lengths = _table("lengths", {"segment": Integer}, numbers=LargeBinary, windows=LargeBinary, openings=LargeBinary)
+columns = _table("columns", {"segment": Integer, "key": Text}, data=LargeBinary, optional=("data",))
+
+resources = _table("resources", {"name": Text}, data=LargeBinary)
+marks = _table("marks", {"source": Text, "key": Text}, mark=Text)
+claims = _table("claims", {"id": Text}, source=Text, key=Text)
+queue = _table("queue", {"id": Integer}, source=Text, key=LargeBinary, optional=("key",))
+
+vectors = _table("vectors", {"number": Integer}, data=LargeBinary)
+requests = _table("requests", {"id": Text}, time=Float, data=LargeBinary)
+impressions = _table(
+    "impressions",
+    {"request": Text, "document": Text},
+    position=Integer,
+    score=Float,
+    features=LargeBinary,
+    clicked=Integer,
+    grade=Integer,
+    optional=("grade",),
+)
+
+Index("bm25db_claims_by_item", claims.c.source, claims.c.key)
+Index("bm25db_requests_by_time", requests.c.time)
+Index("bm25db_impressions_by_document", impressions.c.document)
+
+
+def include_name(name: str | None, type_: str, parent_names: object) -> bool:
+    """For `context.configure(include_name=...)`: hides the index's tables from an application's autogenerate."""
+    return not (type_ == "table" and name is not None and name.startswith(PREFIX))

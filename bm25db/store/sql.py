@@ -1,0 +1,108 @@
+"""Core statements, compiled once and run on the driver's cursor, which is ten times as fast for small ones."""
+
+import sqlite3
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from itertools import chain, islice
+from typing import Any, TypeAlias
+
+import msgspec
+from sqlalchemy import ClauseElement, ColumnElement, Table, bindparam, func, literal_column, select
+from sqlalchemy.dialects import sqlite
+from sqlalchemy.sql.compiler import SQLCompiler
+
+from bm25db.errors import BusyError, DamagedError, StorageError
+
+Connection: TypeAlias = sqlite3.Connection
+
+_DIALECT = sqlite.dialect(paramstyle="qmark")
+_ROWS_PER_INSERT = 100
+
+quote = _DIALECT.identifier_preparer.quote_identifier
+
+
+def damaged(cause: object) -> DamagedError:
+    return DamagedError(
+        f"the index is damaged ({cause}). `check` names the damage and `rebuild` repairs it from the stored "
+        "documents; if that fails too, restore a backup"
+    )
+
+
+def explained(error: sqlite3.Error) -> StorageError:
+    match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+        case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
+            return BusyError("another connection kept the database locked; try again, or raise `timeout`")
+        case sqlite3.SQLITE_CORRUPT:
+            return damaged(error)
+        case sqlite3.SQLITE_NOTADB:
+            return StorageError("the file is not a bm25db index, or its header is damaged and it needs restoring")
+        case sqlite3.SQLITE_FULL:
+            return StorageError("the disk is full; nothing was written")
+        case sqlite3.SQLITE_READONLY:
+            return StorageError("the index, or its folder, is read-only")
+    if str(error).startswith(("no such table: bm25db_", "Could not decode")):
+        return damaged(error)
+    return StorageError(f"SQLite reported: {error}")
+
+
+def execute(db: Connection, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+    """Run a statement to its end, so that no cursor outlives the call."""
+    try:
+        return db.execute(sql, parameters).fetchall()
+    except sqlite3.Error as error:
+        raise explained(error) from error
+
+
+class Statement:
+    """Built on first use: most programs need only a few of them."""
+
+    def __init__(self, build: Callable[[], ClauseElement]) -> None:
+        self._build = build
+
+    @cached_property
+    def _compiled(self) -> tuple[str, list[str], dict[str, Any]]:
+        compiled = self._build().compile(dialect=_DIALECT)
+        assert isinstance(compiled, SQLCompiler)
+        constants = {name: bind.value for bind, name in compiled.bind_names.items() if not bind.required}
+        return str(compiled), list(compiled.positiontup or ()), constants
+
+    def __call__(self, db: Connection, **values: Any) -> list[Any]:
+        sql, names, constants = self._compiled
+        return execute(db, sql, [values[name] if name in values else constants[name] for name in names])
+
+
+class Insert:
+    """Inserts tuples in the table's column order, many to a statement. `clause` adds to the INSERT."""
+
+    def __init__(self, table: Table, clause: Callable[[sqlite.Insert], ClauseElement] = lambda insert: insert) -> None:
+        self._table = table
+        self._clause = clause
+
+    @cached_property
+    def _parts(self) -> tuple[str, str, str]:
+        sql = str(self._clause(sqlite.insert(self._table)).compile(dialect=_DIALECT))
+        return sql.partition(f"({', '.join('?' * len(self._table.c))})")
+
+    def __call__(self, db: Connection, rows: Iterable[Sequence[Any]]) -> None:
+        head, row, tail = self._parts
+        rows = iter(rows)
+        while batch := list(islice(rows, _ROWS_PER_INSERT)):
+            execute(db, head + ",".join([row] * len(batch)) + tail, list(chain.from_iterable(batch)))
+
+
+def replacing(insert: sqlite.Insert) -> sqlite.Insert:
+    return insert.prefix_with("OR REPLACE")
+
+
+def among(column: ColumnElement[Any], name: str) -> ColumnElement[bool]:
+    """`column IN` a list of any length, passed as one parameter through `listed`."""
+    return column.in_(select(literal_column("value")).select_from(func.json_each(bindparam(name))))
+
+
+def listed(values: Sequence[str] | Sequence[int]) -> str:
+    return msgspec.json.encode(values).decode()
+
+
+def clear(db: Connection, *tables: Table) -> None:
+    for table in tables:
+        Statement(table.delete)(db)

@@ -1,0 +1,140 @@
+"""An open index: hands out readers and writers, each with its transaction."""
+
+import copy
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from functools import cache
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from bm25db.analysis.analyzer import Analyzer
+from bm25db.errors import BusyError, DamagedError, OptionError, StorageError
+from bm25db.store import follow, log
+from bm25db.store.database import Database, OwnFile
+from bm25db.store.guest import Guest
+from bm25db.store.reanalysis import reanalyse
+from bm25db.store.segments import read_segments
+from bm25db.store.snapshot import Memory, Reader, Snapshot
+from bm25db.store.sql import Connection
+from bm25db.store.state import read_state, read_token
+from bm25db.store.writer import Embed, Writer
+
+
+class _Current(threading.local):
+    writer: Writer | None = None
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.embed: Embed = lambda db, state, records: {}
+        self.scratch: TemporaryDirectory[str] | None = None  # The folder of a throwaway index.
+        self._memory = Memory()
+        self._analyzers = cache(Analyzer)
+        self._current = _Current()
+        self._wrote = threading.Event()
+
+    def using(self, bind: Any) -> "Store":
+        if not isinstance(self.database, Guest):
+            raise OptionError("`using` needs an index that was opened on the application's engine")
+        joined = copy.copy(self)
+        joined.database = self.database.using(bind)
+        return joined
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._current.writer is not None
+
+    @property
+    def may_have_vectors(self) -> bool:
+        """As of the last read, which spares an index without any a read before each write."""
+        _, snapshot = self._memory.latest.get("snapshot", (0, None))
+        return snapshot is None or snapshot.state.embedding is not None
+
+    @contextmanager
+    def read(self, catch_up: bool = True) -> Iterator[Reader]:
+        """A reader of the last commit or, in a thread that is writing, of its transaction."""
+        if self._current.writer is None:
+            with self.database.read() as db:
+                reader = self._reader(db)
+                if not (catch_up and reader.state.follows and follow.is_behind(db, reader.state)):
+                    yield reader
+                    return
+            if self.database.readonly:
+                raise StorageError("a followed table has changes that the index lacks; open it writable to catch up")
+            with self.write(join=False) as writer:
+                follow.catch_up(writer)
+            with self.database.read() as db:
+                yield self._reader(db)
+        else:
+            with self.write(alone=False) as writer:
+                if catch_up and writer.state.follows:
+                    with writer.guarded():
+                        follow.catch_up(writer)
+                writer.publish()
+                yield self._reader(writer.db)
+
+    def _reader(self, db: Connection) -> Reader:
+        token = read_token(db)
+        return Reader(
+            db, self._memory.keep("snapshot", token, lambda: Snapshot(db, token, self._memory, self._analyzers))
+        )
+
+    @contextmanager
+    def write(
+        self, alone: bool = True, join: bool = True, wait: bool = True, repairing: bool = False
+    ) -> Iterator[Writer]:
+        """A writer whose work is all or nothing.
+
+        Inside another write that takes a savepoint, which a caller that fails only before it changes
+        anything can spare with `alone=False`.
+        """
+        if writer := self._current.writer:
+            try:
+                with writer.savepoint() if alone else nullcontext():
+                    yield writer
+            except StorageError as error:
+                writer.failure = error
+                raise
+            return
+        with self.database.write(join, wait) as db:
+            self._wrote.set()
+            self._current.writer = writer = Writer(db, self._memory.layouts, self._analyzers, self.embed)
+            try:
+                if writer.state.analysis != writer.analyzer.fingerprint and not repairing:
+                    reanalyse(writer)
+                yield writer
+                writer.publish()
+                self._memory.layouts.keep(writer.segments)
+            finally:
+                self._current.writer = None
+
+    def scrub(self) -> None:
+        """Remove the last traces of deleted documents, and what has expired from the log."""
+        with self.database.read() as db:
+            needed = any(segment.scrubbed < segment.dead for segment in read_segments(db))
+            retention = read_state(db).log
+            needed = needed or bool(retention and log.expired(db, retention))
+        if needed:
+            with self.write(repairing=True) as writer:
+                writer.scrub()
+                if writer.state.log:
+                    log.expire(writer.db, writer.state.log)
+
+    def close(self) -> None:
+        if self.in_transaction:
+            raise StorageError("the index cannot be closed inside its own transaction")
+        try:
+            if self._wrote.is_set() and not self.scratch:
+                self._wrote.clear()
+                # A writer that is in the way does the same when it closes, and damage has been reported.
+                with suppress(BusyError, DamagedError):
+                    self.scrub()
+                    if isinstance(self.database, OwnFile):
+                        self.database.empty_log()
+        finally:
+            self.database.close()
+            self._memory = Memory()
+            if self.scratch:
+                self.scratch.cleanup()

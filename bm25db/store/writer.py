@@ -1,0 +1,249 @@
+"""One write transaction: collects documents, and turns them into segments and exact totals."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import TypeAlias
+
+import numpy as np
+from msgspec import Raw
+
+from bm25db.analysis.analyzer import Analyzer
+from bm25db.arrays import find
+from bm25db.errors import StorageError
+from bm25db.store import blocks, claims, columns, log, segments, vectors
+from bm25db.store.dictionary import Dictionary
+from bm25db.store.inversion import Inverted, invert
+from bm25db.store.merging import fill, next_merge
+from bm25db.store.segments import Layouts, Segment
+from bm25db.store.sql import Connection, damaged, execute
+from bm25db.store.state import State, read_state
+
+MAX_VOCABULARY_BYTES = 140 << 20
+
+# Gives the vectors of documents that are about to be written, by id.
+Embed: TypeAlias = Callable[[Connection, State, Sequence[tuple[str, bytes]]], dict[str, bytes]]
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What became of the documents given to `add_many`."""
+
+    added: int = 0
+    changed: int = 0
+    unchanged: int = 0
+
+    def __add__(self, other: "Changes") -> "Changes":
+        return Changes(self.added + other.added, self.changed + other.changed, self.unchanged + other.unchanged)
+
+
+class Writer:
+    def __init__(
+        self, db: Connection, layouts: Layouts, analyzers: Callable[[str | None], Analyzer], embed: Embed
+    ) -> None:
+        self.db = db
+        self.layouts = layouts
+        self.failure: BaseException | None = None
+        self._analyzers, self._embed = analyzers, embed
+        self._load()
+
+    def _load(self) -> None:
+        self.state = read_state(self.db)
+        self.segments = segments.read_segments(self.db)
+        self.dirty = False
+        self._arriving: dict[str, bytes] = {}
+        self._vectors: dict[str, bytes] = {}
+        self._leaving: dict[str, tuple[int, bytes]] = {}
+        self._bytes = 0
+        self.use_analyzer(self._analyzers(self.state.language))
+
+    def use_analyzer(self, analyzer: Analyzer) -> None:
+        self.analyzer = analyzer
+        self.dictionary = Dictionary(self.db, self.state, analyzer)
+
+    def embed(self, records: Sequence[tuple[str, bytes]]) -> dict[str, bytes]:
+        return self._embed(self.db, self.state, records)
+
+    def put(self, records: Sequence[tuple[str, bytes]], embedded: Mapping[str, bytes]) -> Changes:
+        """Add or replace documents, with the vectors of those that have any."""
+        with self.guarded():
+            return self._put(records, embedded)
+
+    def _put(self, records: Sequence[tuple[str, bytes]], embedded: Mapping[str, bytes]) -> Changes:
+        stored = self._stored([id for id, _ in records])
+        added = unchanged = 0
+        for at, (id, record) in enumerate(records):
+            if len(self._arriving) == segments.MAX_DOCUMENTS or self._bytes + len(record) > segments.MAX_BYTES:
+                self.flush()
+                stored = self._stored([id for id, _ in records[at:]])
+            old = stored.pop(id, None)
+            current = old[1] if old else self._arriving.get(id)
+            if record == current:
+                unchanged += 1
+                if old:
+                    stored[id] = old
+                    if id in embedded:
+                        self.dirty |= vectors.update(self.db, self.state, {old[0]: embedded[id]})
+                    continue
+            else:
+                added += current is None
+                self._vectors.pop(id, None)
+            if old:
+                self._leaving[id] = old
+            if id in embedded:
+                self._vectors[id] = embedded[id]
+            self._arriving[id] = record
+            self._bytes += max(len(record), len(old[1]) if old else 0)
+        return Changes(added, len(records) - added - unchanged, unchanged)
+
+    def delete(self, ids: Sequence[str]) -> int:
+        if not ids:
+            return 0
+        with self.guarded():
+            if len(self._leaving) + len(ids) > segments.MAX_DOCUMENTS or self._bytes > segments.MAX_BYTES:
+                self.flush()
+            stored = self._stored(ids)
+            self._leaving |= stored
+            self._bytes += sum(len(record) for _, record in stored.values())
+            gone = [*stored, *(id for id in ids if self._arriving.pop(id, None))]
+            if gone:
+                claims.release(self.db, gone)
+                log.forget(self.db, gone)
+            return len(gone)
+
+    def records(self, ids: Sequence[str]) -> dict[str, bytes]:
+        """The current record of each id that has one."""
+        stored = {id: record for id, (_, record) in self._stored(ids).items()}
+        return stored | {id: self._arriving[id] for id in ids if id in self._arriving}
+
+    def _stored(self, ids: Sequence[str]) -> dict[str, tuple[int, bytes]]:
+        found = sorted((number, id) for id, number in blocks.numbers_of(self.db, ids).items())
+        found = [(number, id) for number, id in found if id not in self._leaving]
+        records = blocks.read(self.db, (number for number, _ in found))
+        return {id: (number, bytes(record)) for (number, id), record in zip(found, records, strict=True)}
+
+    def flush(self) -> None:
+        """Write the collected documents as a segment, and merge at most about one full segment's worth."""
+        if not (self._arriving or self._leaving):
+            return
+        self.dirty = True
+        if self._leaving:
+            self.mask(sorted(self._leaving.values()))
+            self.erase({id: number for id, (number, _) in self._leaving.items()})
+            self._leaving = {}
+        if self._arriving:
+            ids, records = list(self._arriving), list(self._arriving.values())
+            numbers = blocks.append(self.db, records, self.state.next_number)
+            self.state.next_number = numbers[-1] + 1
+            blocks.register(self.db, sorted(zip(ids, numbers, strict=True)))
+            embedded = zip(numbers, map(self._vectors.get, ids), strict=True)
+            vectors.write(self.db, ((number, data) for number, data in embedded if data))
+            self.append_segment(numbers, records)
+        self._arriving, self._vectors, self._bytes = {}, {}, 0
+        self.merge(budget=0.5)
+
+    def mask(self, leaving: Sequence[tuple[int, bytes | Raw]]) -> None:
+        """Take documents, given as ascending numbers with their records, out of the segments and the totals."""
+        firsts = [segment.first for segment in self.segments]
+        for at, group in groupby(leaving, lambda item: bisect_right(firsts, item[0]) - 1):
+            numbers, records = zip(*group, strict=True)
+            if at < 0:
+                raise damaged("a document is in no segment")
+            offsets, present = find(self.layouts.of(self.db, self.segments[at]).numbers, np.array(numbers))
+            if not present.all():
+                raise damaged("a document is in no segment")
+            inverted = self._invert(records)
+            self.dictionary.count(inverted, -1)
+            self.segments[at] = self.segments[at].without(offsets, sum(map(len, records)))
+            self.segments[at].save(self.db)
+
+    def erase(self, numbers: dict[str, int]) -> None:
+        blocks.erase(self.db, numbers)
+        vectors.erase(self.db, list(numbers.values()))
+
+    def append_segment(self, numbers: Sequence[int], records: Sequence[bytes | Raw]) -> None:
+        id = self.segments[-1].id + 1 if self.segments else 0
+        self.segments.append(self._index(id, numbers, records, new=True))
+
+    def _index(self, id: int, numbers: Sequence[int], records: Sequence[bytes | Raw], new: bool) -> Segment:
+        inverted = self._invert(records)
+        if new:
+            self.dictionary.count(inverted, 1)
+        size = sum(map(len, records))
+        segment = segments.write_segment(self.db, id, numbers, size, inverted, self.dictionary.term_ids())
+        columns.write_columns(self.db, segment, inverted.documents)
+        return segment
+
+    def _invert(self, records: Sequence[bytes | Raw]) -> Inverted:
+        if self.dictionary.vocabulary.weight > MAX_VOCABULARY_BYTES:
+            self.save_dictionary()
+        return invert(records, self.state, self.dictionary.vocabulary)
+
+    def merge(self, budget: float, thorough: bool = False) -> None:
+        """A merge indexes the live documents again: one code path writes every segment."""
+        for segment in [segment for segment in self.segments if segment.dead == segment.size]:
+            segments.drop_segment(self.db, segment)
+            self.segments.remove(segment)
+        while budget > 0 and (chosen := next_merge(self.segments, thorough)):
+            self.dirty = True
+            parts = self.segments[chosen]
+            budget -= sum(map(fill, parts))
+            numbers = np.concatenate([self.layouts.of(self.db, part).numbers[part.live()] for part in parts]).tolist()
+            for part in parts:
+                segments.drop_segment(self.db, part)
+            self.segments[chosen] = [self._index(parts[0].id, numbers, blocks.read(self.db, numbers), new=False)]
+
+    def scrub(self) -> None:
+        for at, segment in enumerate(self.segments):
+            if segment.scrubbed < segment.dead:
+                columns.scrub(self.db, segment)
+                self.segments[at] = replace(segment, scrubbed=segment.dead)
+                self.segments[at].save(self.db)
+                self.dirty = True
+
+    def save_dictionary(self) -> None:
+        self.dictionary.save()
+        self.use_analyzer(self.analyzer)
+
+    def publish(self) -> None:
+        """Bring every table up to date, for a commit or for a read inside the transaction."""
+        with self.guarded():
+            self.flush()
+            if self.dirty:
+                self.save_dictionary()
+                self.state.save(self.db)
+                self.dirty = False
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """After a failure here the tables may be half written, or rolled back by SQLite: nothing more may happen."""
+        if self.failure is not None:
+            raise StorageError(f"this transaction cannot go on after an error: {self.failure!r}")
+        if not self.db.in_transaction:
+            raise StorageError("the transaction was ended inside `transaction()`; commit after leaving the block")
+        try:
+            yield
+        except BaseException as error:
+            self.failure = error
+            raise
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """A part of the transaction that can fail alone, unless the failure is the database's."""
+        self.publish()
+        with self.guarded():
+            execute(self.db, "SAVEPOINT bm25db_part")
+        try:
+            yield
+        except BaseException:
+            if not isinstance(self.failure, StorageError):
+                self.failure = None
+                with self.guarded():
+                    execute(self.db, "ROLLBACK TO bm25db_part")
+                    execute(self.db, "RELEASE bm25db_part")
+                    self._load()
+            raise
+        with self.guarded():
+            execute(self.db, "RELEASE bm25db_part")
