@@ -1,0 +1,148 @@
+"""`where` mappings -> filters."""
+
+import math
+import re
+from collections.abc import Collection, Mapping
+from datetime import date, time
+from typing import Any, TypeAlias
+
+from msgspec import Struct
+
+from bm25db.errors import QueryError
+from bm25db.query.values import Interval, intervals
+
+MAX_NESTING = 50
+
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,99}")
+_BOUNDS = ("gt", "gte", "lt", "lte")
+_OPERATORS = ("eq", "ne", "in", *_BOUNDS, "exists", "prefix", "under", "not")
+
+
+class Within(Struct, frozen=True):
+    """Some value under the key lies in one of the intervals."""
+
+    key: str
+    intervals: tuple[Interval, ...]
+
+
+class Prefix(Struct, frozen=True):
+    key: str
+    prefix: str
+
+
+class Exists(Struct, frozen=True):
+    key: str
+
+
+class And(Struct, frozen=True):
+    parts: tuple["Filter", ...]
+
+
+class Or(Struct, frozen=True):
+    parts: tuple["Filter", ...]
+
+
+class Not(Struct, frozen=True):
+    part: "Filter"
+
+
+Filter: TypeAlias = Within | Prefix | Exists | And | Or | Not
+
+EVERYTHING = And(())
+
+
+def parse_filter(where: object, depth: int = 0) -> Filter:
+    if not isinstance(where, Mapping):
+        raise QueryError(f"a filter is a mapping such as {{'year': {{'gte': 2020}}}}, not {where!r:.60}")
+    _check_depth(depth)
+    parts: list[Filter] = []
+    for key, value in where.items():
+        if key in ("and", "or"):
+            if not isinstance(value, list | tuple):
+                raise QueryError(f"{key!r} takes a list of filters, not {value!r:.60}")
+            parts.append((And if key == "and" else Or)(tuple(parse_filter(part, depth + 1) for part in value)))
+        elif key == "not":
+            parts.append(Not(parse_filter(value, depth + 1)))
+        else:
+            parts.append(condition(check_key(key), value, depth))
+    return parts[0] if len(parts) == 1 else And(tuple(parts))
+
+
+def check_key(key: object) -> str:
+    if not isinstance(key, str) or not key or key.encode(errors="ignore").decode() != key:
+        raise QueryError(f"a stored key is named by text, not {key!r:.60}")
+    return key
+
+
+def condition(key: str, value: Any, depth: int = 0) -> Filter:
+    _check_depth(depth)
+    if not isinstance(value, Mapping):
+        return _one_of(key, value if _is_list(value) else [value])
+    if not value:
+        raise QueryError(f"the condition on {key!r} is empty; use {', '.join(_OPERATORS)}")
+    parts: list[Filter] = []
+    for operator, operand in value.items():
+        match operator:
+            case "eq" | "ne":
+                parts.append(_one_of(key, [operand]) if operator == "eq" else Not(_one_of(key, [operand])))
+            case "in" if _is_list(operand):
+                parts.append(_one_of(key, operand))
+            case "exists" if isinstance(operand, bool):
+                parts.append(Exists(key) if operand else Not(Exists(key)))
+            case "prefix" if isinstance(operand, str):
+                parts.append(Prefix(key, operand))
+            case "under" if isinstance(operand, str):
+                folder = operand.rstrip("/")
+                parts.append(Or((_one_of(key, [folder]), Prefix(key, folder + "/"))) if operand else Exists(key))
+            case "not":
+                parts.append(Not(condition(key, operand, depth + 1)))
+            case "in" | "exists" | "prefix" | "under":
+                kind = {"in": "a list", "exists": "True or False"}.get(operator, "text")
+                raise QueryError(f"{operator!r} on {key!r} takes {kind}, not {operand!r:.60}")
+            case _ if operator not in _BOUNDS:
+                raise QueryError(f"unknown operator {operator!r} on {key!r}; use {', '.join(_OPERATORS)}")
+    if bounds := {operator: value[operator] for operator in _BOUNDS if operator in value}:
+        parts.append(_between(key, bounds))
+    return parts[0] if len(parts) == 1 else And(tuple(parts))
+
+
+def _one_of(key: str, values: Collection[Any]) -> Filter:
+    if key in ("id", "_id"):  # 7 and "7" are one id.
+        texts = [str(value) for value in values if type(value) in (str, int)]
+        values = [*values, *texts, *(int(text) for text in texts if _WHOLE_NUMBER.fullmatch(text))]
+    within = Within(key, tuple(part for value in values if value is not None for part in _intervals(key, value)))
+    return Or((within, Not(Exists(key)))) if any(value is None for value in values) else within
+
+
+def _between(key: str, bounds: dict[str, Any]) -> Filter:
+    by_kind = {operator: {part[0][0]: part for part in _intervals(key, bound)} for operator, bound in bounds.items()}
+    kinds = set.intersection(*map(set, by_kind.values()))
+    if not kinds:
+        raise QueryError(f"the bounds on {key!r} are of different kinds: {bounds!r:.100}")
+    ranges = []
+    for kind in sorted(kinds):
+        low, high = (kind,), (kind + 1,)
+        for operator, operand in by_kind.items():
+            start, end = operand[kind]
+            if operator in ("gt", "gte"):
+                low = max(low, end if operator == "gt" else start)
+            else:
+                high = min(high, start if operator == "lt" else end)
+        ranges.append((low, high))
+    return Within(key, tuple(ranges))
+
+
+def _intervals(key: str, value: Any) -> list[Interval]:
+    value = value.item() if type(value).__module__ == "numpy" and value.ndim == 0 else value
+    if not isinstance(value, str | int | float | date | time) or (isinstance(value, float) and math.isnan(value)):
+        raise QueryError(f"{key!r} can be compared with text, a number, a date or a boolean, not {value!r:.60}")
+    return intervals(value)
+
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, Collection) and not isinstance(value, str | bytes | Mapping)
+
+
+def _check_depth(depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise QueryError(f"the filter nests more than {MAX_NESTING} deep")

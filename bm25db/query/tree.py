@@ -1,0 +1,100 @@
+"""The query tree. Everything that matches or scores is one of these nodes."""
+
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from bm25db.query.filters import EVERYTHING, Filter
+from bm25db.query.functions import Function
+
+# Raised when the same text comes to give another tree. A learned ranker stores it.
+INTERPRETATION = 1
+
+
+class Word(Struct, frozen=True):
+    """A word, and with it its completions or the words within some edits."""
+
+    spelling: str
+    prefix: bool = False
+    edits: int = 0
+
+
+class Phrase(Struct, frozen=True):
+    """Words at consecutive positions or, with `slop`, in any order with that many positions to spare.
+
+    It scores as its words do. With `literal`, the stored text must also hold these characters.
+    """
+
+    words: tuple[Word, ...]
+    offsets: tuple[int, ...]
+    slop: int | None = None
+    literal: str | None = None
+
+
+class Bool(Struct, frozen=True):
+    """Matches all of `must`, or else any of `should`, and none of `must_not`. `bonus` only adds score."""
+
+    must: tuple["Node", ...] = ()
+    should: tuple["Node", ...] = ()
+    bonus: tuple["Node", ...] = ()
+    must_not: tuple["Node", ...] = ()
+
+
+class Best(Struct, frozen=True):
+    """The best score of the options, plus `tie_breaker` times the others."""
+
+    options: tuple["Node", ...]
+    tie_breaker: float = 0.0
+
+
+class Synonyms(Struct, frozen=True):
+    original: "Node"
+    others: tuple["Node", ...]
+
+
+class Boost(Struct, frozen=True):
+    node: "Node"
+    factor: float
+
+
+class Fields(Struct, frozen=True):
+    """Searches other fields, or with other weights. With `alone`, frequencies are those of the one field."""
+
+    node: "Node"
+    weights: tuple[tuple[str, float], ...]
+    alone: bool = False
+
+
+class Where(Struct, frozen=True):
+    filter: Filter
+    score: float = 0.0
+
+
+class Scored(Struct, frozen=True):
+    """Changes the score of each match by its stored values."""
+
+    node: "Node"
+    functions: tuple[Function, ...]
+
+
+Node: TypeAlias = Word | Phrase | Bool | Best | Synonyms | Boost | Fields | Where | Scored
+
+NOTHING = Bool()
+ALL = Where(EVERYTHING)
+
+
+def boosted(node: Node, factor: float) -> Node:
+    return node if factor == 1 else Boost(node, factor)
+
+
+def leaves(node: Node, bonus: bool = True) -> list[Node]:
+    """The words and phrases that add to the score, each with its boosts and field."""
+    match node:
+        case Bool():
+            children = node.must + node.should + (node.bonus if bonus else ())
+            return [leaf for child in children for leaf in leaves(child, bonus)]
+        case Boost():
+            return [Boost(leaf, node.factor) for leaf in leaves(node.node, bonus)]
+        case Where():
+            return []
+    return [node]
