@@ -1,0 +1,161 @@
+"""Binding a query tree to a snapshot, and the matchers that only reshape the scores of others."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from bm25db.arrays import Floats, Integers, Mask
+from bm25db.query import tree
+from bm25db.query.functions import MODES, Function
+from bm25db.search import columns
+from bm25db.search.boolean import Clauses
+from bm25db.search.explanation import Explanation
+from bm25db.search.matches import Highlight, Matcher, Matches, summed
+from bm25db.search.phrases import Phrase
+from bm25db.search.terms import Scope, Term
+from bm25db.store.snapshot import Reader
+
+SYNONYM_SHARE = 0.9
+MAX_SCORE = 1e100  # Boosts and functions multiply, and infinity would make every match equal.
+
+
+def bind(node: tree.Node, scope: Scope) -> Matcher:
+    match node:
+        case tree.Word():
+            return Term(scope, node)
+        case tree.Bool():
+            if len(node.must) + len(node.should) == 1 and not (node.bonus or node.must_not):
+                return bind((node.must or node.should)[0], scope)
+            groups = node.must, node.should, node.bonus, node.must_not
+            return Clauses(*[[bind(child, scope) for child in group] if group else () for group in groups])
+        case tree.Boost():
+            return Boosted(bind(node.node, scope), node.factor)
+        case tree.Phrase():
+            return Phrase(scope, node)
+        case tree.Best():
+            return Best([bind(option, scope) for option in node.options], node.tie_breaker)
+        case tree.Synonyms():  # A rare synonym must not outscore the word that was typed.
+            original, *others = (bind(option, scope) for option in (node.original, *node.others))
+            shares = (SYNONYM_SHARE * min(1, original.weight / (other.weight or 1)) for other in others)
+            return Best([original, *map(Boosted, others, shares)], 0)
+        case tree.Fields():
+            if scope.alone:  # Within one field's own score, naming a field can only rule a word out.
+                weights = {name: weight for name, weight in scope.weights.items() if name in dict(node.weights)}
+                return bind(node.node, scope) if weights else Clauses()
+            return bind(node.node, Scope(scope.reader, scope.scorer, dict(node.weights), node.alone))
+        case tree.Where():
+            return Constant(columns.passing(scope.reader, node.filter) & scope.reader.snapshot.live, node.score)
+        case tree.Scored():
+            return Rescored(scope.reader, bind(node.node, scope), node.functions)
+
+
+class Boosted(Matcher):
+    def __init__(self, inner: Matcher, factor: float) -> None:
+        self._inner = inner
+        self._factor = min(factor, MAX_SCORE / (min(inner.ceiling, MAX_SCORE) or 1))
+        self.cost, self.ceiling = inner.cost, self._factor and inner.ceiling * self._factor
+
+    @property
+    def weight(self) -> float:  # type: ignore[override]
+        return self._inner.weight * self._factor
+
+    def matches(self) -> Matches:
+        slots, scores = self._inner.matches()
+        return Matches(slots, scores * self._factor)
+
+    def probe(self, slots: Integers) -> Matches:
+        at, scores = self._inner.probe(slots)
+        return Matches(at, scores * self._factor)
+
+    def highlights(self) -> Iterator[Highlight]:
+        return self._inner.highlights()
+
+    def describe(self, slot: int) -> tuple[str, list[Explanation | None]]:
+        return (f"{self._factor:g} times", [self._inner.explain(slot)]) if self._factor else ("matches, unscored", [])
+
+
+class Best(Matcher):
+    def __init__(self, options: Sequence[Matcher], tie_breaker: float) -> None:
+        self._options, self._tie_breaker = options, tie_breaker
+        self.cost = sum(option.cost for option in options)
+        self.ceiling = (sum if tie_breaker else max)([0.0, *(option.ceiling for option in options)])
+
+    @property
+    def weight(self) -> float:  # type: ignore[override]
+        return max((option.weight for option in self._options), default=0)
+
+    def matches(self) -> Matches:
+        return self._combined([option.matches() for option in self._options])
+
+    def probe(self, slots: Integers) -> Matches:
+        return self._combined([option.probe(slots) for option in self._options])
+
+    def _combined(self, parts: list[Matches]) -> Matches:
+        slots, total = summed(parts)
+        best = np.zeros(len(slots))
+        for part in parts:
+            np.maximum.at(best, slots.searchsorted(part.slots), part.scores)
+        return Matches(slots, best + self._tie_breaker * (total - best))
+
+    def highlights(self) -> Iterator[Highlight]:
+        for option in self._options:
+            yield from option.highlights()
+
+    def describe(self, slot: int) -> tuple[str, list[Explanation | None]]:
+        others = f", plus {self._tie_breaker:g} times the others," if self._tie_breaker else ""
+        return f"the best{others} of", [option.explain(slot) for option in self._options]
+
+
+class Constant(Matcher):
+    def __init__(self, mask: Mask, score: float) -> None:
+        self._mask = mask
+        self.cost, self.ceiling = int(np.count_nonzero(mask)), float(score)
+
+    def matches(self) -> Matches:
+        return Matches(self._mask.nonzero()[0], np.full(self.cost, self.ceiling))
+
+    def probe(self, slots: Integers) -> Matches:
+        at = self._mask.take(slots).nonzero()[0]
+        return Matches(at, np.full(len(at), self.ceiling))
+
+    def describe(self, slot: int) -> tuple[str, list[Explanation]]:
+        return "passes the filter", []
+
+
+class Rescored(Matcher):
+    """Applies function scores, in order, to every match."""
+
+    ceiling = math.inf
+
+    def __init__(self, reader: Reader, inner: Matcher, functions: Sequence[Function], now: int = 0) -> None:
+        self._reader, self._inner = reader, inner
+        self._functions = [function.at(now) for function in functions]
+        self.cost = inner.cost
+
+    def matches(self) -> Matches:
+        return self.allowed_matches(None)
+
+    def allowed_matches(self, allowed: Mask | None) -> Matches:
+        slots, scores = self._inner.matches().within(allowed)
+        return Matches(slots, self._apply(slots, scores))
+
+    def probe(self, slots: Integers) -> Matches:
+        at, scores = self._inner.probe(slots)
+        return Matches(at, self._apply(slots.take(at), scores))
+
+    def _apply(self, slots: Integers, scores: Floats) -> Floats:
+        for function in self._functions:
+            scores = np.minimum(MODES[function.mode](scores, self._values(function, slots)), MAX_SCORE)
+        return scores
+
+    def _values(self, function: Function, slots: Integers) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.minimum(function(columns.numbers(self._reader, function.field, function.kind, slots)), MAX_SCORE)
+
+    def highlights(self) -> Iterator[Highlight]:
+        return self._inner.highlights()
+
+    def describe(self, slot: int) -> tuple[str, list[Explanation | None]]:
+        values = [Explanation(self._values(one, np.array([slot])).item(), str(one)) for one in self._functions]
+        return f"{', then '.join(one.mode for one in self._functions)}, of", [self._inner.explain(slot), *values]

@@ -1,0 +1,113 @@
+"""Scored documents as two arrays, and what every kind of matcher can do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bm25db.arrays import Floats, Integers, Mask, find, is_first
+from bm25db.search.explanation import Explanation
+
+
+class Matches(NamedTuple):
+    """Ascending slots with their scores. A probe returns indices into the slots that it was given instead."""
+
+    slots: Integers
+    scores: Floats
+
+    def where(self, keep: Mask) -> "Matches":
+        at = keep.nonzero()[0]
+        return Matches(self.slots.take(at), self.scores.take(at))
+
+    def within(self, allowed: Mask | None) -> "Matches":
+        return self if allowed is None else self.where(allowed.take(self.slots))
+
+    def probe(self, slots: Integers) -> "Matches":
+        if len(slots) <= len(self.slots):
+            places, found = find(self.slots, slots)
+            at = found.nonzero()[0]
+            return Matches(at, self.scores.take(places.take(at)))
+        places, found = find(slots, self.slots)
+        return Matches(places, self.scores).where(found)
+
+    def kth_score(self, k: int) -> float:
+        """The score that the best k reach; 0 if there are fewer."""
+        if len(self.scores) < k:
+            return 0.0
+        scores = self.scores.copy()
+        scores.partition(-k)
+        return scores.item(-k)
+
+    def top(self, k: int) -> "Matches":
+        """The best k in order of rank. Among equals, the document that was added first leads."""
+        slots, scores = self.where(self.scores >= self.kth_score(k)) if len(self.slots) > 8 * k > 0 else self
+        order = (-scores).argsort(kind="stable")[:k]
+        return Matches(slots.take(order), scores.take(order))
+
+
+NO_MATCHES = Matches(np.zeros(0, np.int64), np.zeros(0))
+
+
+def summed(parts: Sequence[Matches]) -> Matches:
+    """The union. A document's scores are added in the order of the parts."""
+    parts = [part for part in parts if len(part.slots)]
+    if len(parts) < 2:
+        return parts[0] if parts else NO_MATCHES
+    size = max(part.slots.item(-1) for part in parts) + 1
+    if sum(len(part.slots) for part in parts) > size // 8:
+        found, totals = np.zeros(size, np.bool_), np.zeros(size)
+        for slots, scores in parts:
+            found[slots] = True
+            totals[slots] += scores
+        return Matches(found.nonzero()[0], totals[found])
+    slots, scores = (np.concatenate(column) for column in zip(*parts, strict=True))
+    order = slots.argsort(kind="stable")
+    first = is_first(slots := slots.take(order))
+    return Matches(slots[first], np.bincount(first.cumsum() - 1, scores.take(order)).astype(np.float64, copy=False))
+
+
+class Highlight(NamedTuple):
+    """A word or phrase to mark in a snippet: for each of its words, the terms that stand for it."""
+
+    words: tuple[frozenset[str], ...]
+    offsets: tuple[int, ...]
+    slop: int | None
+    fields: frozenset[str]
+    weight: float
+
+
+class Matcher(ABC):
+    """A node of the query tree, bound to a snapshot. However it is asked, a document gets the very same score."""
+
+    cost: int  # At least the number of matches.
+    ceiling: float  # At least the best score. No score is below 0.
+    weight: float = 0.0  # The sum of its words' idf.
+
+    @abstractmethod
+    def matches(self) -> Matches: ...
+
+    def probe(self, slots: Integers) -> Matches:
+        """Which of these ascending slots match."""
+        return self.matches().probe(slots)
+
+    def allowed_matches(self, allowed: Mask | None) -> Matches:
+        return self.matches().within(allowed)
+
+    def contenders(self, k: int, allowed: Mask | None) -> Matches:
+        """Some allowed matches, among which are the best k."""
+        return self.allowed_matches(allowed)
+
+    def highlights(self) -> Iterator[Highlight]:
+        yield from ()
+
+    def explain(self, slot: int) -> Explanation | None:
+        scores = self.probe(np.array([slot], np.int64)).scores
+        if not len(scores):
+            return None
+        description, details = self.describe(slot)
+        return Explanation(scores.item(), description, tuple(filter(None, details)))
+
+    @abstractmethod
+    def describe(self, slot: int) -> tuple[str, Sequence[Explanation | None]]:
+        """How a matching document's score came about."""
