@@ -1,0 +1,1 @@
+"""Everything after keyword retrieval: vectors, fusion, features, learning and policy."""

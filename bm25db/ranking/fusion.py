@@ -1,0 +1,83 @@
+"""Merging rankings whose scores are on different scales."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from bm25db.arrays import Floats
+from bm25db.errors import OptionError
+from bm25db.query.options import choice, number
+from bm25db.search.explanation import Explanation
+from bm25db.search.matches import Highlight, Matcher, Matches, summed
+
+RRF_K = 60
+
+
+def _shares(scores: Floats, method: str) -> Floats:
+    """What each item of one ranking brings to the fusion."""
+    if not len(scores):
+        return scores
+    if method == "rrf":  # Cormack, Clarke and Büttcher (2009).
+        shares = np.empty(len(scores))
+        shares[(-scores).argsort(kind="stable")] = 1 / (RRF_K + np.arange(1, len(scores) + 1))
+        return shares
+    low, high = scores.min(), scores.max()
+    return (scores - low) / (high - low) if high > low else np.ones(len(scores))
+
+
+def fuse(
+    rankings: Iterable[Iterable[Any]], method: str = "rrf", weights: Sequence[float] | None = None
+) -> list[tuple[Any, float]]:
+    """Merge ranked lists of hits, of (id, score) pairs or of ids into one list of (id, score), best first.
+
+    "rrf" adds weight / (60 + rank). "sum" adds weight times the score, scaled to run from 0 to 1 in its list.
+    """
+    choice("rrf", "sum")("method", method)
+    lists = [list(ranking) for ranking in rankings]
+    if weights is not None and len(weights) != len(lists):
+        raise OptionError(f"there are {len(weights)} weights for {len(lists)} rankings")
+    totals: dict[Hashable, float] = defaultdict(float)
+    for ranking, weight in zip(lists, weights or [1] * len(lists), strict=True):
+        scores: dict[Hashable, Any] = {}
+        for item in ranking:
+            pair = (item.id, item.score) if hasattr(item, "score") else item
+            scores.setdefault(*(pair if isinstance(pair, tuple | list) else (pair, None)))
+        values = np.array(list(scores.values()) if method == "sum" else range(0, -len(scores), -1), np.float64)
+        if not np.isfinite(values).all():
+            raise OptionError("fusing by 'sum' needs a finite score for each item; 'rrf' needs only their order")
+        for id, share in zip(scores, _shares(values, method).tolist(), strict=True):
+            totals[id] += number("a weight", weight) * share
+    return sorted(totals.items(), key=lambda item: -item[1])
+
+
+class Fused(Matcher):
+    """Fuses all matches of each side, not only the first few, so a score never depends on the page."""
+
+    ceiling = 1.0
+
+    def __init__(self, sides: Sequence[tuple[Matcher, Matches, float]], method: str) -> None:
+        self._sides, self._method = sides, method
+        self._parts = [Matches(found.slots, weight * _shares(found.scores, method)) for _, found, weight in sides]
+        self._matches = summed(self._parts)
+        self.cost = len(self._matches.slots)
+
+    def matches(self) -> Matches:
+        return self._matches
+
+    def highlights(self) -> Iterator[Highlight]:
+        for side, _, _ in self._sides:
+            yield from side.highlights()
+
+    def describe(self, slot: int) -> tuple[str, list[Explanation]]:
+        details = []
+        for (side, found, weight), part in zip(self._sides, self._parts, strict=True):
+            if len(share := part.probe(np.array([slot])).scores) and (inner := side.explain(slot)):
+                if self._method == "rrf":
+                    ahead = (found.scores > inner.value) | (found.scores == inner.value) & (found.slots < slot)
+                    formula = f"/ ({RRF_K} + rank {ahead.sum() + 1})"
+                else:
+                    formula = f"* the score, scaled from {found.scores.min():.7g} = 0 to {found.scores.max():.7g} = 1"
+                details.append(Explanation(share.item(), f"{weight:g} {formula}", (inner,)))
+        return "fusion, the sum of", details
