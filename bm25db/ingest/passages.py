@@ -45,3 +45,10 @@ class Passages:
             place = {"parent": parent, "start": start, "end": start + len(part)}
             passages.append(document | {id_key(document): f"{parent}#{number}", self.key: part} | place)
         return passages
+
+
+def as_passages(given: Passages | int | None) -> Passages | None:
+    """The `passages` option may also be a number of words, or True."""
+    if given is None or isinstance(given, bool):
+        return Passages() if given else None
+    return given if isinstance(given, Passages) else Passages(given)

@@ -64,6 +64,10 @@ class RecordFile:
         read = self._raw.count if self._raw else 0
         return read * self._line // max(self._table.lines, 1) if self._table else read
 
+    def is_table(self) -> bool:
+        """Whether the name or the options tell that this is CSV or TSV, whose keys `column_name` makes."""
+        return self._format in ("csv", "tsv")
+
     def __iter__(self) -> Iterator[Document]:
         self.failures = []
         try:

@@ -1,0 +1,4 @@
+from bm25db.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,124 @@
+"""Judged queries and logged clicks, run through the pipeline: evaluating, tuning and training."""
+
+from collections.abc import Callable, Iterable, Mapping
+from os import PathLike
+from typing import Any, TypeAlias
+
+from bm25db.documents import id_of
+from bm25db.errors import OptionError
+from bm25db.evaluation import metrics, tuning
+from bm25db.evaluation.collection import Collection, load_collection
+from bm25db.pipeline import Search, with_defaults
+from bm25db.query.options import SCORING, parse_options
+from bm25db.ranking import features, learning
+from bm25db.ranking.embedding import Embeddings
+from bm25db.ranking.learning import Example, Training
+from bm25db.ranking.log import plain
+from bm25db.ranking.retrieval import searched_fields
+from bm25db.store import resources
+from bm25db.store.snapshot import Reader
+from bm25db.store.store import Store
+
+Dataset: TypeAlias = Collection | str | PathLike[str]
+Progress: TypeAlias = Callable[[int, int], Any] | None
+
+
+class Experiments:
+    """Judged queries are plain words unless `syntax=True` is given, and are never logged."""
+
+    def __init__(self, store: Store, embeddings: Embeddings) -> None:
+        self._store, self._embeddings = store, embeddings
+
+    def _searcher(self, reader: Reader, options: Mapping[str, Any]) -> metrics.Search:
+        ids: dict[int, str] = {}
+
+        def search(text: str, limit: int) -> list[tuple[str, float]]:
+            slots, scores = Search(reader, self._embeddings, text, {"syntax": False, **options}).ranking(limit)
+            unknown = sorted(set(slots.tolist()) - ids.keys())
+            ids.update(zip(unknown, map(id_of, reader.documents(unknown)), strict=True))
+            return list(zip(map(ids.__getitem__, slots.tolist()), scores.tolist(), strict=True))
+
+        return search
+
+    def evaluate(
+        self, dataset: Dataset, split: str, k: int, depth: int, options: Mapping[str, Any]
+    ) -> metrics.Evaluation:
+        with self._store.read() as reader:
+            return metrics.evaluate(self._searcher(reader, options), _judged(reader, dataset, split), k=k, depth=depth)
+
+    def tune(
+        self, dataset: Dataset, split: str, metric: str, progress: Progress, options: Mapping[str, Any]
+    ) -> tuning.Tuning:
+        with self._store.read() as reader:
+            options = {**options, "rerank": False}
+            start = parse_options(with_defaults(reader, options))
+            return tuning.tune(
+                lambda tried: self._searcher(reader, options | tried),
+                _judged(reader, dataset, split),
+                baseline={"k1": start.k1, "b": start.b},
+                fields=searched_fields(reader, start.fields),
+                metric=metric,
+                progress=progress,
+            )
+
+    def train(self, dataset: Dataset, split: str, progress: Progress, options: Mapping[str, Any]) -> Training:
+        with self._store.read() as reader:
+            collection, examples = _judged(reader, dataset, split), []
+            given = {name: value for name, value in options.items() if value is not None}
+            given = with_defaults(
+                reader, {"mode": "hybrid" if reader.state.embedding else None, **given, "rerank": False}
+            )
+            values = given.pop("values", None)
+            for done, (id, text) in enumerate(collection.queries.items(), 1):
+                extra = {"syntax": False, "values": values(text) if callable(values) else values}
+                search = Search(reader, self._embeddings, text, extra | given)
+                slots, grades = search.ranking(search.options.candidates).slots, collection.judgments[id]
+                found = [grades.get(id_of(document), 0) for document in reader.documents(slots.tolist())]
+                examples.append(Example(text, search.feature_rows(slots), found, list(grades.values())))
+                if progress:
+                    progress(done, len(collection.queries))
+            about = _about(reader) | {
+                "options": plain({key: given[key] for key in (*SCORING, "candidates") if key in given})
+            }
+        return self._install(examples, about)
+
+    def train_from_log(self, entries: Iterable[dict[str, Any]]) -> Training:
+        """Uses the requests with feedback that were scored as the latest one was, under today's definitions."""
+        with self._store.read() as reader:
+            about = _about(reader)
+        scoring, examples = {}, []
+        for entry in entries:
+            if entry["versions"] == about["versions"] and (example := _from_feedback(entry)):
+                scoring = {name: entry["options"][name] for name in SCORING if name in entry["options"]}
+                examples.append((scoring, example))
+        return self._install([example for used, example in examples if used == scoring], about | {"options": scoring})
+
+    def _install(self, examples: list[Example], about: dict[str, Any]) -> Training:
+        model, training = learning.train(examples)
+        if training.installed:
+            with self._store.write() as writer:
+                resources.write(writer.db, writer.state, "ranker", model | about)
+                writer.dirty = True
+        return training
+
+
+def _about(reader: Reader) -> dict[str, Any]:
+    return {"versions": features.versions(reader), "corpus": features.corpus_state(reader)}
+
+
+def _judged(reader: Reader, dataset: Dataset, split: str) -> Collection:
+    collection = dataset if isinstance(dataset, Collection) else load_collection(dataset, split=split)
+    if not reader.slots_of(list({id for grades in collection.judgments.values() for id in grades})):
+        raise OptionError("the index holds none of the judged documents; add the collection's corpus first")
+    return collection
+
+
+def _from_feedback(entry: dict[str, Any]) -> Example | None:
+    """A user is taken to have seen the hits down to the last graded one, and to one past the last click."""
+    hits = entry["hits"]
+    reached = max(
+        (hit["position"] + hit["clicked"] for hit in hits if hit["clicked"] or hit["grade"] is not None), default=0
+    )
+    grades = [int(hit["clicked"]) if hit["grade"] is None else hit["grade"] for hit in hits]
+    positions = [hit["position"] for hit in hits if hit["position"] <= reached]
+    return Example(entry["query"], [hit["features"] for hit in hits], grades, grades, positions) if positions else None

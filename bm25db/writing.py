@@ -1,0 +1,176 @@
+"""Getting documents into the store: a batch is checked, encoded and embedded before the lock is taken."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from bm25db.documents import as_id, decode, encode, id_of, same_document
+from bm25db.errors import DocumentError
+from bm25db.ingest.passages import Passages
+from bm25db.ranking.embedding import same_model
+from bm25db.store import blocks, claims
+from bm25db.store.sql import Connection
+from bm25db.store.state import State
+from bm25db.store.store import Store
+from bm25db.store.writer import Changes, Writer
+
+if TYPE_CHECKING:
+    from bm25db.ingest.source import Update
+
+Records: TypeAlias = list[tuple[str, bytes]]
+
+BATCH_DOCUMENTS = 4096
+BATCH_BYTES = 4 << 20
+_SPLIT = ""  # The source that claims the passages of documents that were added directly.
+
+
+def add(store: Store, documents: Iterable[Mapping[str, Any]], passages: Passages | None = None) -> Changes:
+    if isinstance(documents, Mapping | str | bytes) or not isinstance(documents, Iterable):
+        raise DocumentError(f"`add_many` takes an iterable of documents, not {type(documents).__name__}; see `add`")
+    batches = _batches(documents, passages)
+    first = list(islice(batches, 2))
+    ready = _Embedded(store, first[0][0] if first else [])
+    changes = Changes()
+    with store.write(alone=len(first) > 1) as writer:
+        for records, parents in chain(first, batches):
+            outdated = _outdated(writer, records, parents) if parents or claims.exist(writer.db) else []
+            embedded = ready.take(writer, records)
+            writer.delete(outdated)
+            changes += writer.put(records, embedded)
+            claims.claim(writer.db, [(id, _SPLIT, parent) for id, parent in parents.items()])
+    return changes
+
+
+def _batches(
+    documents: Iterable[Mapping[str, Any]], passages: Passages | None
+) -> Iterator[tuple[Records, dict[str, str]]]:
+    """Records, and the parent of each that is a passage."""
+    batch: Records = []
+    parents: dict[str, str] = {}
+    split: set[str] = set()
+    size = 0
+    for document in documents:
+        if passages and id_of(document) in split:  # Its second version must find the first one's passages stored.
+            size = BATCH_BYTES
+        if size >= BATCH_BYTES or len(batch) >= BATCH_DOCUMENTS:
+            yield batch, parents
+            batch, parents, size, split = [], {}, 0, set()
+        if passages:
+            split.add(parent := id_of(document))
+            parts = [encode(passage, ("parent",)) for passage in passages.split(dict(document))]
+            parents |= {id: parent for id, _ in parts if id != parent}
+            batch += parts
+            size += sum(len(record) for _, record in parts)
+        else:
+            batch.append(item := encode(document))
+            size += len(item[1])
+    if batch:
+        yield batch, parents
+
+
+def _outdated(writer: Writer, records: Records, parents: dict[str, str]) -> list[str]:
+    """The documents and passages that these replace under other ids.
+
+    A synced document cannot be replaced: its source would not notice, and the index would differ from it for good.
+    """
+    ids = {id for id, _ in records}
+    wholes = list({parents.get(id, id) for id in ids})
+    outdated = [id for id in (*wholes, *_passages_of(writer, wholes)) if id not in ids]
+    owners = claims.owners(writer.db, [*ids, *outdated])
+    current = writer.records([*owners, *parents])
+    given = dict(records)
+    for id in current:
+        source = owners[id][0] if id in owners else "another document"
+        if source != _SPLIT and not (id in given and same_document(given[id], current[id])):
+            raise DocumentError(f"the id {id!r} belongs to {source}; change it there, or delete it first")
+    records[:] = [(id, current[id] if id in owners and owners[id][0] != _SPLIT else record) for id, record in records]
+    return outdated
+
+
+def _passages_of(writer: Writer, ids: list[str]) -> list[str]:
+    stored = writer.records(claims.numbered(writer.db, ids))
+    return [id for id, record in stored.items() if decode(record).get("parent") == id.rpartition("#")[0]]
+
+
+def delete(store: Store, ids: Iterable[str | int]) -> int:
+    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+        raise DocumentError(f"`delete_many` takes an iterable of ids, not {type(ids).__name__}; see `delete`")
+    checked = map(as_id, ids)
+    batch, deleted = list(islice(checked, BATCH_DOCUMENTS)), 0
+    with store.write(alone=len(batch) == BATCH_DOCUMENTS) as writer:
+        while batch:
+            deleted += writer.delete(batch + _passages_of(writer, batch))
+            batch = list(islice(checked, BATCH_DOCUMENTS))
+    return deleted
+
+
+class _Embedded:
+    """A model is slow, so the vectors of one batch are made while other writers can still work."""
+
+    def __init__(self, store: Store, records: Records) -> None:
+        self._records = records
+        self._made: tuple[State, dict[str, bytes]] | None = None
+        if store.may_have_vectors and not store.in_transaction:
+            with store.read(catch_up=False) as reader:
+                self._made = reader.state, store.embed(reader.db, reader.state, records)
+
+    def take(self, writer: Writer, records: Records) -> dict[str, bytes]:
+        if self._made and records is self._records and same_model(self._made[0], writer.state):
+            return self._made[1]
+        return writer.embed(records)
+
+
+class SyncTarget:
+    """The index as `ingest.sync` sees it."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def files(self) -> list[Path]:
+        path = self._store.database.path
+        return [Path(f"{path}{end}") for end in ("", "-wal", "-shm", "-journal", "-lock", "-queue")] if path else []
+
+    def marks(self, source: str) -> dict[str, str]:
+        with self._store.read() as reader:
+            return claims.marks_of(reader.db, source)
+
+    def commit(
+        self, source: str, updates: Sequence["Update"], removals: Sequence[str], *, dry_run: bool = False
+    ) -> dict[str, str]:
+        if dry_run:
+            with self._store.read() as reader:
+                return _refusals(reader.db, source, updates)
+        records = [record for update in updates for record in update.records]
+        ready = _Embedded(self._store, records)
+        with self._store.write() as writer:
+            if refused := _refusals(writer.db, source, updates):
+                updates = [update for update in updates if update.key not in refused]
+                records = [record for update in updates for record in update.records]
+            embedded, kept = ready.take(writer, records), {id for id, _ in records}
+            former = claims.ids_of(writer.db, source, [*removals, *(update.key for update in updates)])
+            writer.delete([id for id in former if id not in kept])
+            writer.put(records, embedded)
+            claims.unmark(writer.db, source, removals)
+            claims.claim(writer.db, ((id, source, update.key) for update in updates for id, _ in update.records))
+            claims.mark(writer.db, ((source, update.key, update.mark) for update in updates))
+        return refused
+
+
+def _refusals(db: Connection, source: str, updates: Sequence["Update"]) -> dict[str, str]:
+    """A message for each item that has another's id. One that was added directly is adopted if it is the same."""
+    ids = [id for update in updates for id, _ in update.records]
+    owners, refused = claims.owners(db, ids), {}
+    added = blocks.numbers_of(db, [id for id in ids if id not in owners])
+    for update in updates:
+        for id, record in update.records:
+            if owners.get(id, (source, update.key)) != (source, update.key):
+                owner = f"{owners[id][1]!r} of {owners[id][0] or 'the added documents'}"
+            elif id in added and not same_document(record, blocks.read(db, [added[id]])[0]):
+                owner = "a document that was added directly"
+            else:
+                continue
+            refused[update.key] = f"{update.key!r} of {source} has the id {id!r}, which belongs to {owner}"
+        if update.key not in refused:
+            owners |= {id: (source, update.key) for id, _ in update.records}
+    return refused
