@@ -1,0 +1,59 @@
+"""The command line: `bm25db VERB DB ...`. Commands only translate flags and print."""
+
+import io
+import os
+import sys
+from importlib import import_module
+
+import typer
+
+from bm25db.cli.output import safe
+from bm25db.errors import Error, OptionError
+
+# The module of each verb, under the heading that `--help` gives it.
+VERBS = {
+    "documents": ("add", "sync", "get", "delete", "export"),
+    "searching": ("search", "count", "explain", "suggest", "correct", "similar", "request"),
+    "settings": ("configure", "synonyms", "rule"),
+    "ranking": ("evaluate", "compare", "tune", "embed", "train", "log", "feedback"),
+    "admin": ("stats", "terms", "analyze", "check", "rebuild", "optimize", "backup", "migrate"),
+}
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"bm25db {version('bm25db')}")
+        raise typer.Exit
+
+
+def application(first: str = "") -> typer.Typer:
+    """If the first argument is a verb, only that one is built, which is much faster."""
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+    @app.callback()
+    def root(_: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version.")) -> None:
+        """BM25 search in one SQLite file. Try: bm25db sync notes.db FOLDER, then bm25db search notes.db WORDS."""
+
+    every = [(module, verb) for module, verbs in VERBS.items() for verb in verbs]
+    for module, verb in [pair for pair in every if pair[1] == first] or every:
+        app.command(rich_help_panel=module.title())(getattr(import_module(f"{__name__}.{module}"), verb))
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):  # JSON is UTF-8, whatever the locale.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
+    try:
+        try:
+            application(*arguments[:1])(arguments, prog_name="bm25db")
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (Error, OSError) as error:
+        print(f"error: {safe(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, OptionError) else 1)

@@ -1,0 +1,114 @@
+"""Commands that inspect and look after an index."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from bm25db.cli.flags import Database, Fields, Json, Language, Timeout, existing, language_of, pairs
+from bm25db.cli.output import note, safe, show_json, show_table
+from bm25db.documents import to_json
+from bm25db.settings import UNSET
+
+
+def stats(db: Database, as_json: Json = False) -> None:
+    """Show counts, fields and settings."""
+    with existing(db) as index:
+        found = index.stats()
+    if as_json:
+        show_json(found)
+        return
+    fields = [
+        (f"field {name}", "weight {weight:g}, in {documents:,} documents, {mean_length:.1f} words".format(**field))
+        for name, field in found.pop("fields").items()
+    ]
+    rows = [
+        (key, to_json(value) if isinstance(value, dict) else value)
+        for key, value in found.items()
+        if value or value == 0
+    ]
+    show_table(rows + fields)
+
+
+def terms(
+    db: Database,
+    words: Annotated[list[str] | None, Argument(help="Words whose postings to show.")] = None,
+    limit: Annotated[int, Option(help="How many terms, or postings of each.")] = 20,
+    as_json: Json = False,
+) -> None:
+    """Show the commonest terms, or some words' frequencies and postings."""
+    with existing(db) as index:
+        found = index.terms(" ".join(words) if words else None, limit)
+    if as_json:
+        show_json(found)
+    elif not words:
+        show_table([("term", "documents"), *(entry.values() for entry in found)])
+    else:
+        for entry in found:
+            print(safe(f"{entry['term']}: in {entry['documents']:,} documents"))
+            show_table(
+                ("", posting["id"], posting["field"], f"at {posting['positions']}") for posting in entry["postings"]
+            )
+
+
+def analyze(db: Database, text: str, as_json: Json = False) -> None:
+    """Show the terms that a text gives in this index."""
+    with existing(db) as index:
+        found = index.analyze(text)
+    if as_json:
+        show_json(found)
+    else:
+        rows = ((one["position"], one["word"], one["term"], "stop word" * one["stop"]) for one in found)
+        show_table([("position", "word", "term", ""), *rows])
+
+
+def check(db: Database, as_json: Json = False) -> None:
+    """Recompute everything from the stored documents. Exits with 1 if anything differs."""
+    with existing(db) as index:
+        problems = index.check()
+    if as_json:
+        show_json(problems)
+    else:
+        print(*map(safe, problems or ["The index is sound."]), sep="\n")
+    if problems:
+        note("`bm25db rebuild` repairs it from the stored documents; if that fails, restore a backup.")
+        raise Exit(1)
+
+
+def rebuild(
+    db: Database,
+    fields: Fields = None,
+    all_fields: Annotated[bool, Option("--all-fields", help="Search every top-level text.")] = False,
+    language: Language = None,
+    timeout: Timeout = 30,
+) -> None:
+    """Index the stored documents again, perhaps with other fields or another language."""
+    with existing(db, timeout) as index:
+        index.rebuild(None if all_fields else pairs(fields) or UNSET, language_of(language))
+        print(f"{len(index):,} documents indexed")
+
+
+def optimize(
+    db: Database,
+    vacuum: Annotated[bool | None, Option(help="Shrink the file. On, unless it is an application's.")] = None,
+    timeout: Timeout = 30,
+) -> None:
+    """Merge segments and shrink the file."""
+    with existing(db, timeout) as index:
+        before = index.stats()["bytes"]
+        index.optimize(vacuum=vacuum)
+        print(f"{before:,} bytes before, {index.stats()['bytes']:,} now")
+
+
+def backup(
+    db: Database, copy: Path, overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier copy.")] = False
+) -> None:
+    """Copy the index while it is in use."""
+    with existing(db) as index:
+        index.backup(copy, overwrite=overwrite)
+
+
+def migrate(db: Database, timeout: Timeout = 30) -> None:
+    """Upgrade the file to this release's format and stemmer, as any opening for writing does."""
+    with existing(db, timeout) as index, index.transaction():
+        print(f"The index has format {index.stats()['format']}.")

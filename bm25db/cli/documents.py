@@ -1,0 +1,212 @@
+"""Commands that put documents in and take them out."""
+
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from bm25db.cli.flags import Database, Fields, Json, Language, Timeout, existing, language_of, pairs
+from bm25db.cli.output import note, progress_bar, show_json
+from bm25db.documents import Document
+from bm25db.errors import DocumentError, OptionError, SourceError
+from bm25db.index import Index
+from bm25db.ingest.folder import Folder
+from bm25db.ingest.passages import Passages
+from bm25db.ingest.records import RecordFile
+from bm25db.ingest.source import Source
+from bm25db.ingest.sql import SqlTable
+from bm25db.ingest.sync import Summary
+from bm25db.ingest.table import TableOptions, column_name
+
+
+def _records(help: str, *names: str) -> Any:
+    return Option(*names, help=help, rich_help_panel="Record files")
+
+
+def _folders(help: str) -> Any:
+    return Option(help=help, rich_help_panel="Folders")
+
+
+IdKey = Annotated[str | None, Option("--id", help="The key or column that holds the id.")]
+Encoding = Annotated[str, Option(help="The encoding of text files, such as cp1252.")]
+Words = Annotated[int | None, Option("--passages", help="Split long texts into passages of this many words.")]
+Overlap = Annotated[int | None, Option(help="Words that neighbouring passages share: a fifth.")]
+Format = Annotated[str | None, _records("jsonl, json, csv or tsv, if neither name nor content tells.")]
+SkipBad = Annotated[bool, _records("Report bad records and go on.", "--skip-bad")]
+Delimiter = Annotated[str | None, _records("The character between cells.")]
+Quoted = Annotated[bool, _records("Whether quotation marks enclose cells.")]
+Decimal = Annotated[str | None, _records("The decimal mark, a point or a comma.")]
+Dates = Annotated[str | None, _records("The order in dates such as 01/02/2024: dmy or mdy.")]
+Types = Annotated[list[str] | None, _records("A column's type, as in zip=text: text, number or date.", "--type")]
+
+
+def _open(db: Path, fields: list[str] | None, language: str | None, timeout: float, tabular: bool) -> Index:
+    weights = pairs(fields)
+    if weights and tabular:
+        weights = {column_name(name): weight for name, weight in weights.items()}
+    return Index(db, weights, language_of(language), timeout=timeout)
+
+
+def _record_file(path: str, **options: Any) -> RecordFile:
+    if path != "-" and not Path(path).exists():
+        raise SourceError(f"{path}: no such file or folder")
+    if Path(path).is_dir():
+        raise SourceError(f"{path} is a folder; `sync` indexes those")
+    return RecordFile(sys.stdin.buffer if path == "-" else path, **options)
+
+
+def add(
+    db: Database,
+    files: Annotated[
+        list[str] | None, Argument(help="Record files, gzipped or not; - or none is standard input.")
+    ] = None,
+    id: IdKey = None,
+    fields: Fields = None,
+    language: Language = None,
+    passages: Words = None,
+    overlap: Overlap = None,
+    encoding: Encoding = "utf-8",
+    format: Format = None,
+    skip_bad: SkipBad = False,
+    delimiter: Delimiter = None,
+    quoted: Quoted = True,
+    decimal: Decimal = None,
+    dates: Dates = None,
+    types: Types = None,
+    timeout: Timeout = 30,
+    as_json: Json = False,
+) -> None:
+    """Add or replace the records of JSON Lines, JSON, CSV or TSV files: all of them, or none."""
+    table = TableOptions(delimiter, quoted, decimal, dates, pairs(types) or {})
+    options = {"format": format, "id": id, "encoding": encoding, "skip_bad": skip_bad, "table": table}
+    readers = [_record_file(name, **options) for name in files or ["-"]]
+    split = None if passages is None else Passages(passages, overlap)
+    with _open(db, fields, language, timeout, readers[0].is_table()) as index, progress_bar("Adding") as report:
+        changes = index.add_many(_reporting(readers, report), passages=split)
+        if fields:
+            _warn_of_unused_fields(index)
+    failures = tuple(failure for reader in readers for failure in reader.failures)
+    if _summarise(Summary(**asdict(changes), failures=failures), as_json):
+        raise Exit(1)
+
+
+def _reporting(readers: list[RecordFile], report: Callable[[float, float | None], None]) -> Iterator[Document]:
+    for done, reader in enumerate(readers):
+        for count, document in enumerate(reader):
+            if count % 1024 == 0 and reader.size:
+                report(done + reader.position / reader.size, len(readers))
+            yield document
+
+
+def _warn_of_unused_fields(index: Index) -> None:
+    for name, field in index.stats()["fields"].items():
+        if not field["documents"] and len(index):
+            note(f"warning: no document has text under the field {name!r}; `rebuild --fields` chooses others")
+
+
+def sync(
+    db: Database,
+    source: Annotated[str, Argument(help="A folder, a record file, or with --query a SQLAlchemy URL.")],
+    name: Annotated[str | None, Option(help="The source's name, if not its path. Keeps ids when it moves.")] = None,
+    watch: Annotated[bool, Option("--watch", help="Go on following changes.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Report what would change.")] = False,
+    allow_empty: Annotated[bool, Option("--allow-empty", help="Let an emptied source delete everything.")] = False,
+    id: IdKey = None,
+    fields: Fields = None,
+    language: Language = None,
+    passages: Words = None,
+    overlap: Overlap = None,
+    encoding: Encoding = "utf-8",
+    include: Annotated[list[str] | None, _folders("Only files that match, as in '*.md'.")] = None,
+    exclude: Annotated[list[str] | None, _folders("Leave out what matches.")] = None,
+    gitignore: Annotated[bool, _folders("Honour .gitignore files.")] = True,
+    hidden: Annotated[bool, _folders("Read hidden files.")] = False,
+    follow_links: Annotated[bool, _folders("Follow symbolic links.")] = False,
+    max_size: Annotated[int, _folders("The largest file, in bytes.")] = 64 << 20,
+    workers: Annotated[int, _folders("Processes that read files.")] = 1,
+    format: Format = None,
+    skip_bad: SkipBad = False,
+    delimiter: Delimiter = None,
+    quoted: Quoted = True,
+    decimal: Decimal = None,
+    dates: Dates = None,
+    types: Types = None,
+    query: Annotated[str | None, Option(help="A SELECT of the columns to index.", rich_help_panel="SQL")] = None,
+    updated: Annotated[str | None, Option(help="The column that tells a changed row.", rich_help_panel="SQL")] = None,
+    timeout: Timeout = 30,
+    as_json: Json = False,
+) -> None:
+    """Make the index hold what a source holds, reading only what changed. Exits with 1 if anything failed."""
+    chosen: Source
+    if query:
+        chosen = SqlTable(source, query, id=id or "id", updated=updated, name=name)
+    elif "://" in source:
+        raise OptionError("a database URL needs --query, as in 'SELECT id, title, body FROM notes'")
+    elif Path(source).is_dir():
+        patterns: dict[str, Any] = {"include": include or (), "exclude": exclude or (), "gitignore": gitignore}
+        chosen = Folder(
+            source,
+            name=name,
+            hidden=hidden,
+            follow_links=follow_links,
+            encoding=encoding,
+            max_size=max_size,
+            **patterns,
+        )
+    else:
+        table = TableOptions(delimiter, quoted, decimal, dates, pairs(types) or {})
+        chosen = _record_file(
+            source, name=name, format=format, id=id, encoding=encoding, skip_bad=skip_bad, table=table
+        )
+    split = None if passages is None else Passages(passages, overlap)
+    options = {"passages": split, "dry_run": dry_run, "allow_empty": allow_empty, "workers": workers}
+    target = Path(":memory:") if dry_run and not db.exists() else db
+    with _open(target, fields, language, timeout, isinstance(chosen, RecordFile) and chosen.is_table()) as index:
+        if watch:
+            for summary in index.watch(chosen, **options):
+                _summarise(summary, as_json)
+            return
+        with progress_bar("Syncing") as report:
+            summary = index.sync(
+                chosen, progress=lambda step: report(step.fraction or 0, step.fraction and 1), **options
+            )
+        if fields:
+            _warn_of_unused_fields(index)
+    if _summarise(summary, as_json):
+        raise Exit(1)
+
+
+def _summarise(summary: Summary, as_json: bool) -> int:
+    for failure in summary.failures:
+        note(f"failed: {failure.message}")
+    if as_json:
+        show_json(summary.to_dict())
+    else:
+        kinds = ("added", "changed", "removed", "unchanged", "skipped", "failed")
+        print(", ".join(f"{count:,} {kind}" for kind in kinds if (count := getattr(summary, kind)) or kind == "added"))
+    sys.stdout.flush()
+    return summary.failed
+
+
+def get(db: Database, id: str, as_json: Annotated[bool, Option("--json", hidden=True)] = True) -> None:
+    """Print a document as JSON."""
+    with existing(db) as index:
+        document = index.get(id)
+    if document is None:
+        raise DocumentError(f"there is no document {id!r}")
+    show_json(document)
+
+
+def delete(db: Database, ids: list[str], timeout: Timeout = 30) -> None:
+    """Delete documents by id."""
+    with existing(db, timeout) as index:
+        print(f"{index.delete_many(ids):,} deleted")
+
+
+def export(db: Database) -> None:
+    """Print every document as JSON Lines, which `add` reads back unchanged."""
+    with existing(db) as index:
+        index.export(sys.stdout)

@@ -1,0 +1,82 @@
+"""Commands that search."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from bm25db.cli.flags import PAGE, Database, Json, existing, from_json, read_text, search_flags
+from bm25db.cli.output import note, safe, show_json, show_results
+
+Query = Annotated[list[str] | None, Argument(help="What to find. Put -- before one that starts with a dash.")]
+Id = Annotated[str, Argument(help="A document's id.")]
+
+
+@search_flags()
+def search(db: Database, query: Query = None, as_json: Json = False, **options: Any) -> None:
+    """Show the best hits, as in: bm25db search notes.db 'spring tide' --where 'year>=2020'."""
+    text = " ".join(query or ())
+    with existing(db) as index:
+        results = index.search(text, **{"snippets": not as_json} | options)
+        show_results(results, as_json, options.get("offset", 0) + 1)
+        if not (results or as_json):
+            better = index.correct(text)
+            note(f"No hits. Did you mean: {better}" if better else "No hits.")
+
+
+@search_flags(only=("where", "match", "syntax", "prefix", "fuzzy", "synonyms", "fields"))
+def count(db: Database, query: Query = None, **options: Any) -> None:
+    """Count the matches."""
+    with existing(db) as index:
+        print(index.count(" ".join(query or ()), **options))
+
+
+@search_flags(without=PAGE)
+def explain(db: Database, query: str, id: Id, as_json: Json = False, **options: Any) -> None:
+    """Show how a document gets its score."""
+    with existing(db) as index:
+        explanation = index.explain(query, id, **options)
+    if as_json:
+        show_json(explanation.to_dict())
+    else:
+        print(*("  " * depth + safe(line) for depth, line in explanation.lines()), sep="\n")
+
+
+def suggest(
+    db: Database, text: str, limit: Annotated[int, Option(help="How many.")] = 10, as_json: Json = False
+) -> None:
+    """Complete the last word."""
+    with existing(db) as index:
+        _show_texts(found := index.suggest(text, limit), found, as_json)
+
+
+def correct(db: Database, text: str, as_json: Json = False) -> None:
+    """Respell unknown words; prints nothing if there are none."""
+    with existing(db) as index:
+        better = index.correct(text)
+    _show_texts([better] if better else [], better, as_json)
+
+
+def _show_texts(lines: list[str], value: Any, as_json: bool) -> None:
+    if as_json:
+        show_json(value)
+    elif lines:
+        print(*map(safe, lines), sep="\n")
+
+
+@search_flags(only=(*PAGE, "where", "fields", "mode", "diversify"))
+def similar(db: Database, id: Id, as_json: Json = False, **options: Any) -> None:
+    """Show the documents that are most like one."""
+    with existing(db) as index:
+        show_results(index.similar(id, **{"snippets": not as_json} | options), as_json, options.get("offset", 0) + 1)
+
+
+def request(
+    db: Database,
+    body: Annotated[str, Argument(help="JSON, a file of it, or - for standard input.")] = "-",
+    as_json: Json = False,
+) -> None:
+    """Run a request in a subset of Elasticsearch's query language."""
+    parsed = from_json(body if body.lstrip().startswith("{") else read_text(Path(body)), "the request")
+    with existing(db) as index:
+        show_results(index.request(parsed, snippets=not as_json), as_json, parsed.get("from", 0) + 1)
