@@ -1,0 +1,189 @@
+"""bm25db and its peers behind one interface, each set up as its manual suggests. Used by the benchmarks.
+
+Every engine searches `title` and `text` with English stemming, and returns its hits' stored documents.
+A query's `kind` is "any", "all", "phrase", "filtered" (from 2020 on) or "prefix".
+"""
+
+import json
+import re
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+Document = dict[str, Any]
+
+
+def read(corpus: Path) -> Iterator[Document]:
+    with corpus.open(encoding="utf-8") as file:
+        yield from map(json.loads, file)
+
+
+def id_of(document: Document) -> str:
+    return str(document.get("id", document.get("_id")))
+
+
+def words(query: str) -> list[str]:
+    """The peers' parsers reject much typed text, so they get only its words."""
+    return re.findall(r"\w+", query.lower())
+
+
+class Bm25db:
+    kinds = ("any", "all", "phrase", "filtered", "prefix")
+
+    def __init__(self, folder: Path, language: str | None = "english") -> None:
+        from bm25db import Index
+
+        self.index = Index(folder / "index.db", fields={"title": 2, "text": 1}, language=language)
+
+    def load(self, corpus: Path) -> None:
+        from bm25db import RecordFile
+
+        self.index.add_many(RecordFile(corpus))
+
+    def search(self, query: str, kind: str = "any", limit: int = 10) -> list[Document]:
+        if kind == "filtered":
+            hits = self.index.search(query, where={"year": {"gte": 2020}})
+        else:
+            hits = self.index.search(query, prefix=kind == "prefix", limit=limit)
+        return [hit.document for hit in hits]
+
+    def replace(self, documents: list[Document]) -> None:
+        self.index.add_many(documents)
+
+    def close(self) -> None:
+        self.index.close()
+
+
+class Fts5:
+    kinds = Bm25db.kinds
+
+    def __init__(self, folder: Path, language: str | None = "english") -> None:
+        self.db = sqlite3.connect(folder / "index.db")
+        self.db.executescript(f"""
+            PRAGMA journal_mode = WAL;
+            PRAGMA synchronous = FULL;
+            PRAGMA cache_size = -16000;
+            CREATE TABLE IF NOT EXISTS docs (number INTEGER PRIMARY KEY, id UNIQUE, title, text, source, year);
+            CREATE VIRTUAL TABLE IF NOT EXISTS fts USING fts5(
+                title, text, content=docs, content_rowid=number, tokenize='{"porter " * (language == "english")}unicode61'
+            );
+        """)
+
+    @staticmethod
+    def _row(document: Document) -> tuple[Any, ...]:
+        return id_of(document), *map(document.get, ("title", "text", "source", "year"))
+
+    def load(self, corpus: Path) -> None:
+        with self.db:
+            self.db.executemany("INSERT INTO docs VALUES (NULL, ?, ?, ?, ?, ?)", map(self._row, read(corpus)))
+            self.db.execute("INSERT INTO fts (fts) VALUES ('rebuild')")
+
+    def search(self, query: str, kind: str = "any", limit: int = 10) -> list[Document]:
+        joint = {"all": " AND ", "phrase": " + "}.get(kind, " OR ")
+        match = joint.join(f'"{word}"' for word in words(query)) + "*" * (kind == "prefix")
+        recent = "AND +rowid IN (SELECT number FROM docs WHERE number = fts.rowid AND year >= 2020)"
+        best = f"SELECT rowid, bm25(fts, 2, 1) AS score FROM fts WHERE fts MATCH ? {recent * (kind == 'filtered')}"
+        sql = (
+            f"SELECT docs.* FROM ({best} ORDER BY score LIMIT ?) AS hit JOIN docs ON number = hit.rowid ORDER BY score"
+        )
+        rows = self.db.execute(sql, (match, limit)) if words(query) else []
+        return [dict(zip(("id", "title", "text", "source", "year"), row[1:], strict=True)) for row in rows]
+
+    def replace(self, documents: list[Document]) -> None:
+        with self.db:
+            for row in map(self._row, documents):
+                stored = "number, title, text FROM docs WHERE id = ?"
+                self.db.execute(f"INSERT INTO fts (fts, rowid, title, text) SELECT 'delete', {stored}", row[:1])
+                self.db.execute("REPLACE INTO docs VALUES (NULL, ?, ?, ?, ?, ?)", row)
+                self.db.execute(f"INSERT INTO fts (rowid, title, text) SELECT {stored}", row[:1])
+
+    def close(self) -> None:
+        self.db.close()
+
+
+class Tantivy:
+    kinds = ("any", "all", "phrase", "filtered")
+
+    def __init__(self, folder: Path, language: str | None = "english") -> None:
+        import tantivy
+
+        schema = tantivy.SchemaBuilder()
+        for name in ("id", "source"):
+            schema.add_text_field(name, stored=True, tokenizer_name="raw")
+        for name in ("title", "text"):
+            schema.add_text_field(name, stored=True, tokenizer_name="words")
+        schema.add_integer_field("year", stored=True, indexed=True, fast=True)
+        analyzer = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.simple()).filter(tantivy.Filter.lowercase())
+        if language:
+            analyzer = analyzer.filter(tantivy.Filter.stemmer(language))
+        self.document = tantivy.Document
+        self.index = tantivy.Index(schema.build(), path=str(folder))
+        self.index.register_tokenizer("words", analyzer.build())
+        self.searcher, self.writer = self.index.searcher(), None
+
+    def load(self, corpus: Path) -> None:
+        self._write(read(corpus), replacing=False)
+
+    def search(self, query: str, kind: str = "any", limit: int = 10) -> list[Document]:
+        text = " ".join("+" * (kind == "all") + word for word in words(query))
+        text = {"phrase": f'"{text}"', "filtered": f"+({text}) +year:>=2020"}.get(kind, text)
+        hits = self.searcher.search(self.index.parse_query(text, ["title", "text"]), limit, count=False).hits
+        return [self.searcher.doc(address).to_dict() for _, address in hits]
+
+    def replace(self, documents: list[Document]) -> None:
+        self._write(documents, replacing=True)
+
+    def _write(self, documents: Any, replacing: bool) -> None:
+        self.writer = self.writer or self.index.writer(heap_size=256_000_000)
+        for document in documents:
+            if replacing:
+                self.writer.delete_documents_by_term("id", id_of(document))
+            values = {key: document[key] for key in ("title", "text", "source", "year") if key in document}
+            self.writer.add_document(self.document(id=id_of(document), **values))
+        self.writer.commit()
+        self.index.reload()
+        self.searcher = self.index.searcher()
+
+    def close(self) -> None:
+        if self.writer:
+            self.writer.wait_merging_threads()
+
+
+class Bm25s:
+    """It has one field and no updates, and keeps the index and the documents in memory."""
+
+    kinds = ("any",)
+
+    def __init__(self, folder: Path, language: str | None = "english") -> None:
+        import bm25s
+        import Stemmer
+
+        self.bm25s, self.folder = bm25s, folder
+        self.analysis = {
+            "stopwords": language,
+            "stemmer": language and Stemmer.Stemmer(language),
+            "show_progress": False,
+        }
+        if any(folder.iterdir()):
+            self.model = bm25s.BM25.load(folder, load_corpus=True, show_progress=False)
+
+    def load(self, corpus: Path) -> None:
+        documents = list(read(corpus))
+        texts = [f"{document.get('title', '')} {document.get('text', '')}" for document in documents]
+        self.model = self.bm25s.BM25(backend="numba", corpus=documents)
+        self.model.index(self.bm25s.tokenize(texts, **self.analysis), show_progress=False)
+        self.model.save(self.folder, show_progress=False)
+
+    def search(self, query: str, kind: str = "any", limit: int = 10) -> list[Document]:
+        tokens = self.bm25s.tokenize(query, return_ids=False, **self.analysis)
+        if not tokens[0]:
+            return []
+        documents, scores = self.model.retrieve(tokens, k=limit, show_progress=False, n_threads=1)
+        return [document for document, score in zip(documents[0], scores[0], strict=True) if score > 0]
+
+    def close(self) -> None:
+        pass
+
+
+ENGINES: dict[str, Any] = {"bm25db": Bm25db, "FTS5": Fts5, "tantivy": Tantivy, "bm25s": Bm25s}
