@@ -66,7 +66,8 @@ class Fts5:
             PRAGMA cache_size = -16000;
             CREATE TABLE IF NOT EXISTS docs (number INTEGER PRIMARY KEY, id UNIQUE, title, text, source, year);
             CREATE VIRTUAL TABLE IF NOT EXISTS fts USING fts5(
-                title, text, content=docs, content_rowid=number, tokenize='{"porter " * (language == "english")}unicode61'
+                title, text, content=docs, content_rowid=number,
+                tokenize='{"porter " * (language == "english")}unicode61'
             );
         """)
 

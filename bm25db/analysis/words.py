@@ -82,6 +82,8 @@ def _parts(written: str) -> tuple[str, ...]:
     if "'" in written:  # l'avion, O'Brien, İzmir'de; but "won't" has nothing to do with "won".
         longest = max(written.split("'"), key=len)
         return (_spell(longest),) if len(longest) > 2 and not written.lower().endswith("n't") else ()
+    if len(written) > 2 and written[-1] == "s" and written[:-1].isupper():  # Stemmers leave the plural on "PDFs".
+        return (_spell(written[:-1]),)
     name = written.removesuffix("++")
     pieces = [name] if name.islower() or name.istitle() else _HUMP.split(name)
     return tuple(dict.fromkeys(_spell(piece) for piece in pieces if 1 < len(piece) < len(written)))

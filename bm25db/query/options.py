@@ -76,11 +76,8 @@ def whole(name: str, value: Any, low: int = 0) -> int:
 
 
 def number(name: str, value: Any, high: float = math.inf) -> float:
-    if (
-        not isinstance(value, float | int | Real)
-        or isinstance(value, bool)
-        or not 0 <= float(value) <= min(high, 1.7e308)
-    ):
+    real = isinstance(value, float | int | Real) and not isinstance(value, bool)
+    if not real or not 0 <= (value if isinstance(value, int) else float(value)) <= min(high, 1.7e308):
         upto = f" to {high:,.0f}" if high < math.inf else ""
         raise OptionError(f"{name} is a finite number from 0{upto}, not {value!r:.60}")
     return float(value)
@@ -123,7 +120,7 @@ def _sort_key(key: Any) -> tuple[str, bool]:
 
 
 def _quotas(name: str, value: Any) -> dict[str, int]:
-    quotas = value if isinstance(value, Mapping) else {value: 1}
+    quotas = value if isinstance(value, Mapping) else dict.fromkeys(_each(check_key)(name, value), 1)
     return {check_key(key): whole(f"the most hits for a value of {key!r}", most, 1) for key, most in quotas.items()}
 
 

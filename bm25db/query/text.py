@@ -145,7 +145,7 @@ def _with_parts(clauses: Clauses, word: Word, parts: tuple[str, ...]) -> Node:
         parts = parts[:-1]
     if len(parts) > 1:  # parseInvoice finds parseInvoiceHeader and parse_invoice.
         return Best((word, Boost(Phrase(tuple(map(Word, parts)), tuple(range(len(parts))), slop=0), MINOR)))
-    if parts and "'" in word.spelling:  # l'avion finds avion.
+    if parts and ("'" in word.spelling or word.spelling == parts[0] + "s"):  # l'avion finds avion, and PDFs PDF.
         return Best((word, Word(parts[0], word.prefix, word.edits)))
     return word
 

@@ -48,6 +48,8 @@ def _database_at(given: Path, create: bool, readonly: bool, timeout: float) -> D
             raise StorageError(f"cannot create {given}: there is no folder {path.parent}")
         if _is_blank(path):
             return OwnFile(path, readonly, timeout)
+        if path.stat().st_size == 1:  # SQLite would take it for empty, and overwrite it.
+            raise StorageError(f"{given} is not a bm25db index")
     except (OSError, ValueError) as error:
         raise StorageError(f"cannot open {given}: {error}") from error
 

@@ -1,4 +1,3 @@
-from pathlib import Path
 from random import Random
 
 import pytest
@@ -8,7 +7,6 @@ from bm25db.errors import Error, OptionError
 from bm25db.evaluation.collection import Collection, load_collection
 from bm25db.evaluation.metrics import evaluate
 
-DATA = Path(__file__).resolve().parents[3] / "shared/data"
 ONE_QUERY = Collection({"q 1": "tides"}, {"q 1": {"my notes.txt": 1}})
 
 
@@ -48,10 +46,9 @@ def test_random_judgments_agree_with_trec_eval(k, tmp_path):
     assert_agrees_with_trec_eval(Collection({id: id for id in judgments}, judgments), random, k, tmp_path / "run")
 
 
-@pytest.mark.skipif(not DATA.is_dir(), reason="the judged collections in ../shared/data are missing")
 @pytest.mark.parametrize(("name", "size"), [("scifact", 300), ("cranfield", 225), ("vaswani", 93), ("xquad-th", 1190)])
-def test_real_judgments_agree_with_trec_eval(name, size, tmp_path):
-    collection = load_collection(DATA / name)
+def test_real_judgments_agree_with_trec_eval(collections, name, size, tmp_path):
+    collection = load_collection(collections / name)
     assert len(collection.queries) == size
     assert_agrees_with_trec_eval(collection, Random(0), 10, tmp_path / "run")
 

@@ -1,0 +1,48 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from bm25db import Index
+from bm25db.store import blocks, segments
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
+settings.register_profile("long", settings.get_profile("seeded"), derandomize=False, max_examples=3000)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "search.index"
+
+
+@pytest.fixture
+def index(path):
+    with Index(path) as index:
+        yield index
+
+
+@pytest.fixture
+def texts(index):
+    """Add a document for each keyword argument, and return the index."""
+
+    def add(**texts):
+        index.add_many({"id": id, "text": text} for id, text in texts.items())
+        return index
+
+    return add
+
+
+@pytest.fixture
+def tiny(monkeypatch):
+    """Segments and blocks so small that twenty documents cross every boundary."""
+    monkeypatch.setattr(segments, "MAX_DOCUMENTS", 8)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 100)
+
+
+@pytest.fixture(scope="session")
+def collections():
+    folder = Path(__file__).resolve().parents[2] / "shared/data"
+    if not folder.is_dir():
+        pytest.skip("the judged collections are not in ../shared/data")
+    return folder

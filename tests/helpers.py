@@ -1,0 +1,45 @@
+"""What several test files share, above all a scorer written straight from the formula."""
+
+import math
+import sqlite3
+from contextlib import closing
+
+
+def ids(hits):
+    return [hit.id for hit in hits]
+
+
+def scores(hits):
+    return {hit.id: hit.score for hit in hits}
+
+
+def found(index, query="", **options):
+    return set(ids(index.search(query, limit=1000, **options)))
+
+
+def sql(path, statement, *parameters):
+    with closing(sqlite3.connect(path)) as db, db:
+        return db.execute(statement, parameters).fetchall()
+
+
+def words_of(document, field):
+    value = document.get(field, [])
+    return " ".join(value if isinstance(value, list) else [value]).split()
+
+
+def bm25f(documents, query, weights, k1=1.2, b=0.75):
+    """The score of each matching document. Every word must be its own term, and none a stop word."""
+    fields = {key for document in documents for key in document} - {"id"}
+    totals = {}
+    for word in query.split():
+        n = sum(any(word in words_of(document, field) for field in fields) for document in documents)
+        idf = math.log(1 + (len(documents) - n + 0.5) / (n + 0.5))
+        for document in documents:
+            tf = 0
+            for field, weight in weights.items():
+                if word in (words := words_of(document, field)):
+                    lengths = [len(words_of(other, field)) for other in documents if words_of(other, field)]
+                    tf += weight * words.count(word) / (1 - b + b * len(words) * len(lengths) / sum(lengths))
+            if tf:
+                totals[document["id"]] = totals.get(document["id"], 0) + idf * tf * (k1 + 1) / (tf + k1)
+    return totals

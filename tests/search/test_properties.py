@@ -1,0 +1,213 @@
+"""Random queries against naive matchers, on an index with several segments and deleted documents."""
+
+import operator
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bm25db import Index
+from bm25db.store import segments
+from tests.helpers import found, scores
+
+WORDS = ["ant", "bat", "cat", "cow", "dog", "elk", "fox"]
+
+
+@pytest.fixture(scope="module")
+def zoo():
+    chance = random.Random(1)
+
+    def text(most):
+        return " ".join(
+            chance.choices([*WORDS, "the", "catalog"], [1, 2, 4, 6, 10, 20, 30, 30, 2], k=chance.randrange(most))
+        )
+
+    def document(id):
+        values = {"title": text(4), "text": text(chance.choice([8, 8, 8, 600])), "tags": [text(3), text(3)]}
+        values |= {"year": chance.randrange(5), "sizes": chance.sample(range(5), chance.randrange(3))}
+        return {"id": str(id)} | {key: value for key, value in values.items() if chance.random() < 0.8}
+
+    with pytest.MonkeyPatch.context() as patch, Index(":memory:") as index:
+        patch.setattr(segments, "MAX_DOCUMENTS", 64)
+        index.add_many(map(document, range(200)))
+        index.add_many(map(document, chance.sample(range(200), 25)))
+        index.set_synonyms([["ant", "fox bat"]])
+        yield index, list(index)
+
+
+def runs(document, fields=("title", "text", "tags")):
+    values = [document.get(field, []) for field in fields]
+    return [text.split() for value in values for text in (value if isinstance(value, list) else [value])]
+
+
+def has_phrase(words, fields=("title", "text", "tags")):
+    return lambda one: any(run[at : at + len(words)] == words for run in runs(one, fields) for at in range(len(run)))
+
+
+def has_near(words, slop):
+    def fits(window):
+        return all(window.count(word) >= words.count(word) for word in words)
+
+    return lambda one: any(fits(run[at : at + len(words) + slop]) for run in runs(one) for at in range(len(run)))
+
+
+word = st.sampled_from(WORDS[1:])
+several = st.lists(st.sampled_from([*WORDS, "the"]), min_size=2, max_size=4)
+leaves = st.one_of(
+    word.map(lambda word: (word, has_phrase([word]))),
+    word.map(lambda word: (f"title:{word}", has_phrase([word], ["title"]))),
+    several.map(lambda words: (f'"{" ".join(words)}"', has_phrase(words))),
+    several.map(lambda words: (f'tags:"{" ".join(words)}"', has_phrase(words, ["tags"]))),
+    st.builds(lambda words, slop: (f'"{" ".join(words)}"~{slop}', has_near(words, slop)), several, st.integers(1, 5)),
+    st.just(("c*", lambda one: any(word[0] == "c" for run in runs(one) for word in run))),
+)
+OPERATORS = {
+    "( {} AND {} )": operator.and_,
+    "( {} OR {} )": operator.or_,
+    "( {} {} )^2": operator.or_,
+    "( {} NOT {} )": operator.gt,
+    "( {} -{} )": operator.gt,
+    "( +{} {} )": lambda one, _: one,
+}
+
+
+def joined(form, one, other):
+    return form.format(one[0], other[0]), lambda document: OPERATORS[form](one[1](document), other[1](document))
+
+
+queries = st.recursive(
+    leaves, lambda inner: st.builds(joined, st.sampled_from(list(OPERATORS)), inner, inner), max_leaves=5
+)
+
+COMPARISONS = {"eq": operator.eq, "gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
+
+
+def values(document, key):
+    value = document.get(key, [])
+    return value if isinstance(value, list) else [value]
+
+
+def compared(key, bounds):
+    def passes(value):
+        return all(COMPARISONS[name](value, bound) for name, bound in bounds.items())
+
+    return {key: bounds}, lambda one: any(map(passes, values(one, key)))
+
+
+key, number = st.sampled_from(["year", "sizes", "absent"]), st.integers(-1, 5)
+filters = st.recursive(
+    st.one_of(
+        st.builds(compared, key, st.dictionaries(st.sampled_from(["gt", "gte", "lt", "lte"]), number, min_size=1)),
+        st.builds(compared, key, st.fixed_dictionaries({"eq": number})),
+        st.builds(
+            lambda key, some: ({key: {"in": some}}, lambda one: bool({*some} & {*values(one, key)})),
+            key,
+            st.lists(number),
+        ),
+        st.builds(
+            lambda key, yes: ({key: {"exists": yes}}, lambda one: bool(values(one, key)) == yes), key, st.booleans()
+        ),
+    ),
+    lambda inner: st.one_of(
+        inner.map(lambda part: ({"not": part[0]}, lambda one: not part[1](one))),
+        st.builds(
+            lambda join, parts: (
+                {join: [part for part, _ in parts]},
+                lambda one: {"and": all, "or": any}[join](test(one) for _, test in parts),
+            ),
+            st.sampled_from(["and", "or"]),
+            st.lists(inner, max_size=3),
+        ),
+    ),
+    max_leaves=5,
+)
+
+PIECES = [
+    *WORDS,
+    "the",
+    "AND",
+    "OR",
+    "NOT",
+    "title:",
+    "ca",
+    "dgo",
+    *"\"“()*~^:+-.@_\\' \n",
+    "^2",
+    "~1",
+    "猫",
+    "🔥",
+    "\0",
+    "\ud800",
+]
+typed = st.lists(st.one_of(st.sampled_from(PIECES), st.just(" "), st.text(max_size=3)), max_size=14).map("".join)
+loose = st.lists(
+    st.sampled_from([*WORDS, "the", "+elk", "-ant", "ca*", "cow^3", "fox-elk"]), min_size=1, max_size=7
+).map(" ".join)
+options = st.fixed_dictionaries(
+    {},
+    optional={
+        "prefix": st.booleans(),
+        "fuzzy": st.booleans(),
+        "match": st.sampled_from(["any", "all"]),
+        "k1": st.sampled_from([0, 0.5, 30]),
+        "b": st.sampled_from([0, 1]),
+        "fields": st.sampled_from([["title"], {"text": 3, "tags": 1}]),
+        "scorer": st.sampled_from(["bm25", "tfidf"]),
+        "combine": st.sampled_from(["bm25f", "best_fields", "most_fields"]),
+        "proximity": st.sampled_from([0, 1]),
+        "functions": st.just({"field": "year"}),
+        "where": filters.map(operator.itemgetter(0)),
+    },
+)
+anything = st.one_of(loose, queries.map(operator.itemgetter(0)), typed)
+
+
+@given(queries)
+def test_boolean_and_phrase_queries_match_what_they_should(zoo, query):
+    (index, documents), (text, matches) = zoo, query
+    expected = {document["id"] for document in documents if matches(document)}
+    assert found(index, text) == expected
+    assert index.count(text) == len(expected)
+
+
+@given(filters)
+def test_filters_pass_what_they_should(zoo, condition):
+    (index, documents), (where, passes) = zoo, condition
+    assert found(index, where=where) == {document["id"] for document in documents if passes(document)}
+
+
+@given(typed, options)
+def test_typed_text_never_raises(zoo, text, options):
+    index, _ = zoo
+    for hit in index.search(text, snippets=True, limit=3, **options):
+        assert all(0 <= start < end <= len(hit.snippet.text) for start, end in hit.snippet.spans)
+    assert isinstance(index.suggest(text), list)
+    assert index.correct(text) != text
+
+
+@given(anything, options, st.integers(1, 12))
+def test_a_page_is_the_start_of_the_exhaustive_ranking(zoo, text, options, limit):
+    index, _ = zoo
+    index.add({"id": "fresh", "turn": random.random()})  # A commit makes the index forget what it has scored.
+    page = index.search(text, limit=limit, **options)
+    everything = index.search(text, limit=1000, facets="year", **options)  # Facets need every match scored.
+    index.delete("fresh")
+    assert page == everything[:limit]
+    assert [hit.score for hit in everything] == sorted(scores(everything).values(), reverse=True)
+
+
+@given(anything, options)
+def test_an_explanation_has_the_score(zoo, text, options):
+    index, _ = zoo
+    for hit in index.search(text, limit=2, **options):
+        explanation = index.explain(text, hit.id, **options)
+        assert explanation.value == hit.score
+        assert_adds_up(explanation)
+
+
+def assert_adds_up(explanation):
+    if "sum of" in explanation.description or "the sum over" in explanation.description:
+        assert explanation.value == pytest.approx(sum(detail.value for detail in explanation.details))
+    for detail in explanation.details:
+        assert_adds_up(detail)

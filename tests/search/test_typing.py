@@ -1,0 +1,95 @@
+"""Prefixes, spelling, synonyms and similar documents."""
+
+import pytest
+
+from bm25db import DocumentError, Index, OptionError
+from tests.helpers import found, ids, scores
+
+
+@pytest.mark.parametrize(
+    ("language", "word"),
+    [
+        ("english", word)
+        for word in ("installation", "Generously", "they'll", "résumés", "max_retry", "東京都庁舎前", "theory")
+    ]
+    + [("german", "Häusern"), ("french", "générations"), (None, "running")],
+)
+def test_every_prefix_finds_its_word(language, word):
+    with Index(":memory:", language=language) as index:
+        index.add_many([{"id": "a", "text": f"note {word}"}, {"id": "b", "text": "x"}])
+        assert [end for end in range(1, len(word) + 1) if found(index, word[:end], prefix=True) != {"a"}] == []
+
+
+def test_only_the_word_being_typed_is_a_prefix(texts):
+    index = texts(a="kayak", b="paddle")
+    assert found(index, "kay pad", prefix=True) == {"b"}
+    assert found(index, "kay pad ", prefix=True) == set()
+
+
+@pytest.mark.parametrize(("query", "options"), [("plan", {"prefix": True}), ("plan", {"fuzzy": True}), ("plan*", {})])
+def test_a_rare_expansion_never_beats_the_word(texts, query, options):
+    common = {f"c{number}": "plan " + "filler " * number for number in range(30)}
+    assert ids(texts(rare="plank plank plank", **common).search(query, limit=99, **options))[-1] == "rare"
+
+
+def test_no_cap_hides_a_document_that_other_words_or_a_filter_single_out(index):
+    index.add_many({"id": at, "text": f"a{at} a{at} a{at}", "kind": "common"} for at in range(5000))
+    index.add({"id": "one", "text": "kayak azzz", "kind": "rare"})
+    assert found(index, "kayak a", prefix=True, match="all") == {"one"}
+    assert found(index, "a", prefix=True, where={"kind": "rare"}) == {"one"}
+    assert index.count("a*") == 5001
+
+
+def test_fuzzy_search_ranks_closer_words_first(texts):
+    index = texts(two="recipe", one="receive", none="bicycle")
+    assert found(index, "recieve") == set()
+    assert ids(index.search("recieve", fuzzy=True)) == ["one", "two"]
+    assert found(index, "bicyl", fuzzy=True, prefix=True) == {"none"}
+
+
+def test_suggestions_and_corrections_are_real_words(texts):
+    index = texts(a="Installation of the café printer", b="installation guide", c="instant coffee")
+    assert index.suggest("inst") == ["installation", "instant"]
+    assert index.suggest("coffee inst", limit=1) == ["coffee instant"]
+    assert index.suggest("caf") == ["café"]
+    assert index.suggest("") == index.suggest("zeb") == []
+    assert index.correct("Printer instalation AND cofee") == "Printer installation AND coffee"
+    assert index.correct("the printers") is index.correct("zeppelin") is None
+
+
+def test_words_of_deleted_documents_are_not_offered(texts):
+    index = texts(a="connection", b="connected", **{f"x{number}": "filler" for number in range(9)})
+    assert index.correct("conection") == "connection"
+    index.delete("a")
+    assert index.suggest("conn") == ["connected"]
+    assert index.correct("conection") is None
+    assert found(index, "connecti*") == set()
+
+
+def test_synonyms_work_both_ways_and_over_several_words(texts, path):
+    index = texts(a="flights to NYC", b="New York hotels", c="York is new to me", d="television")
+    index.set_synonyms([["nyc", "new york"], ["TV", "television"]])
+    with Index(path) as reopened:
+        assert ids(reopened.search("nyc")) == ["a", "b"]
+        assert "a" in found(reopened, "new york")
+        assert found(reopened, "tv") == {"d"}
+        assert found(reopened, "nyc", synonyms=False) == {"a"}
+    index.set_synonyms({"telly": ["television"]})
+    assert (index.synonyms(), found(index, "tv"), found(index, "telly")) == ({"telly": ["television"]}, set(), {"d"})
+    with pytest.raises(OptionError, match="groups of two"):
+        index.set_synonyms(["tv", "television"])
+
+
+def test_a_rare_synonym_does_not_beat_the_word(texts):
+    index = texts(rare="automobile", **{f"c{number}": "car" for number in range(9)})
+    index.set_synonyms([["car", "automobile"]])
+    hits = scores(index.search("car"))
+    assert hits["rare"] < hits["c0"]
+
+
+def test_similar_documents(texts):
+    index = texts(a="the kayak paddle river", b="kayak paddle lake", c="river bank loan", d="the lentil soup")
+    assert ids(index.similar("a")) == ["b", "c"]
+    assert ids(index.similar("a", where={"id": "c"})) == ["c"]
+    with pytest.raises(DocumentError, match="no document 'z'"):
+        index.similar("z")
