@@ -32,8 +32,8 @@ def zoo():
         patch.setattr(segments, "MAX_DOCUMENTS", 64)
         index.add_many(map(document, range(200)))
         index.add_many(map(document, chance.sample(range(200), 25)))
-        index.set_synonyms([["ant", "fox bat"]])
-        yield index, list(index)
+        index.set_synonyms({"hen": ["ant", "fox bat"]})
+        yield index
 
 
 def runs(document, fields=("title", "text", "tags")):
@@ -142,7 +142,7 @@ PIECES = [
 ]
 typed = st.lists(st.one_of(st.sampled_from(PIECES), st.just(" "), st.text(max_size=3)), max_size=14).map("".join)
 loose = st.lists(
-    st.sampled_from([*WORDS, "the", "+elk", "-ant", "ca*", "cow^3", "fox-elk"]), min_size=1, max_size=7
+    st.sampled_from([*WORDS, "the", "hen", "+elk", "-ant", "ca*", "cow^3", "fox-elk"]), min_size=1, max_size=7
 ).map(" ".join)
 options = st.fixed_dictionaries(
     {},
@@ -165,43 +165,40 @@ anything = st.one_of(loose, queries.map(operator.itemgetter(0)), typed)
 
 @given(queries)
 def test_boolean_and_phrase_queries_match_what_they_should(zoo, query):
-    (index, documents), (text, matches) = zoo, query
-    expected = {document["id"] for document in documents if matches(document)}
-    assert found(index, text) == expected
-    assert index.count(text) == len(expected)
+    text, matches = query
+    expected = {document["id"] for document in zoo if matches(document)}
+    assert found(zoo, text) == expected
+    assert zoo.count(text) == len(expected)
 
 
 @given(filters)
 def test_filters_pass_what_they_should(zoo, condition):
-    (index, documents), (where, passes) = zoo, condition
-    assert found(index, where=where) == {document["id"] for document in documents if passes(document)}
+    where, passes = condition
+    assert found(zoo, where=where) == {document["id"] for document in zoo if passes(document)}
 
 
 @given(typed, options)
 def test_typed_text_never_raises(zoo, text, options):
-    index, _ = zoo
-    for hit in index.search(text, snippets=True, limit=3, **options):
+    for hit in zoo.search(text, snippets=True, limit=3, **options):
         assert all(0 <= start < end <= len(hit.snippet.text) for start, end in hit.snippet.spans)
-    assert isinstance(index.suggest(text), list)
-    assert index.correct(text) != text
+    assert isinstance(zoo.suggest(text), list)
+    assert zoo.correct(text) != text
 
 
 @given(anything, options, st.integers(1, 12))
 def test_a_page_is_the_start_of_the_exhaustive_ranking(zoo, text, options, limit):
-    index, _ = zoo
-    index.add({"id": "fresh", "turn": random.random()})  # A commit makes the index forget what it has scored.
-    page = index.search(text, limit=limit, **options)
-    everything = index.search(text, limit=1000, facets="year", **options)  # Facets need every match scored.
-    index.delete("fresh")
+    zoo.add({"id": "fresh", "turn": random.random()})  # A commit makes the index forget what it has scored.
+    page = zoo.search(text, limit=limit, **options)
+    everything = zoo.search(text, limit=1000, facets="year", **options)  # Facets need every match scored.
+    zoo.delete("fresh")
     assert page == everything[:limit]
     assert [hit.score for hit in everything] == sorted(scores(everything).values(), reverse=True)
 
 
 @given(anything, options)
 def test_an_explanation_has_the_score(zoo, text, options):
-    index, _ = zoo
-    for hit in index.search(text, limit=2, **options):
-        explanation = index.explain(text, hit.id, **options)
+    for hit in zoo.search(text, limit=2, **options):
+        explanation = zoo.explain(text, hit.id, **options)
         assert explanation.value == hit.score
         assert_adds_up(explanation)
 

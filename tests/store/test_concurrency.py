@@ -1,0 +1,146 @@
+import os
+import sqlite3
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from bm25db import BusyError, Index, StorageError
+from tests.helpers import found
+
+
+@contextmanager
+def open_transaction(index):
+    """Another thread is in the middle of a write."""
+    inside, done = threading.Event(), threading.Event()
+
+    def write():
+        with index.transaction():
+            index.add({"id": "new", "text": "kayak"})
+            index.search("kayak")
+            inside.set()
+            done.wait(30)
+
+    with ThreadPoolExecutor() as pool:
+        writing = pool.submit(write)
+        assert inside.wait(30)
+        try:
+            yield
+        finally:
+            done.set()
+        writing.result()
+
+
+def test_a_search_neither_waits_for_a_writer_nor_sees_its_work(texts, path):
+    index = texts(old="kayak")
+    with open_transaction(index), Index(path, timeout=0) as other:
+        assert found(index, "kayak") == found(other, "kayak") == {"old"}
+    assert found(index, "kayak") == {"old", "new"}
+
+
+def test_a_writer_that_waits_too_long_gets_a_typed_error(index, path):
+    with Index(path, timeout=0.05) as other:
+        with open_transaction(index), pytest.raises(BusyError, match="timeout"):
+            other.add({"id": "late"})
+        other.add({"id": "later"})
+    assert [document["id"] for document in index] == ["later", "new"]
+
+
+def test_writers_take_turns_in_order_of_arrival(index, path):
+    queue = path.with_name(path.name + "-queue")
+    with ThreadPoolExecutor() as pool, open_transaction(index):
+        for at in range(4):
+            pool.submit(index.add, {"id": at, "text": "queued"})
+            while not queue.exists() or len(list(queue.iterdir())) <= at:
+                time.sleep(0.01)
+    assert [hit.id for hit in index.search("queued")] == list("0123")
+
+
+def test_threads_share_an_index(index, tiny):
+    def work(name):
+        for number in range(15):
+            index.add_many({"id": f"{name}{at}", "text": name, "number": number} for at in range(3))
+            assert [hit.document["number"] for hit in index.search(name)] == [number] * 3
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(work, ["ann", "bob", "cyd", "dee"]))
+    assert (len(index), index.check()) == (12, [])
+
+
+def test_many_files_can_be_created_at_once(tmp_path):
+    def create(number):
+        with Index(tmp_path / f"{number % 4}.db") as index:
+            index.add({"id": number})
+
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(create, range(16)))
+    for number in range(4):
+        with Index(tmp_path / f"{number}.db") as index:
+            assert len(index) == 4
+
+
+def test_a_full_disk_leaves_the_last_commit(path, monkeypatch):
+    connections, connect = [], sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", lambda *a, **k: connections.append(connect(*a, **k)) or connections[-1])
+    with Index(path) as index:
+        index.add({"id": "kept", "text": "kayak"})
+        connections[0].execute("PRAGMA max_page_count = 60")
+        with pytest.raises(StorageError, match="cannot go on"), index.transaction():
+            with pytest.raises(StorageError, match="disk is full"):
+                index.add_many({"id": at, "text": f"kayak w{at}"} for at in range(20_000))
+                index.search("kayak")
+            index.add({"id": "after", "text": "kayak"})
+        assert found(index, "kayak") == {"kept"}
+        index.add({"id": "small", "text": "kayak"})
+        assert (found(index, "kayak"), index.check()) == ({"kept", "small"}, [])
+
+
+def test_an_interrupt_at_any_call_leaves_a_whole_commit(index, tiny):
+    def interrupt_after(calls):
+        remaining = count(calls, -1)
+
+        def trace(frame, event, _):
+            if "bm25db" in frame.f_globals.get("__name__", "") and next(remaining) == 0:
+                raise KeyboardInterrupt
+
+        return trace
+
+    index.add_many({"id": at, "text": "kayak", "turn": -1} for at in range(3))
+    for turn in count():
+        with suppress(KeyboardInterrupt):
+            sys.settrace(interrupt_after(turn * 3))
+            try:
+                index.add_many({"id": at, "text": "kayak", "turn": turn} for at in range(3))
+            finally:
+                sys.settrace(None)
+            break
+        assert len({hit.document["turn"] for hit in index.search("kayak")}) == 1
+    assert turn > 50
+    assert (index.get(0)["turn"], index.count("kayak"), index.check()) == (turn, 3, [])
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_use_after_a_fork_is_refused(texts, path):
+    index = texts(a="kayak")
+    if (child := os.fork()) == 0:
+        refused = 0
+        for use in (lambda: index.add({"id": "b"}), lambda: index.search("kayak"), lambda: Index(path)):
+            try:
+                use()
+            except StorageError as error:
+                refused += "spawn" in str(error)
+        os._exit(refused)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 3
+
+
+def test_kills_and_competing_processes_lose_nothing():
+    script = Path(__file__).parents[2] / "scripts/stress.py"
+    run = subprocess.run([sys.executable, script, "--kills", "15", "--seconds", "2"], capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr

@@ -1,0 +1,118 @@
+"""What is read and what is kept, seen from outside the index."""
+
+import random
+import re
+import sqlite3
+
+import pytest
+import sqlalchemy
+import zstandard
+
+from bm25db import Index
+from tests.helpers import found, sql
+
+
+def test_a_search_reads_only_its_own_terms_postings(path, tiny):
+    engine, statements = sqlalchemy.create_engine(f"sqlite:///{path}"), []
+    sqlalchemy.event.listen(engine, "connect", lambda db, _: db.set_trace_callback(statements.append))
+    with Index(engine) as index:
+        index.add_many({"id": at, "text": f"kayak paddle w{at} w{at % 3}"} for at in range(30))
+        statements.clear()
+        assert index.search('"paddle w7" w2')
+    engine.dispose()
+    read = set()
+    for statement in statements:
+        if "bm25db_postings" in statement:
+            read.update(sql(path, re.sub("^SELECT .*", "SELECT bm25db_postings.key & 0xFFFFFFFF", statement)))
+            assert not any("SCAN bm25db_postings" in step[-1] for step in sql(path, f"EXPLAIN QUERY PLAN {statement}"))
+    assert read == set(sql(path, "SELECT id FROM bm25db_terms WHERE term IN ('paddl', 'w7', 'w2')"))
+
+
+def test_endless_edits_grow_neither_the_file_nor_the_segments(index):
+    chance = random.Random(0)
+
+    def edit(ids):
+        index.add_many({"id": id, "text": " ".join(f"w{chance.randrange(10**6)}" for _ in range(40))} for id in ids)
+        return index.stats()
+
+    edit(range(200))
+    early, late = ([edit(chance.sample(range(200), 5)) for _ in range(150)] for _ in range(2))
+    assert late[-1]["bytes"] <= 1.1 * early[-1]["bytes"]
+    assert max(stats["segments"] for stats in early + late) <= 12
+    index.delete_many(range(190))
+    index.optimize()
+    stats = index.stats()
+    assert (stats["segments"], stats["deleted"], stats["bytes"] < late[-1]["bytes"] / 4) == (1, 0, True)
+
+
+def everything_in(folder):
+    """The bytes of all files, and of every compressed frame in them, in live pages or free ones."""
+    data = b"".join(file.read_bytes() for file in folder.iterdir())
+    for start in re.finditer(re.escape(zstandard.FRAME_HEADER), data):
+        try:
+            yield zstandard.ZstdDecompressor().decompressobj().decompress(data[start.start() :])
+        except zstandard.ZstdError:
+            continue
+    yield data
+
+
+@pytest.mark.parametrize("journal", ["wal", "delete"])
+@pytest.mark.parametrize(
+    "remove", [lambda index: index.delete("xylophone"), lambda index: index.add({"id": "xylophone"})]
+)
+def test_deleted_means_gone(path, journal, remove):
+    with Index(path, journal=journal) as index:
+        index.add_many(
+            [
+                *({"id": at, "title": "note"} for at in range(50)),
+                {"id": "xylophone", "title": "Quokka note", "wombat": 1},
+            ]
+        )
+    assert all(word in b"".join(everything_in(path.parent)) for word in (b"Quokka", b"quokka", b"wombat"))
+    with Index(path, readonly=True) as bystander:
+        assert len(bystander) == 51
+        with Index(path) as index:
+            remove(index)
+            kept = "xylophone" in index
+            assert (found(index, "quokka quok* quoka~"), index.suggest("q"), index.correct("quoka")) == (
+                set(),
+                [],
+                None,
+            )
+            assert index.search(where={}, facets="title").facets["title"] == {"note": 50}
+    left = b"".join(everything_in(path.parent)).lower()
+    assert (b"quokka" in left, b"wombat" in left, b"xylophone" in left) == (False, False, kept)
+
+
+def test_the_pragmas_that_safety_rests_on(path, monkeypatch):
+    connections, connect = [], sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", lambda *a, **k: connections.append(connect(*a, **k)) or connections[-1])
+    with Index(path) as index:
+        assert len(index) == 0
+        writer, reader = connections
+        names = "journal_mode", "synchronous", "fullfsync", "secure_delete", "mmap_size", "foreign_keys"
+        assert [writer.execute(f"PRAGMA {name}").fetchone()[0] for name in names] == ["wal", 2, 1, 1, 0, 0]
+        assert reader.execute("PRAGMA query_only").fetchone() == (1,)
+
+
+def test_few_variables_are_enough(path, monkeypatch):
+    """Most builds of SQLite allow far fewer than Debian's."""
+
+    def connect(*arguments, real=sqlite3.connect, **options):
+        db = real(*arguments, **options)
+        db.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999)
+        return db
+
+    monkeypatch.setattr(sqlite3, "connect", connect)
+    with Index(path) as index:
+        index.add_many({"id": at, "text": f"w{at}"} for at in range(3000))
+        assert len(index.search("w*", limit=3000)) == index.delete_many(range(3000)) == 3000
+
+
+def test_the_journal_mode_is_remembered_and_can_change(path):
+    Index(path, journal="delete").close()
+    with Index(path) as index:
+        index.add({"id": 1})
+    assert sql(path, "PRAGMA journal_mode") == [("delete",)]
+    Index(path, journal="wal").close()
+    assert sql(path, "PRAGMA journal_mode") == [("wal",)]
