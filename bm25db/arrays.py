@@ -30,5 +30,6 @@ def find(haystack: Integers, needles: Integers) -> tuple[Integers, Mask]:
     """For each needle, a place in the sorted haystack, and whether the needle is there."""
     if not len(haystack):
         return np.zeros(len(needles), np.intp), np.zeros(len(needles), np.bool_)
+    needles = needles.astype(haystack.dtype, copy=False)  # Or NumPy would convert the haystack.
     places = haystack[:-1].searchsorted(needles)
     return places, haystack.take(places) == needles

@@ -1,6 +1,6 @@
 """Analysing many texts at array speed.
 
-Texts are cut into chunks by byte operations that run in C. Each distinct chunk goes through the real
+Texts are cut into chunks at ASCII punctuation and spaces. Each distinct chunk goes through the real
 analysis once, and NumPy expands the chunks into words.
 """
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bm25db.analysis.analyzer import Analyzer
+from bm25db.analysis.chunks import MANY_BYTES, Chunks
 from bm25db.analysis.folding import normalize
 from bm25db.analysis.words import MAX_WORD_LENGTH, split
 from bm25db.arrays import Integers, ranges
@@ -45,6 +46,7 @@ class Vocabulary(dict[bytes, int]):
         self._bounds = array("i", [0, 0])
         self._words = array("i")
         self._offsets = array("i")
+        self._recent: Chunks | None = None
 
     @property
     def weight(self) -> int:
@@ -52,8 +54,12 @@ class Vocabulary(dict[bytes, int]):
         return 130 * len(self) + 250 * len(self.spellings) + 10 * len(self._words)
 
     def tokens(self, texts: list[str]) -> Tokens:
-        data = b" \xff ".join([*map(str.encode, texts), b""]).translate(_SEPARATORS).replace(b". ", b" ").split()
-        chunks = np.fromiter(map(self.__getitem__, data), np.intp, len(data))
+        data = b" \xff ".join([*map(str.encode, texts), b""]).translate(_SEPARATORS)
+        if len(data) < MANY_BYTES:
+            chunks: Integers = np.fromiter(map(self.__getitem__, data.replace(b". ", b" ").split()), np.intp)
+        else:
+            self._recent = self._recent or Chunks()
+            chunks = self._recent.numbers(data, self.__getitem__)
         self._stem_new_words()
 
         widths = np.frombuffer(self._widths, np.int32)[chunks]

@@ -77,7 +77,7 @@ def is_unspaced(spelling: str) -> bool:
 
 
 def _parts(written: str) -> tuple[str, ...]:
-    if len(written) > _MAX_NAME_LENGTH:
+    if (written.isalpha() and written.islower()) or len(written) > _MAX_NAME_LENGTH:
         return ()
     if "'" in written:  # l'avion, O'Brien, İzmir'de; but "won't" has nothing to do with "won".
         longest = max(written.split("'"), key=len)

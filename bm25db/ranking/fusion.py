@@ -55,8 +55,6 @@ def fuse(
 class Fused(Matcher):
     """Fuses all matches of each side, not only the first few, so a score never depends on the page."""
 
-    ceiling = 1.0
-
     def __init__(self, sides: Sequence[tuple[Matcher, Matches, float]], method: str) -> None:
         self._sides, self._method = sides, method
         self._parts = [Matches(found.slots, weight * _shares(found.scores, method)) for _, found, weight in sides]

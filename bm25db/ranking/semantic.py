@@ -52,8 +52,6 @@ def stored_vectors(reader: Reader, slot: int) -> NDArray[np.float32] | None:
 class Cosine(Matcher):
     """Matches the allowed documents that have a vector, each by its passage that is closest to the query."""
 
-    ceiling = 1.001
-
     def __init__(self, reader: Reader, query: NDArray[np.float32], allowed: Mask) -> None:
         mean = query.mean(axis=0)  # Of the passages of a long query.
         parts = list(_cosines(reader, mean / (np.linalg.norm(mean) or 1), allowed))

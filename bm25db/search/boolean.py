@@ -1,7 +1,6 @@
 """Combining clauses, and finding their best k documents without scoring all of them."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 from operator import attrgetter
 
 import numpy as np
@@ -12,9 +11,10 @@ from bm25db.search.matches import Highlight, Matcher, Matches, summed
 
 # Pruning passes over the contenders once for each clause. With more clauses than this, adding up everything is faster.
 MAX_PRUNED_CLAUSES = 24
+_FEW = 1500  # Adding up this many scores takes less than finding out which of them matter.
 _ROUNDING = 1 - 1e-9
 
-_ceiling, _cost = attrgetter("ceiling"), attrgetter("cost")
+_weight, _cost = attrgetter("weight"), attrgetter("cost")
 
 
 class Clauses(Matcher):
@@ -28,15 +28,14 @@ class Clauses(Matcher):
         must_not: Sequence[Matcher] = (),
     ) -> None:
         self.must = sorted(must, key=_cost)
-        self.should = sorted(should, key=_ceiling, reverse=True)
-        self.bonus = sorted(bonus, key=_ceiling, reverse=True)
+        self.should = sorted(should, key=_weight, reverse=True)
+        self.bonus = sorted(bonus, key=_weight, reverse=True)
         self.must_not = must_not
         self.cost = self.must[0].cost if must else sum(map(_cost, should))
-        self.ceiling = sum(map(_ceiling, (*must, *should, *bonus)))
+        self.weight = sum(map(_weight, self.must + self.should))
 
-    @property
-    def weight(self) -> float:  # type: ignore[override]
-        return sum(clause.weight for clause in self.must + self.should)
+    def ceiling(self) -> float:
+        return sum(clause.ceiling() for clause in self.must + self.should + self.bonus)
 
     def matches(self) -> Matches:
         found = self._required(None) if self.must else self._admit(summed([one.matches() for one in self.should]), None)
@@ -63,15 +62,20 @@ class Clauses(Matcher):
         found = self._required(allowed) if self.must else self._admit(self.should[0].matches(), allowed)
         should = self.should if self.must else self.should[1:]
         clauses = should + self.bonus
-        remaining = [*accumulate(map(_ceiling, reversed(clauses)), initial=0.0)]
         for at, clause in enumerate(clauses):
-            bar, reach = found.kth_score(k) * _ROUNDING, remaining.pop()
-            if reach < bar:
+            admits = at < len(should) and not self.must
+            if admits and len(found.slots) + clause.cost < _FEW:
+                found = summed([found, self._admit(clause.matches(), allowed)])
+                continue
+            if not admits and len(found.slots) <= 10 * k:
+                return _plus(found, clauses[at:])
+            bar, later = found.kth_score(k) * _ROUNDING, sum(other.ceiling() for other in clauses[at + 1 :])
+            if (reach := clause.ceiling() + later) < bar:
                 found = _plus(found.where(found.scores >= bar - reach), [clause])
-            elif self.must or at >= len(should):
-                found = _plus(found, [clause])
+            elif admits:
+                found = self._merge(found, clause.matches(), k, bar, later, allowed)
             else:
-                found = self._merge(found, clause.matches(), k, bar, remaining[-1], allowed)
+                found = _plus(found, [clause])
         return found
 
     def _merge(self, found: Matches, new: Matches, k: int, bar: float, reach: float, allowed: Mask | None) -> Matches:
@@ -107,13 +111,15 @@ class Clauses(Matcher):
 
 def _and(found: Matches, clauses: Sequence[Matcher]) -> Matches:
     for clause in clauses:
+        if not len(found.slots):
+            break
         at, scores = clause.probe(found.slots)
         found = Matches(found.slots.take(at), found.scores.take(at) + scores)
     return found
 
 
 def _plus(found: Matches, clauses: Sequence[Matcher]) -> Matches:
-    if not clauses:
+    if not (clauses and len(found.slots)):
         return found
     total = found.scores.copy()  # The array may be one that the snapshot keeps.
     for clause in clauses:

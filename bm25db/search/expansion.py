@@ -1,5 +1,6 @@
 """Which terms a typed word stands for. Nothing is capped, so no document is hidden."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,7 +16,9 @@ class Tier(NamedTuple):
 
     edits: int
     label: str
-    terms: dict[str, int]  # With their ids.
+    terms: str  # With spaces between them: a short prefix has tens of thousands.
+    ids: Sequence[int]
+    documents: int | None  # How many have the term, if there is just one.
 
 
 def own_terms(reader: Reader, spelling: str) -> tuple[str, ...]:
@@ -43,26 +46,28 @@ def _stored_stems(reader: Reader) -> dict[str, set[str]]:
 
 def expand(reader: Reader, word: Word, own: Sequence[str]) -> list[Tier]:
     """The tiers that have terms, closest first."""
-    tiers = [Tier(0, repr(word.spelling), dictionary.term_ids(reader.db, own))]
-    if word.prefix or word.edits:
+    found = [(0, repr(word.spelling), dictionary.find_terms(reader.db, own))]
+    if word.prefix:
+        found.append((0, f"completions of {word.spelling!r}", _completions(reader, prefixes(word.spelling))))
+    if word.edits:
         typed = fold(word.spelling)
-        if word.prefix:
-            tiers.append(Tier(0, f"completions of {word.spelling!r}", _completions(reader, prefixes(word.spelling))))
-        if word.edits:
-            near = near_words(all_words(reader), typed, word.edits)
-            for edits in range(1, word.edits + 1):
-                rows = dictionary.find_words(reader.db, [other for other in near if near[other] == edits])
-                terms = dictionary.term_ids(reader.db, list({row.term for row in rows}))
-                tiers.append(Tier(edits, f"words {edits} edit{'s' * (edits > 1)} from {word.spelling!r}", terms))
-            if word.prefix and not (tiers[0].terms or tiers[1].terms):
-                starts = near_words(list({other[: len(typed)] for other in all_words(reader)}), typed, 1)
-                tiers.append(Tier(1, f"completions of a misspelt {word.spelling!r}", _completions(reader, [*starts])))
-        seen: set[str] = set()
+        near = near_words(all_words(reader), typed, word.edits)
+        for edits in range(1, word.edits + 1):
+            words = dictionary.find_words(reader.db, [other for other in near if near[other] == edits])
+            rows = dictionary.find_terms(reader.db, list({row.term for row in words}))
+            found.append((edits, f"words {edits} edit{'s' * (edits > 1)} from {word.spelling!r}", rows))
+        if word.prefix and not (found[0][2] or found[1][2]):
+            starts = near_words(list({other[: len(typed)] for other in all_words(reader)}), typed, 1)
+            found.append((1, f"completions of a misspelt {word.spelling!r}", _completions(reader, [*starts])))
+    tiers: list[Tier] = []
+    for edits, label, rows in found:
         for tier in tiers:
-            for term in seen & tier.terms.keys():
-                del tier.terms[term]
-            seen.update(tier.terms)
-    return [tier for tier in tiers if tier.terms]
+            seen = set(tier.ids)
+            rows = [row for row in rows if row[1] not in seen]
+        if rows:
+            terms, ids = " ".join([row[0] for row in rows]), array("q", [row[1] for row in rows])
+            tiers.append(Tier(edits, label, terms, ids, rows[0][2] if len(rows) == 1 else None))
+    return tiers
 
 
 def prefixes(spelling: str) -> list[str]:
@@ -70,8 +75,8 @@ def prefixes(spelling: str) -> list[str]:
     return list({fold(spelling), "'".join(map(fold, spelling.split("'")))})
 
 
-def _completions(reader: Reader, starts: Sequence[str]) -> dict[str, int]:
-    return {term: id for start in starts for term, id in dictionary.completing_terms(reader.db, start)}
+def _completions(reader: Reader, starts: Sequence[str]) -> list[dictionary.TermRow]:
+    return list(dict.fromkeys(row for start in starts for row in dictionary.completing_terms(reader.db, start)))
 
 
 def all_words(reader: Reader) -> list[str]:

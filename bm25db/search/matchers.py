@@ -1,6 +1,5 @@
 """Binding a query tree to a snapshot, and the matchers that only reshape the scores of others."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -17,7 +16,7 @@ from bm25db.search.terms import Scope, Term
 from bm25db.store.snapshot import Reader
 
 SYNONYM_SHARE = 0.9
-MAX_SCORE = 1e100  # Boosts and functions multiply, and infinity would make every match equal.
+MAX_SCORE = 1e100  # Boosts and functions multiply, and must not overflow.
 
 
 def bind(node: tree.Node, scope: Scope) -> Matcher:
@@ -52,21 +51,21 @@ def bind(node: tree.Node, scope: Scope) -> Matcher:
 
 class Boosted(Matcher):
     def __init__(self, inner: Matcher, factor: float) -> None:
-        self._inner = inner
-        self._factor = min(factor, MAX_SCORE / (min(inner.ceiling, MAX_SCORE) or 1))
-        self.cost, self.ceiling = inner.cost, self._factor and inner.ceiling * self._factor
+        self._inner, self._factor = inner, factor
+        self.cost, self.weight = inner.cost, min(inner.weight * factor, MAX_SCORE)
 
-    @property
-    def weight(self) -> float:  # type: ignore[override]
-        return self._inner.weight * self._factor
+    def ceiling(self) -> float:
+        return self._factor and self._inner.ceiling() * self._factor
 
     def matches(self) -> Matches:
-        slots, scores = self._inner.matches()
-        return Matches(slots, scores * self._factor)
+        return self._scaled(self._inner.matches())
 
     def probe(self, slots: Integers) -> Matches:
-        at, scores = self._inner.probe(slots)
-        return Matches(at, scores * self._factor)
+        return self._scaled(self._inner.probe(slots))
+
+    def _scaled(self, found: Matches) -> Matches:
+        scores = found.scores * self._factor
+        return Matches(found.slots, np.minimum(scores, MAX_SCORE) if self._factor > 1 else scores)
 
     def highlights(self) -> Iterator[Highlight]:
         return self._inner.highlights()
@@ -79,11 +78,10 @@ class Best(Matcher):
     def __init__(self, options: Sequence[Matcher], tie_breaker: float) -> None:
         self._options, self._tie_breaker = options, tie_breaker
         self.cost = sum(option.cost for option in options)
-        self.ceiling = (sum if tie_breaker else max)([0.0, *(option.ceiling for option in options)])
+        self.weight = max((option.weight for option in options), default=0)
 
-    @property
-    def weight(self) -> float:  # type: ignore[override]
-        return max((option.weight for option in self._options), default=0)
+    def ceiling(self) -> float:
+        return (sum if self._tie_breaker else max)([0.0, *(option.ceiling() for option in self._options)])
 
     def matches(self) -> Matches:
         return self._combined([option.matches() for option in self._options])
@@ -109,15 +107,18 @@ class Best(Matcher):
 
 class Constant(Matcher):
     def __init__(self, mask: Mask, score: float) -> None:
-        self._mask = mask
-        self.cost, self.ceiling = int(np.count_nonzero(mask)), float(score)
+        self._mask, self._score = mask, float(score)
+        self.cost = int(np.count_nonzero(mask))
+
+    def ceiling(self) -> float:
+        return self._score
 
     def matches(self) -> Matches:
-        return Matches(self._mask.nonzero()[0], np.full(self.cost, self.ceiling))
+        return Matches(self._mask.nonzero()[0], np.full(self.cost, self._score))
 
     def probe(self, slots: Integers) -> Matches:
         at = self._mask.take(slots).nonzero()[0]
-        return Matches(at, np.full(len(at), self.ceiling))
+        return Matches(at, np.full(len(at), self._score))
 
     def describe(self, slot: int) -> tuple[str, list[Explanation]]:
         return "passes the filter", []
@@ -125,8 +126,6 @@ class Constant(Matcher):
 
 class Rescored(Matcher):
     """Applies function scores, in order, to every match."""
-
-    ceiling = math.inf
 
     def __init__(self, reader: Reader, inner: Matcher, functions: Sequence[Function], now: int = 0) -> None:
         self._reader, self._inner = reader, inner

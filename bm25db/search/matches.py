@@ -1,5 +1,6 @@
 """Scored documents as two arrays, and what every kind of matcher can do."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -31,11 +32,24 @@ class Matches(NamedTuple):
         places, found = find(slots, self.slots)
         return Matches(places, self.scores).where(found)
 
+    def updated(self, other: "Matches") -> "Matches":
+        """The union, with the other's score where both have one."""
+        if not len(self.slots):
+            return other
+        places, found = find(self.slots, other.slots)
+        scores, new = self.scores.copy(), other.where(~found)
+        scores[places[found]] = other.scores[found]
+        at = self.slots.searchsorted(new.slots)
+        return Matches(np.insert(self.slots, at, new.slots), np.insert(scores, at, new.scores))
+
     def kth_score(self, k: int) -> float:
         """The score that the best k reach; 0 if there are fewer."""
         if len(self.scores) < k:
             return 0.0
-        scores = self.scores.copy()
+        if len(self.scores) > 256 * k:  # A sample's kth score rules out most, and comparing is faster than selecting.
+            scores = self.scores[self.scores >= Matches(self.slots[::16], self.scores[::16]).kth_score(k)]
+        else:
+            scores = self.scores.copy()
         scores.partition(-k)
         return scores.item(-k)
 
@@ -61,10 +75,20 @@ def summed(parts: Sequence[Matches]) -> Matches:
             found[slots] = True
             totals[slots] += scores
         return Matches(found.nonzero()[0], totals[found])
-    slots, scores = (np.concatenate(column) for column in zip(*parts, strict=True))
+    slots = np.concatenate([part.slots for part in parts])
     order = slots.argsort(kind="stable")
-    first = is_first(slots := slots.take(order))
-    return Matches(slots[first], np.bincount(first.cumsum() - 1, scores.take(order)).astype(np.float64, copy=False))
+    return by_slot(slots.take(order), np.concatenate([part.scores for part in parts]).take(order))
+
+
+def by_slot(slots: Integers, scores: Floats) -> Matches:
+    """Add up the scores of each run of one slot, in order. Runs are few, so this beats `np.add.reduceat`."""
+    first = is_first(slots)
+    repeats = (~first).nonzero()[0]
+    if not len(repeats):
+        return Matches(slots, scores)
+    totals = scores[first]
+    np.add.at(totals, repeats - np.arange(1, len(repeats) + 1), scores.take(repeats))
+    return Matches(slots[first], totals)
 
 
 class Highlight(NamedTuple):
@@ -81,8 +105,11 @@ class Matcher(ABC):
     """A node of the query tree, bound to a snapshot. However it is asked, a document gets the very same score."""
 
     cost: int  # At least the number of matches.
-    ceiling: float  # At least the best score. No score is below 0.
     weight: float = 0.0  # The sum of its words' idf.
+
+    def ceiling(self) -> float:
+        """At least the best score. No score is below 0."""
+        return math.inf
 
     @abstractmethod
     def matches(self) -> Matches: ...

@@ -1,78 +1,100 @@
 """Phrases and nearness, on sorted arrays of places."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import numpy as np
 
 from bm25db.analysis.folding import normalize
-from bm25db.arrays import Integers, find, ranges
+from bm25db.arrays import Integers, find, is_first, ranges
 from bm25db.query import tree
 from bm25db.search.boolean import Clauses
 from bm25db.search.explanation import Explanation
-from bm25db.search.matches import Highlight, Matcher, Matches
+from bm25db.search.matches import NO_MATCHES, Highlight, Matcher, Matches
 from bm25db.search.terms import Scope, Term
 from bm25db.store.inversion import texts_of
-from bm25db.store.snapshot import SLOT_SHIFT, TEXT_GAP
+from bm25db.store.postings import slots_with
 
 
-def span(offsets: Sequence[int], slop: int | None) -> int:
-    """How far a match's last word may be from its first."""
-    return offsets[-1] if slop is None else min(offsets[-1] + slop, TEXT_GAP)
-
-
-def starts(places: Sequence[Integers], words: Sequence[Hashable], offsets: Sequence[int], slop: int | None) -> Integers:
-    """Where the matches of a phrase begin, given the places of each of its words."""
+def spans(
+    words: Sequence[tuple[Hashable, int]], slop: int | None, places: Callable[..., Integers]
+) -> tuple[Integers, Integers]:
+    """The first and last place of each match of some words, given with their offsets, best from the rarest on."""
+    reach = max(offset for _, offset in words)
+    (word, offset), *others = words
     if slop is None:
-        (first, offset), *others = sorted(zip(places, offsets, strict=True), key=lambda pair: len(pair[0]))
-        found = first - offset
-        for other, offset in others:
-            found = found[find(other, found + offset)[1]]
-        return found
-    distinct, reach = dict(zip(words, places, strict=True)), span(offsets, slop)
-    found = np.sort(np.concatenate(list(distinct.values())))
-    for word, needed in Counter(words).items():
-        found = found[distinct[word].searchsorted(found + reach + 1) - distinct[word].searchsorted(found) >= needed]
-    return found
+        first = places(word) - offset
+        for word, offset in others:
+            if len(first):
+                first = first[find(places(word), first + offset)[1]]
+        return first, first + reach
+    reach += slop
+    # Only places near the rarest word's can start a match.
+    rarest, needed = places(word), Counter(word for word, _ in words)
+    first = np.sort(np.concatenate([_near(places(word), rarest, reach) for word in needed]))
+    last = first
+    for word, count in needed.items():
+        own = places(word)
+        at = own.searchsorted(first) + (count - 1)
+        enough = at.searchsorted(len(own))
+        first, last = first[:enough], np.maximum(last[:enough], own.take(at[:enough]))
+    close = last - first <= reach
+    return first[close], last[close]
+
+
+def _near(places: Integers, others: Integers, reach: int) -> Integers:
+    """The places that have one of the others at most `reach` after them."""
+    starts, ends = places.searchsorted(others - reach), places.searchsorted(others, "right")
+    starts[1:] = np.maximum(starts[1:], ends[:-1])
+    return places.take(ranges(starts, ends - starts))
 
 
 class Phrase(Matcher):
-    """Positions are read only if some document has all the words."""
+    """Its words are scored only in the documents where it occurs."""
 
     def __init__(self, scope: Scope, node: tree.Phrase) -> None:
         self._scope, self._node = scope, node
         self._terms = [Term(scope, word) for word in node.words]
         self._words = Clauses(must=self._terms)
-        self.cost, self.ceiling = self._words.cost, self._words.ceiling
+        self._slots: Integers | None = None
+        self.cost, self.weight = self._words.cost, self._words.weight
 
-    @property
-    def weight(self) -> float:  # type: ignore[override]
-        return self._words.weight
+    def ceiling(self) -> float:
+        return self._words.ceiling() if len(self._occurrences()) else 0.0
 
     def matches(self) -> Matches:
-        found = self._words.matches()
-        return self._verified(found, found.slots)
+        slots = self._occurrences()
+        at, scores = self._scored(slots)
+        return Matches(slots.take(at), scores)
 
     def probe(self, slots: Integers) -> Matches:
-        found = self._words.probe(slots)
-        return self._verified(found, slots.take(found.slots))
+        chosen = find(self._occurrences(), slots)[1].nonzero()[0]
+        at, scores = self._scored(slots.take(chosen))
+        return Matches(chosen.take(at), scores)
 
-    def _verified(self, found: Matches, slots: Integers) -> Matches:
-        if not len(slots):
+    def _occurrences(self) -> Integers:
+        if self._slots is None:
+            self._slots = NO_MATCHES.slots
+            if self.cost:
+                terms = {term.key: term for term in self._terms}
+                words = [(term.key, offset) for term, offset in zip(self._terms, self._node.offsets, strict=True)]
+                words.sort(key=lambda word: terms[word[0]].cost)
+                first, last = spans(words, self._node.slop, lambda key: terms[key].places())
+                if len(first):
+                    slots = slots_with(self._scope.reader, first, last, self._scope.searched)
+                    self._slots = slots[is_first(slots)]
+        return self._slots
+
+    def _scored(self, slots: Integers) -> Matches:
+        found = self._words.probe(slots) if len(slots) else NO_MATCHES
+        if self._node.literal is None:
             return found
-        node, rarest = self._node, self._words.must[0]
-        places = [
-            _in_documents(term.places(), slots) if term is rarest or node.slop is not None else term.places()
-            for term in self._terms
+        reader, literal = self._scope.reader, _plain(self._node.literal)
+        quoted = [
+            any(literal in _plain(" " + text) for _, text in texts_of(record, reader.state.weights))
+            for record in reader.records(slots.take(found.slots).tolist())
         ]
-        keep = find(starts(places, [term.key for term in self._terms], node.offsets, node.slop) >> SLOT_SHIFT, slots)[1]
-        if node.literal is not None:
-            reader, literal = self._scope.reader, _plain(node.literal)
-            keep[keep] = [
-                any(literal in _plain(" " + text) for _, text in texts_of(record, reader.state.weights))
-                for record in reader.records(slots[keep].tolist())
-            ]
-        return found.where(keep)
+        return found.where(np.array(quoted, np.bool_))
 
     def highlights(self) -> Iterator[Highlight]:
         words = tuple(term.terms() for term in self._terms)
@@ -82,11 +104,6 @@ class Phrase(Matcher):
         node = self._node
         written = " ".join(word.spelling for word in node.words)
         return f'phrase "{written}"{f"~{node.slop}" if node.slop else ""}, sum of', self._words.describe(slot)[1]
-
-
-def _in_documents(places: Integers, slots: Integers) -> Integers:
-    first = places.searchsorted(slots << SLOT_SHIFT)
-    return places.take(ranges(first, places.searchsorted((slots + 1) << SLOT_SHIFT) - first))
 
 
 def _plain(text: str) -> str:

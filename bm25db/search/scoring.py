@@ -26,6 +26,9 @@ class BM25(NamedTuple):
     def score(self, idf: float, tf: Floats) -> Floats:
         return idf * (tf / (tf + self.k1) * (self.k1 + 1))
 
+    def ceiling(self, idf: float) -> float:
+        return idf * (self.k1 + 1)
+
     def formulas(self) -> tuple[str, str, str]:
         return (
             f"idf * tf * (k1 + 1) / (tf + k1), k1 = {self.k1:g}",
@@ -43,6 +46,9 @@ class TFIDF(NamedTuple):
 
     def score(self, idf: float, tf: Floats) -> Floats:
         return idf * tf
+
+    def ceiling(self, idf: float) -> float:
+        return math.inf
 
     def formulas(self) -> tuple[str, str, str]:
         return "idf * tf", "ln(N / n)", "weight * count"

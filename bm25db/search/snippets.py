@@ -120,16 +120,14 @@ class Snippets:
                 continue
             searched = np.array([field in fields for field, _ in texts]).take(places >> _TEXT_SHIFT)
             found = [(np.isin(terms, wanted) & searched).nonzero()[0] for wanted in numbers]
-            starts = phrases.starts([places.take(at) for at in found], words, offsets, slop)
-            if not len(starts):
+            by_word = {word: places.take(at) for word, at in zip(words, found, strict=True)}
+            first, last = phrases.spans(list(zip(words, offsets, strict=True)), slop, by_word.__getitem__)
+            if not len(first):
                 continue
             if slop is None:
-                found = [at[find(starts + offset, places[at])[1]] for at, offset in zip(found, offsets, strict=True)]
+                found = [at[find(first + offset, places[at])[1]] for at, offset in zip(found, offsets, strict=True)]
             else:
-                reach = phrases.span(offsets, slop)
-                found = [
-                    at[starts.searchsorted(places[at] + 1) > starts.searchsorted(places[at] - reach)] for at in found
-                ]
+                found = [at[first.searchsorted(places[at], "right") > last.searchsorted(places[at])] for at in found]
             chosen = np.concatenate(found)
             parts = chosen[~is_first(places).take(chosen)]  # A pair of unspaced characters also covers the next place.
             pairs = [at for at in parts.tolist() if is_unspaced(vocabulary.spellings[tokens.words[at]])]

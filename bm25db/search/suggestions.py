@@ -60,7 +60,7 @@ def _closest(reader: Reader, spelling: str) -> str | None:
         return None
     near = near_words(all_words(reader), typed, edits)
     rows = dictionary.find_words(reader.db, list(near))
-    if known := dictionary.term_ids(reader.db, own_terms(reader, spelling)):
+    if known := {row[0] for row in dictionary.find_terms(reader.db, own_terms(reader, spelling))}:
         # "invoices" is another form of an indexed "invoice", while "instalation" is a slip.
         rows = [row for row in rows if row.term in known and row.word[-3:] == typed[-3:]]
     return min(rows, key=lambda row: (near[row.word], -row.occurrences)).spelling if rows else None

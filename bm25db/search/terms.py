@@ -10,9 +10,14 @@ from bm25db.arrays import Floats, Integers, Mask, is_first
 from bm25db.query.tree import Word
 from bm25db.search.expansion import Tier, expand, own_terms
 from bm25db.search.explanation import Explanation
-from bm25db.search.matches import NO_MATCHES, Highlight, Matcher, Matches, summed
+from bm25db.search.matches import NO_MATCHES, Highlight, Matcher, Matches, by_slot
 from bm25db.search.scoring import Scorer
-from bm25db.store.snapshot import Postings, Reader
+from bm25db.store.postings import Postings, places, postings
+from bm25db.store.snapshot import Reader
+
+# Scoring this many postings takes about as long as looking a term up for a few documents. So a common term is only
+# looked up, until its third search shows that its scores are worth keeping.
+LOOKUP_COST = 4000
 
 
 class Scope:
@@ -54,36 +59,35 @@ class Scope:
         fields = postings.fields.astype(np.intp)
         return self.scorer.tf(weights.take(fields), postings.counts, postings.lengths, mean_lengths.take(fields))
 
-    def frequencies(self, tier: Tier) -> Matches:
+    def frequencies(self, tier: Tier, slots: Integers | None = None) -> Matches:
         """The tf of each live document that has one of the terms; 0 if it has them only in other fields."""
-        postings = self.reader.postings(list(tier.terms.values()))
-        found = Matches(postings.slots, self.tf(postings))
-        starts = is_first(found.slots).nonzero()[0]
-        if len(starts) < len(found.slots):
-            found = Matches(found.slots.take(starts), np.add.reduceat(found.scores, starts))
+        parts = [by_slot(read.slots, self.tf(read)) for read in postings(self.reader, tier.ids, slots)]
+        found = parts[0] if len(parts) == 1 else Matches(*map(np.concatenate, zip(*parts, strict=True)))
         if self.reader.snapshot.has_deletions:
             found = found.within(self.reader.snapshot.live)
         return found.where(found.scores > 0) if self.alone else found
 
+    def scores(self, n: int, frequencies: Matches) -> Matches:
+        slots, tf = frequencies.where(frequencies.scores > 0) if self.is_partial else frequencies
+        return Matches(slots, self.scorer.score(self.scorer.idf(n, self.documents), tf))
+
+
+class _Expansion:
+    def __init__(self, tiers: list[Tier]) -> None:
+        self.tiers, self.spent = tiers, 0
+        self.nbytes = sum([len(tier.terms) + 8 * len(tier.ids) for tier in tiers])
+
 
 class _Scored(NamedTuple):
-    """What a snapshot keeps of a word. Each tier comes with its n and with the floor that its scores stand on."""
+    """What a snapshot keeps of a word. For each tier, its n and the floor that its scores stand on."""
 
     matches: Matches
     ceiling: float
-    tiers: list[tuple[Tier, int, float]]
+    notes: list[tuple[int, float]]
 
     @property
     def nbytes(self) -> int:
-        return 16 * len(self.matches.slots) + sum(150 * len(tier.terms) for tier, _, _ in self.tiers)
-
-
-class _Places(NamedTuple):
-    places: Integers
-
-    @property
-    def nbytes(self) -> int:
-        return self.places.nbytes
+        return self.matches.slots.nbytes + self.matches.scores.nbytes
 
 
 def _score(scope: Scope, tiers: list[Tier]) -> _Scored:
@@ -95,21 +99,17 @@ def _score(scope: Scope, tiers: list[Tier]) -> _Scored:
     matches, floor, notes = NO_MATCHES, 0.0, []
     for tier, found in zip(reversed(tiers), reversed(frequencies), strict=True):
         n = len(found.slots)
-        if len(tiers) > 1:
-            n = len(summed([f for other, f in zip(tiers, frequencies, strict=True) if other.edits <= tier.edits]).slots)
-        if scope.is_partial:
-            found = found.where(found.scores > 0)
-        scores = scope.scorer.score(scope.scorer.idf(n, scope.documents), found.scores)
-        if len(tiers) > 1:
-            lower = np.ones(len(matches.slots), np.bool_)
-            lower[found.probe(matches.slots).slots] = False
-            scores = floor + scores / len(tiers)
-            matches = summed([matches.where(lower), Matches(found.slots, scores)])
+        if len(tiers) == 1:
+            matches = found = scope.scores(n, found)
         else:
-            matches = Matches(found.slots, scores)
-        notes.append((tier, n, floor))
-        if len(scores):
-            floor = scores.item(scores.argmax())
+            closer = [f.slots for other, f in zip(tiers, frequencies, strict=True) if other.edits <= tier.edits]
+            n = int(np.count_nonzero(is_first(np.sort(np.concatenate(closer)))))
+            slots, scores = scope.scores(n, found)
+            found = Matches(slots, floor + scores / len(tiers))
+            matches = matches.updated(found)
+        notes.append((n, floor))
+        if len(found.scores):
+            floor = found.scores.item(found.scores.argmax())
     return _Scored(matches, floor, notes[::-1])
 
 
@@ -119,39 +119,54 @@ class Term(Matcher):
         reader = scope.reader
         own = own_terms(reader, word.spelling)
         self.key = word if word.prefix or word.edits else own
-        self._scored = reader.snapshot.terms.get(
-            (self.key, scope.key), lambda: _score(scope, expand(reader, word, own))
-        )
-        self.cost, self.ceiling = len(self._scored.matches.slots), self._scored.ceiling
+        self._expansion = reader.snapshot.terms.get(self.key, lambda: _Expansion(expand(reader, word, own)))
+        self._tiers = tiers = self._expansion.tiers
+        self._kept: _Scored | None = None
+        if len(tiers) == 1 and tiers[0].documents and not scope.alone:
+            self.cost = n = tiers[0].documents
+        else:
+            self.cost, n = len(self.matches().slots), self._scored().notes[0][0] if tiers else 0
+        self.weight = scope.scorer.idf(n, scope.documents)
 
-    @property
-    def weight(self) -> float:  # type: ignore[override]
-        return self.scope.scorer.idf(self._scored.tiers[0][1] if self._scored.tiers else 0, self.scope.documents)
+    def _scored(self) -> _Scored:
+        if self._kept is None:
+            scope = self.scope
+            self._kept = scope.reader.snapshot.terms.get((self.key, scope.key), lambda: _score(scope, self._tiers))
+            self._expansion.spent += len(self._kept.matches.slots)
+        return self._kept
+
+    def _is_sparing(self, documents: int = 0) -> bool:
+        return self._kept is None and self._expansion.spent + LOOKUP_COST + 8 * documents < self.cost
+
+    def ceiling(self) -> float:
+        return self.scope.scorer.ceiling(self.weight) if self._is_sparing() else self._scored().ceiling
 
     def matches(self) -> Matches:
-        return self._scored.matches
+        return self._scored().matches
 
     def probe(self, slots: Integers) -> Matches:
-        return self._scored.matches.probe(slots)
+        if self._is_sparing(len(slots)):
+            self._expansion.spent += LOOKUP_COST + self.cost // 3
+            found = self.scope.scores(self.cost, self.scope.frequencies(self._tiers[0], slots))
+            return Matches(slots.searchsorted(found.slots), found.scores)
+        return self.matches().probe(slots)
 
     def places(self) -> Integers:
-        reader, fields = self.scope.reader, self.scope.searched
-        ids = [id for tier, _, _ in self._scored.tiers for id in tier.terms.values()]
-        return reader.snapshot.terms.get(
-            (self.key, fields.tobytes()), lambda: _Places(reader.places(ids, fields))
-        ).places
+        reader, ids = self.scope.reader, [id for tier in self._tiers for id in tier.ids]
+        return reader.snapshot.terms.get((self.key, "places"), lambda: places(reader, ids))
 
     def terms(self) -> frozenset[str]:
         """Those of an index that another stemmer wrote are not this stemmer's, so its own is added."""
         own = self.scope.reader.analyzer.term(self.word.spelling)
-        return frozenset([own]).union(*(tier.terms for tier, _, _ in self._scored.tiers))
+        return frozenset([own]).union(*(tier.terms.split(" ") for tier in self._tiers))
 
     def highlights(self) -> Iterator[Highlight]:
         yield Highlight((self.terms(),), (0,), None, frozenset(self.scope.weights), self.weight)
 
     def describe(self, slot: int) -> tuple[str, Sequence[Explanation]]:
-        scope, tiers = self.scope, self._scored.tiers
-        tier, n, floor, fields = next((*tier, fields) for tier in tiers if (fields := self._fields(tier[0], slot)))
+        scope, tiers = self.scope, self._tiers
+        at, fields = next((at, fields) for at, tier in enumerate(tiers) if (fields := self._fields(tier, slot)))
+        tier, (n, floor) = tiers[at], self._scored().notes[at]
         formula, idf_formula, _ = scope.scorer.formulas()
         counts = Explanation(n, "n, documents with it"), Explanation(scope.documents, "N, documents")
         idf = Explanation(scope.scorer.idf(n, scope.documents), f"idf: {idf_formula}", counts)
@@ -162,16 +177,15 @@ class Term(Matcher):
         return f"{tier.label}: floor + score / {len(tiers)}", (Explanation(floor, "floor: further words' best"), score)
 
     def _fields(self, tier: Tier, slot: int) -> tuple[Explanation, ...]:
-        everywhere = self.scope.reader.postings(list(tier.terms.values()))
-        postings = Postings(*(column[everywhere.slots == slot] for column in everywhere))
-        tf, (weights, mean_lengths) = self.scope.tf(postings), self.scope.by_field
+        (read,) = postings(self.scope.reader, tier.ids, np.array([slot]))
+        tf, (weights, mean_lengths) = self.scope.tf(read), self.scope.by_field
         found = []
         for id, name in enumerate(self.scope.reader.state.fields):
-            if weights[id] and (here := postings.fields == id).any():
+            if weights[id] and (here := read.fields == id).any():
                 inputs = {
                     "weight": weights[id],
-                    "count": postings.counts[here].sum(),
-                    "length": postings.lengths[here][0],
+                    "count": read.counts[here].sum(),
+                    "length": read.lengths[here][0],
                     "mean length": mean_lengths[id],
                 }
                 formula = self.scope.scorer.formulas()[2]

@@ -14,7 +14,7 @@ from sqlalchemy import bindparam, func, select
 from bm25db.documents import pack
 from bm25db.store.compression import compress, decompress
 from bm25db.store.schema import blocks, documents
-from bm25db.store.sql import Connection, Insert, Statement, among, damaged, listed, replacing
+from bm25db.store.sql import Connection, Insert, Statement, among, damaged, each, listed, replacing
 
 # Every hit costs one block's decompression. Larger blocks save little more space.
 BLOCK_BYTES = 2048
@@ -23,7 +23,7 @@ _DELETED = Raw(b"\xc0")
 
 _split = msgspec.msgpack.Decoder(list[Raw]).decode
 
-_READ = Statement(lambda: select(blocks.c.records).where(blocks.c.block == bindparam("block")))
+_READ = Statement(lambda: select(blocks).where(blocks.c.block == each("blocks")))
 _NEXT = Statement(lambda: select(blocks).where(blocks.c.block > bindparam("block")).order_by(blocks.c.block).limit(1))
 _WRITE = Insert(blocks, replacing)
 _DROP = Statement(lambda: blocks.delete().where(blocks.c.block == bindparam("block")))
@@ -53,15 +53,16 @@ def count_ids(db: Connection) -> int:
 
 
 def read(db: Connection, numbers: Iterable[int]) -> list[Raw]:
-    records, current, items = [], -1, []
-    for number in numbers:
-        block, place = divmod(number, _PLACES)
-        if block != current:
-            current, items = block, _items(db, block)
-        if place >= len(items) or items[place] == _DELETED:
-            raise damaged(f"stored document {number} is missing")
-        records.append(items[place])
-    return records
+    numbers = list(numbers)
+    wanted = list({number // _PLACES for number in numbers})
+    items = {block: _split(decompress(data)) for block, data in _READ(db, blocks=listed(wanted))} if wanted else {}
+    try:
+        records = [items[number // _PLACES][number % _PLACES] for number in numbers]
+        if _DELETED not in records:
+            return records
+    except LookupError:
+        pass
+    raise damaged("a stored document is missing")
 
 
 def scan(db: Connection) -> Iterator[tuple[int, Raw]]:
@@ -107,5 +108,5 @@ def erase(db: Connection, numbers: dict[str, int]) -> None:
 
 
 def _items(db: Connection, block: int) -> list[Raw]:
-    rows = _READ(db, block=block)
-    return _split(decompress(rows[0][0])) if rows else []
+    rows = _READ(db, blocks=listed([block]))
+    return _split(decompress(rows[0][1])) if rows else []

@@ -14,7 +14,7 @@ from bm25db.store.schema import APPLICATION_ID
 from bm25db.store.sql import Connection, execute, explained
 
 # Builds of SQLite differ in their defaults, so everything that we rely on is set.
-_READER_PRAGMAS = ("query_only=ON", "mmap_size=0", "cache_size=-16000", "temp_store=MEMORY")
+_READER_PRAGMAS = ("query_only=ON", "mmap_size=0", "cache_size=-2000", "temp_store=MEMORY")
 _WRITER_PRAGMAS = (
     "mmap_size=0",
     "cache_size=-16000",

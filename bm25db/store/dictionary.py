@@ -5,7 +5,7 @@ word that only deleted documents had is nowhere in the file.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from sqlalchemy import ClauseElement, Column, Table, bindparam, func, select
@@ -21,6 +21,8 @@ from bm25db.store.sql import Connection, Insert, Statement, among, listed
 from bm25db.store.state import State
 
 _LAST_CHARACTER = "\U0010ffff"
+
+TermRow: TypeAlias = tuple[str, int, int]  # The term, its id and its document frequency.
 
 
 class WordRow(NamedTuple):
@@ -51,7 +53,7 @@ _ADD_TERMS = _adding(terms, terms.c.documents)
 _ADD_WORDS = _adding(words, words.c.occurrences)
 _DROP_TERMS = Statement(lambda: terms.delete().where(among(terms.c.term, "terms"), terms.c.documents <= 0))
 _DROP_WORDS = Statement(lambda: words.delete().where(among(words.c.word, "words"), words.c.occurrences <= 0))
-_TERM = Statement(lambda: select(terms.c.term, terms.c.id).where(terms.c.term == bindparam("term")))
+_TERM = Statement(lambda: select(terms).where(terms.c.term == bindparam("term")))
 _TERMS = Statement(lambda: select(terms).where(among(terms.c.term, "terms")))
 _TERMS_AFTER = Statement(lambda: select(terms).where(terms.c.term > bindparam("after")).order_by("term").limit(10_000))
 _COMMONEST = Statement(lambda: select(terms).order_by(terms.c.documents.desc(), "term").limit(bindparam("limit")))
@@ -66,26 +68,17 @@ _COMMONEST_WORDS = Statement(
     )
 )
 _COMPLETING_TERMS = Statement(
-    lambda: select(terms.c.term, terms.c.id).where(
-        terms.c.term.in_(select(words.c.term).where(_in_range(words.c.word)))
-    )
+    lambda: select(terms).where(terms.c.term.in_(select(words.c.term).where(_in_range(words.c.word))))
 )
 _COUNT_TERMS = Statement(lambda: select(func.count()).select_from(terms))
 _ALL_WORDS = Statement(lambda: select(func.group_concat(words.c.word, " ")))
 
 
-def term_ids(db: Connection, wanted: Sequence[str]) -> dict[str, int]:
-    if len(wanted) == 1:
-        return dict(_TERM(db, term=wanted[0]))
-    return {term: id for term, id, _ in find_terms(db, wanted)}
+def find_terms(db: Connection, wanted: Sequence[str]) -> list[TermRow]:
+    return _TERM(db, term=wanted[0]) if len(wanted) == 1 else _TERMS(db, terms=listed(wanted))
 
 
-def find_terms(db: Connection, wanted: Sequence[str]) -> list[tuple[str, int, int]]:
-    """The term, id and document frequency of those that exist."""
-    return _TERMS(db, terms=listed(wanted))
-
-
-def all_terms(db: Connection) -> Iterator[tuple[str, int, int]]:
+def all_terms(db: Connection) -> Iterator[TermRow]:
     after = ""
     while rows := _TERMS_AFTER(db, after=after):
         yield from rows
@@ -97,12 +90,12 @@ def count_terms(db: Connection) -> int:
     return count
 
 
-def commonest_terms(db: Connection, limit: int) -> list[tuple[str, int, int]]:
+def commonest_terms(db: Connection, limit: int) -> list[TermRow]:
     return _COMMONEST(db, limit=limit)
 
 
-def completing_terms(db: Connection, prefix: str) -> list[tuple[str, int]]:
-    """The terms of the words that start with a folded prefix, with their ids."""
+def completing_terms(db: Connection, prefix: str) -> list[TermRow]:
+    """The terms of the words that start with a folded prefix."""
     return _COMPLETING_TERMS(db, low=prefix, high=prefix + _LAST_CHARACTER)
 
 
@@ -157,22 +150,22 @@ class Dictionary:
             fields[id].documents += sign * documents
             fields[id].words += sign * length
 
-    def word_rows(self) -> list[WordRow]:
-        vocabulary = self.vocabulary
-        changes = zip(vocabulary.spellings, vocabulary.term_of_word, self.occurrences.tolist(), strict=False)
-        return [WordRow(fold(word), word, vocabulary.terms[term], count) for word, term, count in changes if count]
+    def word_rows(self) -> Iterator[tuple[str, str, str, int]]:
+        """The changes, as `WordRow`s in order."""
+        spellings, terms, term_of_word = self.vocabulary.spellings, self.vocabulary.terms, self.vocabulary.term_of_word
+        folded, counts = list(map(fold, spellings)), self.occurrences.tolist()
+        for at in sorted(self.occurrences.nonzero()[0].tolist(), key=folded.__getitem__):
+            yield folded[at], spellings[at], terms[term_of_word[at]], counts[at]
 
     def save(self) -> None:
-        """Write the changes. The dictionary is spent afterwards."""
-        changes = zip(self.vocabulary.terms, self.term_ids().tolist(), self.frequencies.tolist(), strict=False)
-        rows: list[Any] = sorted(row for row in changes if row[2])
-        _ADD_TERMS(self._db, rows)
-        if fewer := [term for term, _, change in rows if change < 0]:
+        """Write the changes, in order because SQLite takes them faster so. The dictionary is spent afterwards."""
+        names, ids, changes = self.vocabulary.terms, self.term_ids().tolist(), self.frequencies.tolist()
+        changed = sorted(self.frequencies.nonzero()[0].tolist(), key=names.__getitem__)
+        _ADD_TERMS(self._db, ((names[at], ids[at], changes[at]) for at in changed))
+        if fewer := [names[at] for at in (self.frequencies < 0).nonzero()[0].tolist()]:
             _DROP_TERMS(self._db, terms=listed(fewer))
-        rows = self.word_rows()
-        rows.sort(key=lambda row: row[0])
-        _ADD_WORDS(self._db, ((word, spelling * (spelling != word), *rest) for word, spelling, *rest in rows))
-        if fewer := [row.word for row in rows if row.occurrences < 0]:
+        _ADD_WORDS(self._db, ((word, own * (own != word), term, n) for word, own, term, n in self.word_rows()))
+        if fewer := [fold(self.vocabulary.spellings[at]) for at in (self.occurrences < 0).nonzero()[0].tolist()]:
             _DROP_WORDS(self._db, words=listed(fewer))
 
 

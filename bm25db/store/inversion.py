@@ -6,7 +6,8 @@ Each text (a field's value, or one item of a list) is cut into windows of 256 wo
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -24,6 +25,16 @@ MAX_WINDOWS = 1 << 24
 _SLICE = 1 << 19  # Characters analysed at a time: enough for NumPy, and few enough for the processor's cache.
 
 
+class Packed(NamedTuple):
+    """Term `terms[i]` has the entries and the positions from `*_bounds[i]` up to `*_bounds[i + 1]`."""
+
+    terms: Integers
+    entries: NDArray[np.uint32]
+    entry_bounds: Integers
+    positions: NDArray[np.uint8]
+    position_bounds: Integers
+
+
 @dataclass(frozen=True)
 class Inverted:
     documents: list[Document]  # With dates still packed.
@@ -32,12 +43,24 @@ class Inverted:
     tokens: NDArray[np.int64]  # `term << 32 | place`, sorted. Terms and words have the vocabulary's numbers.
     word_counts: Integers
 
-    def frequencies(self, terms: int) -> Integers:
+    @cached_property
+    def packed(self) -> Packed:
+        places, terms = self.tokens.astype("<i8", copy=False).view("<u4").reshape(-1, 2).T
+        is_new_term = is_first(terms)
+        firsts = (is_new_term | is_first(places >> 8)).nonzero()[0]
+        entries = places[firsts] & 0xFFFFFF00
+        entries |= np.diff(firsts.astype(np.uint32), append=np.uint32(len(places))) - 1
+        bounds = np.append(is_new_term.nonzero()[0], len(places))
+        return Packed(terms[bounds[:-1]], entries, firsts.searchsorted(bounds), places.astype(np.uint8), bounds)
+
+    def frequencies(self, size: int) -> Integers:
         """How many of the documents have each term."""
-        entries = self.tokens[is_first(self.tokens >> 8)]
-        owners = entries >> 32
-        documents = self.windows["document"][(entries >> 8) & (MAX_WINDOWS - 1)]
-        return np.bincount(owners[is_first(owners) | is_first(documents)], minlength=terms)
+        terms, entries, bounds, _, _ = self.packed
+        counts = is_first(np.ascontiguousarray(self.windows["document"])[entries >> 8])
+        counts[bounds[:-1]] = True
+        found = np.zeros(size, np.int64)
+        found[terms] = np.diff(counts.nonzero()[0].searchsorted(bounds))
+        return found
 
     def field_totals(self) -> Iterator[tuple[int, int, int]]:
         """Each field's id, with the documents that have it and their words."""
@@ -104,12 +127,13 @@ def invert(records: Iterable[bytes | msgspec.Raw], state: State, vocabulary: Voc
         words.append(found.words)
         lengths.append(found.lengths)
         windows += int(counts.sum())
-    if windows > MAX_WINDOWS:
+    if windows >= MAX_WINDOWS:
         raise DocumentError(f"a document has more than {MAX_WINDOWS:,} texts in its lists")
 
     word_counts = np.bincount(np.concatenate(words), minlength=len(vocabulary.spellings))
+    del words
     joined = np.concatenate(tokens)
-    del tokens, words
+    del tokens
     joined.sort()
     # A name and one of its parts can give the same term in the same place. It counts once.
     joined = joined[is_first(joined)]

@@ -13,7 +13,7 @@ segments.deletions  for each document a bit: whether it is deleted
 Bits are packed highest first. Segments in order of id hold ascending ranges of document numbers.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -24,9 +24,9 @@ from sqlalchemy import bindparam, func, literal_column, select
 
 from bm25db.arrays import Integers, Mask, is_first
 from bm25db.store.compression import compress, decompress
-from bm25db.store.inversion import Inverted
+from bm25db.store.inversion import WINDOW, Inverted, Packed
 from bm25db.store.schema import columns, lengths, postings, segments
-from bm25db.store.sql import Connection, Insert, Statement, damaged, listed, replacing
+from bm25db.store.sql import Connection, Insert, Statement, damaged, each, listed, replacing
 from bm25db.store.state import new_token
 
 MAX_DOCUMENTS = 1 << 16
@@ -85,6 +85,12 @@ class Layout:
         return np.frombuffer(decompress(self._windows), "<u8")
 
     @cached_property
+    def bounds(self) -> NDArray[np.uint32]:
+        """Document d has the windows from `bounds[d]` up to `bounds[d + 1]`."""
+        counts = np.bincount(self.windows.view(WINDOW)["document"], minlength=len(self.numbers))
+        return np.append(0, counts).cumsum(dtype=np.uint32)
+
+    @cached_property
     def texts(self) -> Integers:
         """For each window, which text it is in, from 1."""
         bits = np.frombuffer(decompress(self._openings), np.uint8)
@@ -108,16 +114,19 @@ class Layouts(dict[int, Layout]):
             self.pop(token, None)
 
 
-def _postings_of(term: Any, *selected: Any) -> Any:
-    key = segments.c.id.bitwise_lshift(literal_column("32")) + term
-    return select(segments.c.id, *selected).where(postings.c.key == key)
-
-
 def _postings_statements(*selected: Any) -> tuple[Statement, Statement]:
-    terms = func.json_each(bindparam("terms")).table_valued("value")
-    return (
-        Statement(lambda: _postings_of(bindparam("term"), *selected).order_by(segments.c.id)),
-        Statement(lambda: _postings_of(terms.c.value, *selected)),
+    """For one term, and for runs of terms, each given as `first id << 32 | last id`."""
+
+    def where(condition: Callable[[Any], Any]) -> Any:
+        base = segments.c.id.bitwise_lshift(literal_column("32"))
+        return select(segments.c.id, *selected).where(condition(base)).order_by(segments.c.id)
+
+    def in_runs(base: Any) -> Any:
+        run = each("runs")
+        return postings.c.key.between(base + run.bitwise_rshift(32), base + run.bitwise_and(0xFFFFFFFF))
+
+    return Statement(lambda: where(lambda base: postings.c.key == base + bindparam("term"))), Statement(
+        lambda: where(in_runs)
     )
 
 
@@ -153,7 +162,9 @@ def read_postings(db: Connection, terms: Sequence[int], positions: bool) -> list
     of_one, of_many = _READ_POSITIONS if positions else _READ_ENTRIES
     if len(terms) == 1:
         return of_one(db, term=terms[0])
-    return sorted(of_many(db, terms=listed(terms)), key=lambda row: row[0])
+    ids = np.sort(np.array(terms, np.int64))  # Terms are numbered alphabetically, so completions come in runs.
+    starts = is_first(ids - np.arange(len(ids)))
+    return of_many(db, runs=listed((ids[starts] << 32 | ids[np.roll(starts, -1)]).tolist()))
 
 
 def read_tokens(db: Connection, segment: Segment) -> NDArray[np.int64]:
@@ -173,7 +184,7 @@ def count_strays(db: Connection) -> int:
 def write_segment(
     db: Connection, id: int, numbers: Sequence[int], record_bytes: int, inverted: Inverted, term_ids: Integers
 ) -> Segment:
-    _WRITE_POSTINGS(db, _posting_rows(id, inverted.tokens, term_ids))
+    _WRITE_POSTINGS(db, _posting_rows(id, inverted.packed, term_ids))
     arrays = np.diff(numbers, prepend=0).astype("<i8"), inverted.windows, np.packbits(inverted.openings)
     _WRITE_LAYOUT(db, [(id, *(compress(array.tobytes()) for array in arrays))])
     segment = Segment(id, new_token(), numbers[0], len(numbers), record_bytes)
@@ -190,16 +201,11 @@ def _keys_of(segment: Segment) -> dict[str, int]:
     return {"low": segment.id << 32, "high": segment.id << 32 | 0xFFFFFFFF}
 
 
-def _posting_rows(segment: int, tokens: NDArray[np.int64], term_ids: Integers) -> Iterator[tuple[int, Any, Any]]:
-    token_bounds = np.append(np.flatnonzero(is_first(tokens >> 8)), len(tokens))
-    heads = tokens[token_bounds[:-1]]
+def _posting_rows(segment: int, packed: Packed, term_ids: Integers) -> Iterator[tuple[int, Any, Any]]:
     # The driver binds a bytearray at once, while for bytes it first looks for an adapter.
-    entries = bytearray((heads & 0xFFFFFF00 | np.diff(token_bounds) - 1).astype("<u4").data)
-    positions = bytearray(tokens.astype(np.uint8).data)
-    bounds = np.append(np.flatnonzero(is_first(heads >> 32)), len(heads))
-    keys = segment << 32 | term_ids[heads[bounds[:-1]] >> 32]
-    order = keys.argsort()
-    starts, ends = bounds[:-1][order], bounds[1:][order]
-    table = (keys[order], starts * 4, ends * 4, token_bounds[starts], token_bounds[ends])
+    entries, positions = bytearray(packed.entries.astype("<u4", copy=False).data), bytearray(packed.positions.data)
+    keys = segment << 32 | term_ids[packed.terms]
+    order, entry_bounds, bounds = keys.argsort(), packed.entry_bounds * 4, packed.position_bounds
+    table = (keys[order], entry_bounds[order], entry_bounds[order + 1], bounds[order], bounds[order + 1])
     for key, a, b, c, d in zip(*(column.tolist() for column in table), strict=True):
         yield key, entries[a:b], positions[c:d]

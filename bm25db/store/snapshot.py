@@ -10,11 +10,10 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from msgspec import Raw
-from numpy.typing import NDArray
 
 from bm25db.analysis.analyzer import Analyzer
 from bm25db.arrays import Floats, Integers, Mask, ranges
@@ -23,26 +22,17 @@ from bm25db.errors import DocumentError
 from bm25db.store import blocks, columns, resources
 from bm25db.store.cache import Cache
 from bm25db.store.inversion import WINDOW
-from bm25db.store.segments import Layout, Layouts, Segment, read_postings, read_segments
-from bm25db.store.sql import Connection, damaged
+from bm25db.store.segments import Layout, Layouts, Segment, read_segments
+from bm25db.store.sql import Connection
 from bm25db.store.state import read_state
 
-TERM_CACHE_BYTES = 80 << 20
+TERM_CACHE_BYTES = 64 << 20
 COLUMN_CACHE_BYTES = 256 << 20
-
-SLOT_SHIFT = 36  # A place is `slot << SLOT_SHIFT` plus a position.
-TEXT_GAP = 1024  # Places of two texts are further apart than this.
 
 T = TypeVar("T")
 
-
-class Postings(NamedTuple):
-    """Parallel arrays, in order of slot. A document has an item for each window that holds a term."""
-
-    slots: Integers
-    fields: Integers
-    counts: Integers
-    lengths: Integers  # Of the whole field.
+# Once glibc has seen a block this large freed, it keeps freed memory, which every search would otherwise fault in anew.
+np.empty(16 << 20, np.uint8)
 
 
 @dataclass
@@ -107,63 +97,8 @@ class Reader:
         self.analyzer = snapshot.analyzer
 
     def layout(self, segment: Segment) -> Layout:
-        return self.snapshot.memory.layouts.of(self.db, segment)
-
-    def postings(self, terms: Sequence[int]) -> Postings:
-        """The postings of some terms, as if they were one. Those of deleted documents are still among them."""
-        rows = read_postings(self.db, terms, positions=False)
-        entries, parts = self._entries(rows)
-        if len(terms) > 1:
-            entries = np.concatenate([entries[:0], *(np.sort(entries[part]) for _, _, part in parts)])
-        windows, slots = self._windows(entries, parts)
-        records = windows.view(WINDOW)
-        return Postings(slots, records["field"], (entries & 0xFF) + 1, records["length"])
-
-    def places(self, terms: Sequence[int], fields: Mask) -> NDArray[np.int64]:
-        """Every occurrence of some terms in the marked fields, sorted. Adjacent words' places differ by one."""
-        rows = read_postings(self.db, terms, positions=True)
-        entries, parts = self._entries(rows)
-        windows, slots = self._windows(entries, parts)
-        starts = slots << SLOT_SHIFT | entries & 0xFFFFFF00
-        for segment, _, part in parts:
-            starts[part] += self.layout(segment).texts.take(entries[part] >> 8) * np.int64(TEXT_GAP)
-        counts = (entries & 0xFF) + 1
-        places: NDArray[np.int64] = starts.repeat(counts)
-        positions = np.frombuffer(b"".join([row[2] for row in rows]), np.uint8)
-        if len(positions) != len(places):
-            raise damaged("a term's positions do not fit its postings")
-        places += positions
-        if not fields.all():
-            places = places[fields.take(windows.view(WINDOW)["field"]).repeat(counts)]
-        return np.sort(places) if len(terms) > 1 else places
-
-    def _entries(self, rows: list[Any]) -> tuple[NDArray[np.uint32], list[tuple[Segment, int, slice]]]:
-        try:
-            entries = np.frombuffer(b"".join([row[1] for row in rows]), "<u4")
-        except (TypeError, ValueError) as error:
-            raise damaged("a term's postings cannot be read") from error
-        ends, end = {}, 0
-        for row in rows:
-            ends[row[0]] = end = end + (len(row[1]) >> 2)
-        parts, start = [], 0
-        for id, end in ends.items():
-            parts.append((*self.snapshot.by_id[id], slice(start, end)))
-            start = end
-        return entries, parts
-
-    def _windows(
-        self, entries: NDArray[np.uint32], parts: list[tuple[Segment, int, slice]]
-    ) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
-        indices = (entries >> 8).astype(np.intp)
-        windows, slots = np.empty(len(entries), "<u8"), np.empty(len(entries), np.int64)
-        try:
-            for segment, base, part in parts:
-                windows[part] = self.layout(segment).windows.take(indices[part])
-                slots[part] = base
-        except IndexError as error:
-            raise damaged("a term's postings point outside their segment") from error
-        slots += windows.view(WINDOW)["document"]
-        return windows, slots
+        layouts = self.snapshot.memory.layouts
+        return layouts.get(segment.token) or layouts.of(self.db, segment)
 
     def slots_of(self, ids: Sequence[str]) -> dict[str, int]:
         """The slot of each id that is in the index."""
@@ -185,9 +120,9 @@ class Reader:
         names = list(self.state.fields)
         found: dict[str, Floats] = defaultdict(lambda: np.zeros(len(slots)))
         for segment, part, offsets in self.snapshot.by_segment(slots):
-            windows = self.layout(segment).windows  # The document is a window's highest bits.
-            first = windows.searchsorted(offsets.astype(np.uint64) << 48)
-            counts = windows.searchsorted(offsets.astype(np.uint64) << 48 | (1 << 48) - 1) - first
+            layout = self.layout(segment)
+            first = layout.bounds.take(offsets).astype(np.intp)
+            windows, counts = layout.windows, layout.bounds.take(offsets + 1) - first
             rows = np.arange(part.start, part.stop).repeat(counts).tolist()
             for row, (length, id, _) in zip(rows, windows[ranges(first, counts)].view(WINDOW).tolist(), strict=True):
                 found[names[id]][row] = length

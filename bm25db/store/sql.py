@@ -16,6 +16,7 @@ from bm25db.errors import BusyError, DamagedError, StorageError
 Connection: TypeAlias = sqlite3.Connection
 
 _DIALECT = sqlite.dialect(paramstyle="qmark")
+_NAMED = sqlite.dialect(paramstyle="named")
 _ROWS_PER_INSERT = 100
 
 quote = _DIALECT.identifier_preparer.quote_identifier
@@ -45,7 +46,7 @@ def explained(error: sqlite3.Error) -> StorageError:
     return StorageError(f"SQLite reported: {error}")
 
 
-def execute(db: Connection, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+def execute(db: Connection, sql: str, parameters: Sequence[Any] | dict[str, Any] = ()) -> list[Any]:
     """Run a statement to its end, so that no cursor outlives the call."""
     try:
         return db.execute(sql, parameters).fetchall()
@@ -60,15 +61,14 @@ class Statement:
         self._build = build
 
     @cached_property
-    def _compiled(self) -> tuple[str, list[str], dict[str, Any]]:
-        compiled = self._build().compile(dialect=_DIALECT)
+    def _compiled(self) -> tuple[str, dict[str, Any]]:
+        compiled = self._build().compile(dialect=_NAMED)
         assert isinstance(compiled, SQLCompiler)
-        constants = {name: bind.value for bind, name in compiled.bind_names.items() if not bind.required}
-        return str(compiled), list(compiled.positiontup or ()), constants
+        return str(compiled), {name: bind.value for bind, name in compiled.bind_names.items() if not bind.required}
 
     def __call__(self, db: Connection, **values: Any) -> list[Any]:
-        sql, names, constants = self._compiled
-        return execute(db, sql, [values[name] if name in values else constants[name] for name in names])
+        sql, constants = self._compiled
+        return execute(db, sql, constants | values if constants else values)
 
 
 class Insert:
@@ -97,6 +97,11 @@ def replacing(insert: sqlite.Insert) -> sqlite.Insert:
 def among(column: ColumnElement[Any], name: str) -> ColumnElement[bool]:
     """`column IN` a list of any length, passed as one parameter through `listed`."""
     return column.in_(select(literal_column("value")).select_from(func.json_each(bindparam(name))))
+
+
+def each(name: str) -> ColumnElement[Any]:
+    """Joins such a list. This is faster than `among`, but a repeated item repeats its row."""
+    return func.json_each(bindparam(name)).table_valued("value").c.value
 
 
 def listed(values: Sequence[str] | Sequence[int]) -> str:

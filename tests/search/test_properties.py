@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bm25db import Index
+from bm25db.search import boolean, terms
 from bm25db.store import segments
 from tests.helpers import found, scores
 
@@ -30,6 +31,8 @@ def zoo():
 
     with pytest.MonkeyPatch.context() as patch, Index(":memory:") as index:
         patch.setattr(segments, "MAX_DOCUMENTS", 64)
+        patch.setattr(terms, "LOOKUP_COST", 10)
+        patch.setattr(boolean, "_FEW", 60)
         index.add_many(map(document, range(200)))
         index.add_many(map(document, chance.sample(range(200), 25)))
         index.set_synonyms({"hen": ["ant", "fox bat"]})
