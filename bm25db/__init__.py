@@ -14,21 +14,21 @@ from bm25db.errors import (
     SourceError,
     StorageError,
 )
-from bm25db.evaluation.collection import Collection, load_collection
-from bm25db.index import Index
-from bm25db.ingest.passages import Passages
-from bm25db.ranking.fusion import fuse
-from bm25db.results import Hit, Results
-from bm25db.search.explanation import Explanation
-from bm25db.search.snippets import Snippet
-from bm25db.store.schema import include_name
 
 if TYPE_CHECKING:
+    from bm25db.evaluation.collection import Collection, load_collection
+    from bm25db.index import Index
     from bm25db.ingest.folder import Folder
+    from bm25db.ingest.passages import Passages
     from bm25db.ingest.records import RecordFile
     from bm25db.ingest.sql import SqlTable
     from bm25db.ingest.table import TableOptions
+    from bm25db.ranking.fusion import fuse
     from bm25db.ranking.onnx import CrossEncoder, OnnxEmbedder
+    from bm25db.results import Hit, Results
+    from bm25db.search.explanation import Explanation
+    from bm25db.search.snippets import Snippet
+    from bm25db.store.schema import include_name
 
 __all__ = [
     "BusyError",
@@ -58,18 +58,30 @@ __all__ = [
     "load_collection",
 ]
 
-# A program that only searches should not wait for these to be imported.
+# A program should wait only for the imports that it uses.
 _ON_FIRST_USE = {
-    "Folder": "ingest.folder",
-    "RecordFile": "ingest.records",
-    "SqlTable": "ingest.sql",
-    "TableOptions": "ingest.table",
-    "CrossEncoder": "ranking.onnx",
-    "OnnxEmbedder": "ranking.onnx",
+    "evaluation.collection": ["Collection", "load_collection"],
+    "index": ["Index"],
+    "ingest.folder": ["Folder"],
+    "ingest.passages": ["Passages"],
+    "ingest.records": ["RecordFile"],
+    "ingest.sql": ["SqlTable"],
+    "ingest.table": ["TableOptions"],
+    "ranking.fusion": ["fuse"],
+    "ranking.onnx": ["CrossEncoder", "OnnxEmbedder"],
+    "results": ["Hit", "Results"],
+    "search.explanation": ["Explanation"],
+    "search.snippets": ["Snippet"],
+    "store.schema": ["include_name"],
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _ON_FIRST_USE:
-        raise AttributeError(f"module 'bm25db' has no attribute {name!r}")
-    return getattr(import_module(f"bm25db.{_ON_FIRST_USE[name]}"), name)
+    for module, names in _ON_FIRST_USE.items():
+        if name in names:
+            return getattr(import_module(f"bm25db.{module}"), name)
+    raise AttributeError(f"module 'bm25db' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,4 +1,16 @@
-from bm25db.cli import main
+import gc
+
+
+def main() -> None:
+    """Collecting garbage among the imports, and again on exit, would take a fifth of a short command's time."""
+    gc.set_threshold(300_000)
+    from bm25db import cli
+
+    try:
+        cli.main()
+    finally:
+        gc.freeze()
+
 
 if __name__ == "__main__":
     main()

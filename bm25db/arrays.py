@@ -26,6 +26,20 @@ def is_first(values: NDArray[Any]) -> Mask:
     return first
 
 
+def union(*arrays: Integers) -> Integers:
+    """Their distinct values in order. `np.unique` is slower, and takes long to import what it needs."""
+    return without_repeats(np.sort(np.concatenate(arrays)))
+
+
+def without_repeats(values: Integers) -> Integers:
+    """Reuses the memory of the sorted values."""
+    first, size, step = is_first(values), 0, 1 << 16
+    for start in range(0, len(values), step):
+        kept = values[start : start + step][first[start : start + step]]
+        values[size : (size := size + len(kept))] = kept
+    return values[:size]
+
+
 def find(haystack: Integers, needles: Integers) -> tuple[Integers, Mask]:
     """For each needle, a place in the sorted haystack, and whether the needle is there."""
     if not len(haystack):

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Records: TypeAlias = list[tuple[str, bytes]]
 
-BATCH_DOCUMENTS = 4096
+BATCH_DOCUMENTS = 2048
 BATCH_BYTES = 4 << 20
 _SPLIT = ""  # The source that claims the passages of documents that were added directly.
 

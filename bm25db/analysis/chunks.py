@@ -8,7 +8,7 @@ from bm25db.arrays import Integers
 
 MANY_BYTES = 100_000  # For less, `bytes.split` and a dict are faster.
 
-_BITS = 19
+_BITS = 18
 _KEY_BYTES = 16
 _MASKS = np.array([(1 << 8 * min(length, 8)) - 1 for length in range(_KEY_BYTES + 1)], np.uint64)
 _HIGH_MASKS = np.append(np.zeros(8, np.uint64), _MASKS[:9])

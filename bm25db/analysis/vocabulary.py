@@ -102,7 +102,9 @@ class Vocabulary(dict[bytes, int]):
         self._offsets.append(offset)
 
     def _stem_new_words(self) -> None:
-        for term in self.analyzer.terms(self.spellings[len(self.term_of_word) :]):
+        new = self.spellings[len(self.term_of_word) :]
+        for spelling, stem in zip(new, self.analyzer.terms(new), strict=True):
+            term = spelling if stem == spelling else stem  # One string for both saves memory.
             number = self._term_numbers.setdefault(term, len(self.terms))
             if number == len(self.terms):
                 self.terms.append(term)

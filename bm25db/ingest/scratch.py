@@ -7,7 +7,7 @@ from typing import Any
 
 from bm25db.documents import pack, unpack
 
-IDS_IN_MEMORY = 500_000
+IDS_IN_MEMORY = 349_000  # With more, the dict would double in size.
 
 
 class Spool:
@@ -43,7 +43,7 @@ class Claims:
             return None
         if self._overflow is None:
             self._overflow = sqlite3.connect("", check_same_thread=False)
-            self._overflow.execute("PRAGMA cache_size = -65536")
+            self._overflow.execute("PRAGMA cache_size = -16000")
             self._overflow.execute("CREATE TABLE claims (id TEXT PRIMARY KEY, line INTEGER) WITHOUT ROWID")
         if self._overflow.execute("INSERT OR IGNORE INTO claims VALUES (?, ?)", (id, line)).rowcount:
             return None

@@ -17,7 +17,7 @@ from msgspec import Raw
 
 from bm25db.analysis.vocabulary import Vocabulary
 from bm25db.analysis.words import is_unspaced, locate
-from bm25db.arrays import Integers, find, is_first
+from bm25db.arrays import Integers, find, is_first, union
 from bm25db.search import phrases
 from bm25db.search.matches import Highlight
 from bm25db.store.inversion import texts_of
@@ -84,7 +84,7 @@ class Snippets:
             return _cut(body, next(text for field, text in texts if field == body), [], 0)
 
         # The page shows the title anyway, so a match in the longest field counts double.
-        every = np.unique(np.concatenate([places for places, _ in marked]))
+        every = union(*(places for places, _ in marked))
         merit = 0.01 * (every.searchsorted(every + WINDOW) - np.arange(len(every)))
         for places, weight in marked:
             merit += (weight + 0.1) * (places.searchsorted(every + WINDOW) > places.searchsorted(every))
@@ -112,7 +112,7 @@ class Snippets:
         firsts = (owners << _TEXT_SHIFT) + tokens.lengths.cumsum() - tokens.lengths
         places = firsts.take(tokens.texts) + tokens.positions
         terms = np.frombuffer(vocabulary.term_of_word, np.int32).take(tokens.words)
-        present = {vocabulary.terms[term]: term for term in np.unique(terms).tolist()}
+        present = {vocabulary.terms[term]: term for term in union(terms).tolist()}
         marked = []
         for words, offsets, slop, fields, weight in self._highlights:
             numbers = [[present[term] for term in present.keys() & word] for word in words]
@@ -131,7 +131,7 @@ class Snippets:
             chosen = np.concatenate(found)
             parts = chosen[~is_first(places).take(chosen)]  # A pair of unspaced characters also covers the next place.
             pairs = [at for at in parts.tolist() if is_unspaced(vocabulary.spellings[tokens.words[at]])]
-            marked.append((np.union1d(places.take(chosen), places[pairs] + 1), weight))
+            marked.append((union(places.take(chosen), places[pairs] + 1), weight))
         return firsts.tolist(), marked
 
 

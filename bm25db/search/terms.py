@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bm25db.arrays import Floats, Integers, Mask, is_first
+from bm25db.arrays import Floats, Integers, Mask, union
 from bm25db.query.tree import Word
 from bm25db.search.expansion import Tier, expand, own_terms
 from bm25db.search.explanation import Explanation
@@ -103,7 +103,7 @@ def _score(scope: Scope, tiers: list[Tier]) -> _Scored:
             matches = found = scope.scores(n, found)
         else:
             closer = [f.slots for other, f in zip(tiers, frequencies, strict=True) if other.edits <= tier.edits]
-            n = int(np.count_nonzero(is_first(np.sort(np.concatenate(closer)))))
+            n = len(union(*closer))
             slots, scores = scope.scores(n, found)
             found = Matches(slots, floor + scores / len(tiers))
             matches = matches.updated(found)

@@ -77,21 +77,24 @@ def scan(db: Connection) -> Iterator[tuple[int, Raw]]:
 
 def append(db: Connection, records: Iterable[bytes], number: int) -> list[int]:
     """Store records under numbers from `number` on. The last block fills up first, so small commits compress too."""
-    block, place = divmod(number, _PLACES)
-    items = _items(db, block)
-    items += [_DELETED] * (place - len(items))
-    size = sum(map(len, items))
     numbers: list[int] = []
-    rows = []
-    for record in records:
-        if items and (size + len(record) > BLOCK_BYTES or len(items) == _PLACES):
-            if numbers:
-                rows.append((block, compress(pack(items))))
-            block, items, size = block + 1, [], 0
-        numbers.append(block * _PLACES + len(items))
-        items.append(Raw(record))
-        size += len(record)
-    _WRITE(db, [*rows, (block, compress(pack(items)))])
+
+    def rows() -> Iterator[tuple[int, bytes]]:
+        block, place = divmod(number, _PLACES)
+        items = _items(db, block)
+        items += [_DELETED] * (place - len(items))
+        size = sum(map(len, items))
+        for record in records:
+            if items and (size + len(record) > BLOCK_BYTES or len(items) == _PLACES):
+                if numbers:
+                    yield block, compress(pack(items))
+                block, items, size = block + 1, [], 0
+            numbers.append(block * _PLACES + len(items))
+            items.append(Raw(record))
+            size += len(record)
+        yield block, compress(pack(items))
+
+    _WRITE(db, rows())
     return numbers
 
 

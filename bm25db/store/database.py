@@ -17,7 +17,7 @@ from bm25db.store.sql import Connection, execute, explained
 _READER_PRAGMAS = ("query_only=ON", "mmap_size=0", "cache_size=-2000", "temp_store=MEMORY")
 _WRITER_PRAGMAS = (
     "mmap_size=0",
-    "cache_size=-16000",
+    "cache_size=-8000",
     "synchronous=FULL",
     "fullfsync=ON",
     "checkpoint_fullfsync=ON",

@@ -4,7 +4,8 @@ Each text (a field's value, or one item of a list) is cut into windows of 256 wo
 `window << 8 | position`, so a position takes one byte and no count overflows, however long the text.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bm25db.analysis.vocabulary import Vocabulary
-from bm25db.arrays import Integers, Mask, is_first
+from bm25db.arrays import Integers, Mask, is_first, without_repeats
 from bm25db.documents import Document, id_key, values_at
 from bm25db.errors import DocumentError
 from bm25db.store.state import State
@@ -40,7 +41,7 @@ class Inverted:
     documents: list[Document]  # With dates still packed.
     windows: NDArray[np.void]
     openings: Mask  # Whether each window is the first of its text.
-    tokens: NDArray[np.int64]  # `term << 32 | place`, sorted. Terms and words have the vocabulary's numbers.
+    tokens: Integers  # `term << 32 | place`, sorted. Terms and words have the vocabulary's numbers.
     word_counts: Integers
 
     @cached_property
@@ -100,7 +101,13 @@ def _opened(record: bytes | msgspec.Raw) -> tuple[Document, Iterable[str]]:
     return (value, ()) if type(value) is dict else (value[0], value[1])
 
 
-def invert(records: Iterable[bytes | msgspec.Raw], state: State, vocabulary: Vocabulary) -> Inverted:
+def invert(
+    records: Iterable[bytes | msgspec.Raw],
+    state: State,
+    vocabulary: Vocabulary,
+    meanwhile: Callable[[], object] = lambda: None,
+) -> Inverted:
+    """`meanwhile` is called once. A large sort runs beside it, on another core."""
     documents: list[Document] = []
     owners: list[int] = []  # For each text, `document << 16 | field`.
     slices: list[list[str]] = [[]]
@@ -117,27 +124,34 @@ def invert(records: Iterable[bytes | msgspec.Raw], state: State, vocabulary: Voc
             characters += len(text)
             owners.append(offset << 16 | (field_ids[name] if name in field_ids else state.field_id(name)))
 
-    tokens, words, lengths, windows = [], [], [], 0
+    tokens, words, lengths, windows = bytearray(), bytearray(), [], 0  # These grow in place, unlike arrays.
     for texts in slices:
         found = vocabulary.tokens(texts)
         counts = (found.lengths + 255) >> 8
         first_places = (windows + counts.cumsum() - counts) << 8
-        terms = np.frombuffer(vocabulary.term_of_word, np.int32)[found.words].astype(np.int64)
-        tokens.append(terms << 32 | first_places[found.texts] + found.positions)
-        words.append(found.words)
+        terms = np.frombuffer(vocabulary.term_of_word, np.int32).take(found.words).astype(np.int64)
+        tokens += (terms << 32 | first_places.take(found.texts) + found.positions).data
+        words += found.words.data
         lengths.append(found.lengths)
         windows += int(counts.sum())
     if windows >= MAX_WINDOWS:
         raise DocumentError(f"a document has more than {MAX_WINDOWS:,} texts in its lists")
 
-    word_counts = np.bincount(np.concatenate(words), minlength=len(vocabulary.spellings))
+    word_counts = np.zeros(len(vocabulary.spellings), np.int64)
+    np.add.at(word_counts, np.frombuffer(words, np.int32), 1)
     del words
-    joined = np.concatenate(tokens)
-    del tokens
-    joined.sort()
+    joined = np.frombuffer(tokens, np.int64)
+    if len(joined) > _SLICE:
+        with ThreadPoolExecutor(1) as pool:
+            sorting = pool.submit(joined.sort)
+            meanwhile()
+            sorting.result()
+    else:
+        joined.sort()
+        meanwhile()
     # A name and one of its parts can give the same term in the same place. It counts once.
-    joined = joined[is_first(joined)]
-    return Inverted(documents, *_windows(np.array(owners, np.int64), np.concatenate(lengths)), joined, word_counts)
+    distinct = without_repeats(joined)
+    return Inverted(documents, *_windows(np.array(owners, np.int64), np.concatenate(lengths)), distinct, word_counts)
 
 
 def _windows(owners: Integers, lengths: Integers) -> tuple[NDArray[np.void], Mask]:

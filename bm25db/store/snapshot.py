@@ -26,7 +26,7 @@ from bm25db.store.segments import Layout, Layouts, Segment, read_segments
 from bm25db.store.sql import Connection
 from bm25db.store.state import read_state
 
-TERM_CACHE_BYTES = 64 << 20
+TERM_CACHE_BYTES = 84 << 20
 COLUMN_CACHE_BYTES = 256 << 20
 
 T = TypeVar("T")

@@ -23,6 +23,7 @@ from bm25db.store.state import State, read_state
 
 MAX_VOCABULARY_BYTES = 140 << 20
 
+Records: TypeAlias = Sequence[bytes | Raw]
 # Gives the vectors of documents that are about to be written, by id.
 Embed: TypeAlias = Callable[[Connection, State, Sequence[tuple[str, bytes]]], dict[str, bytes]]
 
@@ -134,15 +135,20 @@ class Writer:
             self.erase({id: number for id, (number, _) in self._leaving.items()})
             self._leaving = {}
         if self._arriving:
-            ids, records = list(self._arriving), list(self._arriving.values())
-            numbers = blocks.append(self.db, records, self.state.next_number)
-            self.state.next_number = numbers[-1] + 1
-            blocks.register(self.db, sorted(zip(ids, numbers, strict=True)))
-            embedded = zip(numbers, map(self._vectors.get, ids), strict=True)
-            vectors.write(self.db, ((number, data) for number, data in embedded if data))
-            self.append_segment(numbers, records)
+            numbers: list[int] = []
+            records = list(self._arriving.values())
+            inverted = self._invert(records, meanwhile=lambda: numbers.extend(self._store_arriving()))
+            self.append_segment(numbers, records, inverted)
         self._arriving, self._vectors, self._bytes = {}, {}, 0
         self.merge(budget=0.5)
+
+    def _store_arriving(self) -> list[int]:
+        numbers = blocks.append(self.db, self._arriving.values(), self.state.next_number)
+        self.state.next_number = numbers[-1] + 1
+        blocks.register(self.db, sorted(zip(self._arriving, numbers, strict=True)))
+        embedded = zip(numbers, map(self._vectors.get, self._arriving), strict=True)
+        vectors.write(self.db, ((number, data) for number, data in embedded if data))
+        return numbers
 
     def mask(self, leaving: Sequence[tuple[int, bytes | Raw]]) -> None:
         """Take documents, given as ascending numbers with their records, out of the segments and the totals."""
@@ -163,23 +169,21 @@ class Writer:
         blocks.erase(self.db, numbers)
         vectors.erase(self.db, list(numbers.values()))
 
-    def append_segment(self, numbers: Sequence[int], records: Sequence[bytes | Raw]) -> None:
-        id = self.segments[-1].id + 1 if self.segments else 0
-        self.segments.append(self._index(id, numbers, records, new=True))
+    def append_segment(self, numbers: Sequence[int], records: Records, inverted: Inverted | None = None) -> None:
+        inverted = inverted or self._invert(records)
+        self.dictionary.count(inverted, 1)
+        self.segments.append(self._write(self.segments[-1].id + 1 if self.segments else 0, numbers, records, inverted))
 
-    def _index(self, id: int, numbers: Sequence[int], records: Sequence[bytes | Raw], new: bool) -> Segment:
-        inverted = self._invert(records)
-        if new:
-            self.dictionary.count(inverted, 1)
+    def _write(self, id: int, numbers: Sequence[int], records: Records, inverted: Inverted) -> Segment:
         size = sum(map(len, records))
         segment = segments.write_segment(self.db, id, numbers, size, inverted, self.dictionary.term_ids())
         columns.write_columns(self.db, segment, inverted.documents)
         return segment
 
-    def _invert(self, records: Sequence[bytes | Raw]) -> Inverted:
+    def _invert(self, records: Records, meanwhile: Callable[[], object] = lambda: None) -> Inverted:
         if self.dictionary.vocabulary.weight > MAX_VOCABULARY_BYTES:
             self.save_dictionary()
-        return invert(records, self.state, self.dictionary.vocabulary)
+        return invert(records, self.state, self.dictionary.vocabulary, meanwhile)
 
     def merge(self, budget: float, thorough: bool = False) -> None:
         """A merge indexes the live documents again: one code path writes every segment."""
@@ -193,7 +197,8 @@ class Writer:
             numbers = np.concatenate([self.layouts.of(self.db, part).numbers[part.live()] for part in parts]).tolist()
             for part in parts:
                 segments.drop_segment(self.db, part)
-            self.segments[chosen] = [self._index(parts[0].id, numbers, blocks.read(self.db, numbers), new=False)]
+            records = blocks.read(self.db, numbers)
+            self.segments[chosen] = [self._write(parts[0].id, numbers, records, self._invert(records))]
 
     def scrub(self) -> None:
         for at, segment in enumerate(self.segments):

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 import Stemmer
 from hypothesis import given
@@ -98,3 +100,20 @@ def test_a_text_is_indexed_as_it_is_analysed(index):
         assert {one["term"] for one in index.terms(limit=1000)} == {term for term, _ in expected}
 
     check()
+
+
+def test_a_large_load_is_analysed_as_single_documents_are(index):
+    """Long texts take a path of their own, on which long words that start alike must stay apart."""
+    chance = random.Random(0)
+    stems = ["a", "Kayak.", "x" * 7, "y" * 8, "z" * 15, "parseInvoiceHeader", "größe", "猫犬", "C++", "a.b", ".."]
+    words = [stem + ending for stem in stems for ending in ("", "s", "1", "22")] + [f"w{n}" for n in range(3000)]
+    texts = [" ".join(chance.choices(words[:44], k=200) + chance.choices(words, k=100)) for _ in range(1800)]
+    documents = [{"id": at, "text": text} for at, text in enumerate(texts)]
+    index.add_many(documents)
+    with Index(":memory:") as piecewise:
+        with piecewise.transaction():
+            for start in range(0, len(documents), 30):
+                piecewise.add_many(documents[start : start + 30])
+                len(piecewise)  # A read writes out what has been collected.
+        assert index.terms(limit=10**6) == piecewise.terms(limit=10**6)
+    assert index.check() == []
