@@ -1,7 +1,7 @@
 """bm25db and its peers behind one interface, each set up as its manual suggests. Used by the benchmarks.
 
 Every engine searches `title` and `text` with English stemming, and returns its hits' stored documents.
-A query's `kind` is "any", "all", "phrase", "filtered" (from 2020 on) or "prefix".
+A query's `kind` is "any", "plain" (with no operators), "all", "phrase", "filtered" (from 2020 on) or "prefix".
 """
 
 import json
@@ -20,7 +20,8 @@ def read(corpus: Path) -> Iterator[Document]:
 
 
 def id_of(document: Document) -> str:
-    return str(document.get("id", document.get("_id")))
+    id = document.get("id", document.get("_id"))
+    return str(id[0] if isinstance(id, list) else id)  # tantivy returns every value in a list.
 
 
 def words(query: str) -> list[str]:
@@ -41,11 +42,11 @@ class Bm25db:
 
         self.index.add_many(RecordFile(corpus))
 
-    def search(self, query: str, kind: str = "any", limit: int = 10) -> list[Document]:
+    def search(self, query: str, kind: str = "any") -> list[Document]:
         if kind == "filtered":
             hits = self.index.search(query, where={"year": {"gte": 2020}})
         else:
-            hits = self.index.search(query, prefix=kind == "prefix", limit=limit)
+            hits = self.index.search(query, prefix=kind == "prefix", syntax=kind != "plain")
         return [hit.document for hit in hits]
 
     def replace(self, documents: list[Document]) -> None:
@@ -80,15 +81,15 @@ class Fts5:
             self.db.executemany("INSERT INTO docs VALUES (NULL, ?, ?, ?, ?, ?)", map(self._row, read(corpus)))
             self.db.execute("INSERT INTO fts (fts) VALUES ('rebuild')")
 
-    def search(self, query: str, kind: str = "any", limit: int = 10) -> list[Document]:
+    def search(self, query: str, kind: str = "any") -> list[Document]:
         joint = {"all": " AND ", "phrase": " + "}.get(kind, " OR ")
         match = joint.join(f'"{word}"' for word in words(query)) + "*" * (kind == "prefix")
         recent = "AND +rowid IN (SELECT number FROM docs WHERE number = fts.rowid AND year >= 2020)"
         best = f"SELECT rowid, bm25(fts, 2, 1) AS score FROM fts WHERE fts MATCH ? {recent * (kind == 'filtered')}"
         sql = (
-            f"SELECT docs.* FROM ({best} ORDER BY score LIMIT ?) AS hit JOIN docs ON number = hit.rowid ORDER BY score"
+            f"SELECT docs.* FROM ({best} ORDER BY score LIMIT 10) AS hit JOIN docs ON number = hit.rowid ORDER BY score"
         )
-        rows = self.db.execute(sql, (match, limit)) if words(query) else []
+        rows = self.db.execute(sql, [match]) if words(query) else []
         return [dict(zip(("id", "title", "text", "source", "year"), row[1:], strict=True)) for row in rows]
 
     def replace(self, documents: list[Document]) -> None:
@@ -126,10 +127,10 @@ class Tantivy:
     def load(self, corpus: Path) -> None:
         self._write(read(corpus), replacing=False)
 
-    def search(self, query: str, kind: str = "any", limit: int = 10) -> list[Document]:
+    def search(self, query: str, kind: str = "any") -> list[Document]:
         text = " ".join("+" * (kind == "all") + word for word in words(query))
         text = {"phrase": f'"{text}"', "filtered": f"+({text}) +year:>=2020"}.get(kind, text)
-        hits = self.searcher.search(self.index.parse_query(text, ["title", "text"]), limit, count=False).hits
+        hits = self.searcher.search(self.index.parse_query(text, ["title", "text"]), 10, count=False).hits
         return [self.searcher.doc(address).to_dict() for _, address in hits]
 
     def replace(self, documents: list[Document]) -> None:
@@ -176,11 +177,11 @@ class Bm25s:
         self.model.index(self.bm25s.tokenize(texts, **self.analysis), show_progress=False)
         self.model.save(self.folder, show_progress=False)
 
-    def search(self, query: str, kind: str = "any", limit: int = 10) -> list[Document]:
+    def search(self, query: str, kind: str = "any") -> list[Document]:
         tokens = self.bm25s.tokenize(query, return_ids=False, **self.analysis)
         if not tokens[0]:
             return []
-        documents, scores = self.model.retrieve(tokens, k=limit, show_progress=False, n_threads=1)
+        documents, scores = self.model.retrieve(tokens, k=10, show_progress=False, n_threads=1)
         return [document for document, score in zip(documents[0], scores[0], strict=True) if score > 0]
 
     def close(self) -> None:

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -46,3 +47,9 @@ def collections():
     if not folder.is_dir():
         pytest.skip("the judged collections are not in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def models():
+    if not os.environ.get("BM25DB_TEST_MODELS"):
+        pytest.skip("set BM25DB_TEST_MODELS=1 to download models")

@@ -2,7 +2,9 @@
 
 import math
 import sqlite3
-from contextlib import closing
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 
 
 def ids(hits):
@@ -43,3 +45,25 @@ def bm25f(documents, query, weights, k1=1.2, b=0.75):
             if tf:
                 totals[document["id"]] = totals.get(document["id"], 0) + idf * tf * (k1 + 1) / (tf + k1)
     return totals
+
+
+@contextmanager
+def open_transaction(index):
+    """Another thread is in the middle of a write."""
+    inside, done = threading.Event(), threading.Event()
+
+    def write():
+        with index.transaction():
+            index.add({"id": "new", "text": "kayak"})
+            index.search("kayak")
+            inside.set()
+            done.wait(30)
+
+    with ThreadPoolExecutor() as pool:
+        writing = pool.submit(write)
+        assert inside.wait(30)
+        try:
+            yield
+        finally:
+            done.set()
+        writing.result()

@@ -18,6 +18,7 @@ from bm25db.ingest.source import Failure, Item, Scan
 from bm25db.ingest.text import codec, printable
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MOUNTED = " mounted"  # In the mark of a file that is on another drive than the folder.
 
 
 class Folder:
@@ -55,12 +56,12 @@ class Folder:
 
     def scan(self, marks: Mapping[str, str], avoid: Sequence[Path]) -> Scan:
         files: list[tuple[str, str, str]] = []
-        yield from self._walk(files, avoid)
+        yield from self._walk(files, avoid, [key for key, mark in marks.items() if _MOUNTED in mark])
         load = partial(_load, self.name.rstrip("/"), self._encoding, self._max_size)
         for number, (key, mark, path) in enumerate(files, 1):
             yield Item(key, mark, partial(load, key, path), number / len(files))
 
-    def _walk(self, files: list[tuple[str, str, str]], avoid: Sequence[Path]) -> Iterator[Failure]:
+    def _walk(self, files: list[tuple[str, str, str]], avoid: Sequence[Path], mounted: list[str]) -> Iterator[Failure]:
         """Fill `files` with keys, marks and paths. Paths stay strings here: a Path costs more than a `stat`."""
         own_paths = {os.path.realpath(path) for path in avoid}  # For those that appear during the walk.
         own = set()
@@ -68,7 +69,7 @@ class Folder:
             with suppress(OSError):
                 own.add(path.stat()[1:3])
         options = "" if self._encoding == "utf-8-sig" else self._encoding
-        visited = set()
+        visited, drive = set(), 0
         folders: deque[tuple[str, str, tuple[Patterns, ...]]] = deque([(self._root, "", ())])
         while folders:
             folder, base, rules = folders.pop()
@@ -87,6 +88,11 @@ class Folder:
                     raise SourceError(message) from None
                 yield Failure(printable(base), message, is_prefix=True)
                 continue
+            drive = drive if base else identity[1]
+            suffix = options + _MOUNTED * (identity[1] != drive)
+            if not entries and base and identity[1] == drive and any(key.startswith(base) for key in mounted):
+                remedy = "mount it again, or remove or exclude the folder to drop its documents"
+                yield Failure(printable(base), f"the drive at {printable(folder)} is missing; {remedy}", is_prefix=True)
             deciding = (self._exclude, *rules) if self._exclude else rules
             for name in sorted(entries):
                 entry, relative = entries[name], base + name
@@ -114,7 +120,7 @@ class Folder:
                     and (not self._include or self._include.cover(relative))
                 ):
                     # The change time gives away an edit that puts the size and the modification time back.
-                    mark = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}{options}"
+                    mark = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}{suffix}"
                     files.append((printable(relative), mark, entry.path))
 
 

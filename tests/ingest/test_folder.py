@@ -1,6 +1,7 @@
 import gzip
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -180,3 +181,20 @@ def test_a_broken_file_keeps_its_document(index, root, write, name, content, mes
     assert message in summary.failures[0].message
     assert summary.added == 1
     assert index.get(f"n/{name}")["text"] == "words"
+
+
+def test_an_unmounted_subfolder_keeps_its_documents(index, root, write):
+    if not (drive := Path("/dev/shm")).is_dir() or drive.stat().st_dev == root.stat().st_dev:
+        pytest.skip("there is no second file system to stand in for a drive")
+    write("local.txt")
+    with tempfile.TemporaryDirectory(dir=drive) as folder:
+        Path(folder, "far.txt").write_text("words")
+        (root / "usb").symlink_to(folder)
+        assert index.sync(root, follow_links=True).added == 2
+    (root / "usb").unlink()
+    (root / "usb").mkdir()
+    summary = index.sync(root, follow_links=True)
+    assert (summary.removed, len(index)) == (0, 2)
+    assert "mount it again" in summary.failures[0].message
+    (root / "usb").rmdir()
+    assert index.sync(root, follow_links=True).removed == 1

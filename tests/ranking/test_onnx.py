@@ -1,5 +1,4 @@
 import json
-import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -173,7 +172,7 @@ def test_a_cached_model_loads_without_the_network(folder, monkeypatch):
     assert OnnxEmbedder("some/model").name == "some/model"
 
 
-@pytest.mark.skipif(not os.environ.get("BM25DB_TEST_MODELS"), reason="set BM25DB_TEST_MODELS to download models")
+@pytest.mark.usefixtures("models")
 def test_a_real_model_matches_by_meaning():
     embedder = OnnxEmbedder("Xenova/all-MiniLM-L6-v2")
     query, related, unrelated = embedder(["why does the sea rise", "Tides follow the moon", "Bake it for an hour"])

@@ -2,39 +2,16 @@ import os
 import sqlite3
 import subprocess
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 import pytest
 
 from bm25db import BusyError, Index, StorageError
-from tests.helpers import found
-
-
-@contextmanager
-def open_transaction(index):
-    """Another thread is in the middle of a write."""
-    inside, done = threading.Event(), threading.Event()
-
-    def write():
-        with index.transaction():
-            index.add({"id": "new", "text": "kayak"})
-            index.search("kayak")
-            inside.set()
-            done.wait(30)
-
-    with ThreadPoolExecutor() as pool:
-        writing = pool.submit(write)
-        assert inside.wait(30)
-        try:
-            yield
-        finally:
-            done.set()
-        writing.result()
+from tests.helpers import found, open_transaction
 
 
 def test_a_search_neither_waits_for_a_writer_nor_sees_its_work(texts, path):
