@@ -45,7 +45,7 @@ class Options(Struct):
     mode: str = "keyword"
     vector: Any = None
     fusion: str = "sum"
-    semantic_weight: float = 0.5
+    semantic_weight: float = 0.6
     rerank: Any = False
     candidates: int = 100
     values: Mapping[str, Any] = {}
