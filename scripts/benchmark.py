@@ -88,6 +88,16 @@ def edit_and_search(name: str, folder: Path, corpus: Path, share: float, queries
         )
 
 
+def edit_and_find(name: str, folder: Path, corpus: Path, share: float) -> Any:
+    """The times to give a document a word that no other has, and to search for that word."""
+    edits, searches = [], []
+    with closing(ENGINES[name](folder)) as engine:
+        for number, document in enumerate(edited(corpus, share, EDITS // 2)):
+            edits.append(milliseconds(engine.replace, [document | {"title": f"unique{number}"}]))
+            searches.append(milliseconds(engine.search, f"unique{number}"))
+    return spread(edits[10:]), spread(searches[10:])
+
+
 def churn(name: str, folder: Path, corpus: Path) -> float:
     """Replace a fifth of the documents in small commits. Returns the longest commit, in milliseconds."""
     documents, longest = edited(corpus, 0.2), 0.0
@@ -183,6 +193,9 @@ def measure(arguments: argparse.Namespace, corpus: Path, work: Path) -> Table:
     share = 2 * EDITS / sum(1 for _ in read(corpus))
     for name in [name for name in folders if hasattr(ENGINES[name], "replace")]:
         put("replace one and search, ms", name, isolated(edit_and_search, name, folders[name], corpus, share, timed))
+        edits, searches_after = isolated(edit_and_find, name, folders[name], corpus, share)
+        put("replace one, ms", name, edits)
+        put("then find its unique word, ms", name, searches_after)
     if "bm25db" in folders and arguments.scale <= 1:
         put(
             "longest commit while replacing a fifth, ms", "bm25db", isolated(churn, "bm25db", folders["bm25db"], corpus)

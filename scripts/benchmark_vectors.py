@@ -2,10 +2,9 @@
 
     python scripts/benchmark_vectors.py [SIZE...]
 
-Needs the `benchmark` extra, and a Python whose sqlite3 can load extensions.
+Needs the `benchmark` extra.
 """
 
-import sqlite3
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -36,9 +35,10 @@ def ours(folder: Path, size: int) -> Callable[[Any, bool], Any]:
 
 
 def theirs(folder: Path, size: int) -> Callable[[Any, bool], Any]:
+    import apsw  # Many builds of sqlite3 cannot load extensions.
     import sqlite_vec
 
-    db = sqlite3.connect(folder / "index.db")
+    db = apsw.Connection(str(folder / "index.db"))
     db.enable_load_extension(True)
     sqlite_vec.load(db)
     db.execute(
