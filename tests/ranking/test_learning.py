@@ -89,7 +89,7 @@ def test_results_that_nobody_reached_are_no_negatives(shop, monkeypatch):
 
 def test_logged_and_served_features_are_identical(shop, monkeypatch):
     shop.embed(lambda texts: [[len(text), 9] for text in texts])
-    shop.add({"id": "new", "title": "topic1 x", "day": "2024-01-01"})
+    shop.add({"id": "new", "title": "topic1 x", "text": "topic1 x x x", "day": "2024-01-01"})
     shop.train(judged(shop, TOPICS, lambda document: document.get("stars", 0) > 0.7), candidates=20)
     shop.log.enable()
     shop.log.feedback(shop.search("topic1").request_id, "topic1/3")
