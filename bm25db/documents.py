@@ -53,6 +53,12 @@ def id_of(document: Mapping[str, Any]) -> str:
     return as_id(document[key])
 
 
+def whole_id(document: Mapping[str, Any]) -> str:
+    """The id of a passage's parent, or else the document's own."""
+    parent, _, number = (id := id_of(document)).rpartition("#")
+    return parent if number.isdigit() and parent and document.get("parent") == parent else id
+
+
 def storable(value: Any, depth: int = 0) -> Any:
     """The value in the types that `pack` keeps exactly. Raises ValueError for one that would not come back."""
     kind = type(value)

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from typing import Any, TypeAlias
 
-from bm25db.documents import id_of
+from bm25db.documents import Document, id_of, whole_id
 from bm25db.errors import OptionError
 from bm25db.evaluation import metrics, tuning
 from bm25db.evaluation.collection import Collection, load_collection
 from bm25db.pipeline import Search, with_defaults
 from bm25db.query.options import SCORING, parse_options
-from bm25db.ranking import features, learning
+from bm25db.ranking import features, learning, policy
 from bm25db.ranking.embedding import Embeddings
 from bm25db.ranking.learning import Example, Training
 from bm25db.ranking.log import plain
@@ -29,14 +29,18 @@ class Experiments:
     def __init__(self, store: Store, embeddings: Embeddings) -> None:
         self._store, self._embeddings = store, embeddings
 
-    def _searcher(self, reader: Reader, options: Mapping[str, Any]) -> metrics.Search:
+    def _searcher(self, reader: Reader, collection: Collection, options: Mapping[str, Any]) -> metrics.Search:
         ids: dict[int, str] = {}
+        name = _namer(collection)
 
         def search(text: str, limit: int) -> list[tuple[str, float]]:
             slots, scores = Search(reader, self._embeddings, text, {"syntax": False, **options}).ranking(limit)
             unknown = sorted(set(slots.tolist()) - ids.keys())
-            ids.update(zip(unknown, map(id_of, reader.documents(unknown)), strict=True))
-            return list(zip(map(ids.__getitem__, slots.tolist()), scores.tolist(), strict=True))
+            ids.update(zip(unknown, map(name, reader.documents(unknown)), strict=True))
+            hits: dict[str, float] = {}
+            for slot, score in zip(slots.tolist(), scores.tolist(), strict=True):
+                hits.setdefault(ids[slot], score)
+            return list(hits.items())
 
         return search
 
@@ -44,7 +48,8 @@ class Experiments:
         self, dataset: Dataset, split: str, k: int, depth: int, options: Mapping[str, Any]
     ) -> metrics.Evaluation:
         with self._store.read() as reader:
-            return metrics.evaluate(self._searcher(reader, options), _judged(reader, dataset, split), k=k, depth=depth)
+            collection = _judged(reader, dataset, split)
+            return metrics.evaluate(self._searcher(reader, collection, options), collection, k=k, depth=depth)
 
     def tune(
         self, dataset: Dataset, split: str, metric: str, progress: Progress, options: Mapping[str, Any]
@@ -52,9 +57,10 @@ class Experiments:
         with self._store.read() as reader:
             options = {**options, "rerank": False}
             start = parse_options(with_defaults(reader, options))
+            collection = _judged(reader, dataset, split)
             return tuning.tune(
-                lambda tried: self._searcher(reader, options | tried),
-                _judged(reader, dataset, split),
+                lambda tried: self._searcher(reader, collection, options | tried),
+                collection,
                 baseline={"k1": start.k1, "b": start.b},
                 fields=searched_fields(reader, start.fields),
                 metric=metric,
@@ -68,12 +74,13 @@ class Experiments:
             given = with_defaults(
                 reader, {"mode": "hybrid" if reader.state.embedding else None, **given, "rerank": False}
             )
-            values = given.pop("values", None)
+            values, name = given.pop("values", None), _namer(collection)
             for done, (id, text) in enumerate(collection.queries.items(), 1):
                 extra = {"syntax": False, "values": values(text) if callable(values) else values}
                 search = Search(reader, self._embeddings, text, extra | given)
                 slots, grades = search.ranking(search.options.candidates).slots, collection.judgments[id]
-                found = [grades.get(id_of(document), 0) for document in reader.documents(slots.tolist())]
+                unseen = dict(grades)  # Only its first passage earns a document's grade.
+                found = [unseen.pop(name(document), 0) for document in reader.documents(slots.tolist())]
                 examples.append(Example(text, search.feature_rows(slots), found, list(grades.values())))
                 if progress:
                     progress(done, len(collection.queries))
@@ -107,10 +114,18 @@ def _about(reader: Reader) -> dict[str, Any]:
 
 
 def _judged(reader: Reader, dataset: Dataset, split: str) -> Collection:
+    if not isinstance(dataset, Collection | str | PathLike):
+        raise OptionError(f"a dataset is a BEIR folder's path or a Collection, not {type(dataset).__name__}")
     collection = dataset if isinstance(dataset, Collection) else load_collection(dataset, split=split)
-    if not reader.slots_of(list({id for grades in collection.judgments.values() for id in grades})):
+    if not policy.slots_of(reader, list({id for grades in collection.judgments.values() for id in grades})):
         raise OptionError("the index holds none of the judged documents; add the collection's corpus first")
     return collection
+
+
+def _namer(collection: Collection) -> Callable[[Document], str]:
+    """A passage stands for its parent, unless passages are what was judged."""
+    judged = {id for grades in collection.judgments.values() for id in grades}
+    return lambda document: id_of(document) if id_of(document) in judged else whole_id(document)
 
 
 def _from_feedback(entry: dict[str, Any]) -> Example | None:

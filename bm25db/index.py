@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TextIO
 
@@ -11,7 +11,7 @@ from sqlalchemy import Engine
 
 from bm25db import settings, writing
 from bm25db.documents import Document, as_id, decode, to_json, to_tagged
-from bm25db.errors import OptionError
+from bm25db.errors import OptionError, StorageError
 from bm25db.evaluation.compare import Comparison, compare
 from bm25db.evaluation.metrics import Evaluation, cutoff
 from bm25db.evaluation.tuning import Tuning
@@ -67,13 +67,14 @@ class Index:
                 settings.refuse_contradiction(reader.state, fields, language)
             maintenance.bring_up_to_date(self._store, journal)
         except BaseException:
-            self._store.close()
+            self._store.close(tidy=False)
             raise
 
     def close(self) -> None:
         """Release the file, after wiping the last traces of deleted documents from it."""
         try:
-            self.log.flush()
+            with suppress(StorageError):  # What waits to be logged is not worth failing for.
+                self.log.flush()
         finally:
             self._store.close()
 
@@ -133,6 +134,8 @@ class Index:
 
     def export(self, file: TextIO) -> None:
         """Write the documents of one commit as JSON Lines, which `RecordFile` reads back unchanged."""
+        if not hasattr(file, "encoding"):
+            raise OptionError(f"`export` takes a text file that is open for writing, not {file!r:.60}")
         with self._store.read() as reader:
             file.writelines(to_json(to_tagged(decode(record))) + "\n" for _, record in blocks.scan(reader.db))
 
@@ -220,6 +223,10 @@ class Index:
         source, options = resolve(source, options, "stop", "interval")
         return watch(writing.SyncTarget(self._store), source, **options)
 
+    def remove_source(self, name: str) -> int:
+        """Delete all the documents of a source that `stats` lists. Returns how many there were."""
+        return writing.remove_source(self._store, name)
+
     def using(self, bind: Any) -> Self:
         """This index inside the transaction of an application's SQLAlchemy connection or session."""
         joined = copy.copy(self)
@@ -257,7 +264,8 @@ class Index:
         """Test whether one set of search options ranks better than another."""
         k = cutoff(metric)
         runs = (
-            self.evaluate(dataset, split=split, k=k or 10, depth=k or 1000, **side) for side in (baseline, candidate)
+            self.evaluate(dataset, split=split, k=k or 10, depth=k or 1000, **side or {})
+            for side in (baseline, candidate)
         )
         return compare(next(runs), next(runs), metric)
 
@@ -299,7 +307,7 @@ class Index:
 
     def add_vectors(self, vectors: Mapping[Any, Any], *, model: str | None = None) -> None:
         """Give documents vectors of your own, by id: one vector each, or a row for each passage."""
-        store_given(self._store, {as_id(id): vector for id, vector in dict(vectors).items()}, model)
+        store_given(self._store, vectors, model)
 
     def remove_vectors(self) -> None:
         remove_vectors(self._store)
@@ -328,9 +336,15 @@ class Index:
         """Merge segments and shrink the file. An application's database is shrunk only with `vacuum=True`."""
         maintenance.optimize(self._store, vacuum)
 
-    def rebuild(self, fields: Mapping[str, float] | Sequence[str] | None = UNSET, language: str | None = UNSET) -> None:
-        """Index the stored documents again in one transaction, perhaps with other fields or another language."""
-        settings.rebuild(self._store, fields, language)
+    def rebuild(
+        self,
+        fields: Mapping[str, float] | Sequence[str] | None = UNSET,
+        language: str | None = UNSET,
+        *,
+        salvage: bool = False,
+    ) -> list[str]:
+        """Index the stored documents again in one transaction. `salvage` drops damaged ones, and returns their ids."""
+        return settings.rebuild(self._store, fields, language, salvage)
 
     def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Copy the last commit to a new file, while others go on reading and writing."""

@@ -146,7 +146,9 @@ class Search:
 
     def log_entry(self, results: Results) -> tuple[dict[str, Any], list[tuple[str, int, float, dict[str, float]]]]:
         """The request, complete enough to run again, and each hit's id, position, score and features."""
-        options = {"now": iso_time(self.options.now)} | self.given
+        options = {name: getattr(self.options, name) for name in STORABLE if name not in ("fields", "functions")}
+        options |= {"now": iso_time(self.options.now)} | self.given
+        options |= {name: getattr(self.options, name) for name in ("pin", "hide") if name in options}
         data = {"query": self.found.text, "context": options.pop("context", None), "options": options}
         data |= {"versions": features.versions(self.reader), "corpus": features.corpus_state(self.reader)}
         rows = zip(results, self.feature_rows(self._slots), strict=True)

@@ -5,10 +5,11 @@ from typing import Any
 
 from bm25db.analysis.analyzer import Analyzer, check_language
 from bm25db.errors import OptionError
+from bm25db.pipeline import with_defaults
 from bm25db.query.options import STORABLE, field_weights, parse_options
 from bm25db.query.syntax import check_query
 from bm25db.query.text import phrase
-from bm25db.ranking import learning, policy
+from bm25db.ranking import policy
 from bm25db.ranking.log import plain
 from bm25db.ranking.retrieval import searched_fields
 from bm25db.store import resources
@@ -47,15 +48,17 @@ def refuse_contradiction(state: State, fields: Any, language: Any) -> None:
             raise OptionError(f"the index has {name}={stored!r}, not {given!r}; leave it out, or `rebuild` with it")
 
 
-def rebuild(store: Store, fields: Any, language: Any) -> None:
+def rebuild(store: Store, fields: Any, language: Any, salvage: bool) -> list[str]:
     with store.write(repairing=True) as writer:
         state = writer.state
         analyzer = Analyzer(state.language if language is UNSET else check_language(language))
         if fields is not UNSET:
+            if state.embedding and not state.embedding.fields and state.weights != weights_of(fields):
+                state.embedding.fields = list(state.weights or state.fields)  # The vectors stay those of their text.
             state.weights = weights_of(fields)
             state.defaults.pop("fields", None)
         with writer.guarded():
-            reindex(writer, analyzer)
+            return reindex(writer, analyzer, salvage)
 
 
 def configure(store: Store, options: Mapping[str, Any]) -> None:
@@ -64,8 +67,8 @@ def configure(store: Store, options: Mapping[str, Any]) -> None:
         raise OptionError(f"{unfit[0]!r} cannot be stored; those that can are {', '.join(STORABLE)}, and no function")
     with store.write() as writer, store.read() as reader:
         searched_fields(reader, parsed.fields)
-        if parsed.rerank:
-            learning.installed(reader)
+        if rerank := options.get("rerank", reader.state.defaults.get("rerank")):
+            with_defaults(reader, {**options, "rerank": rerank})  # The ranker must exist, and agree.
         if parsed.mode != "keyword" and reader.state.embedding is None:
             raise OptionError("the index has no vectors; `embed` it first")
         merged = writer.state.defaults | plain(options) | ({"fields": parsed.fields} if parsed.fields else {})

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from bm25db.documents import as_id, decode, encode, id_of, same_document
-from bm25db.errors import DocumentError
+from bm25db.documents import as_id, decode, encode, id_of, same_document, whole_id
+from bm25db.errors import DocumentError, OptionError
 from bm25db.ingest.passages import Passages
 from bm25db.ranking.embedding import same_model
-from bm25db.store import blocks, claims
+from bm25db.store import blocks, claims, follow
 from bm25db.store.sql import Connection
 from bm25db.store.state import State
 from bm25db.store.store import Store
@@ -33,40 +33,47 @@ def add(store: Store, documents: Iterable[Mapping[str, Any]], passages: Passages
     ready = _Embedded(store, first[0][0] if first else [])
     changes = Changes()
     with store.write(alone=len(first) > 1) as writer:
-        for records, parents in chain(first, batches):
+        for records, parents, restored in chain(first, batches):
             outdated = _outdated(writer, records, parents) if parents or claims.exist(writer.db) else []
             embedded = ready.take(writer, records)
             writer.delete(outdated)
             changes += writer.put(records, embedded)
-            claims.claim(writer.db, [(id, _SPLIT, parent) for id, parent in parents.items()])
+            owned = claims.owners(writer.db, list(restored)) if restored else {}
+            claims.claim(
+                writer.db, [(id, _SPLIT, parent) for id, parent in (parents | restored).items() if id not in owned]
+            )
     return changes
 
 
-def _batches(
-    documents: Iterable[Mapping[str, Any]], passages: Passages | None
-) -> Iterator[tuple[Records, dict[str, str]]]:
-    """Records, and the parent of each that is a passage."""
-    batch: Records = []
-    parents: dict[str, str] = {}
+class _Batch(NamedTuple):
+    records: Records
+    parents: dict[str, str]  # Of the passages that were split off just now.
+    restored: dict[str, str]  # Of those that arrive as passages, from an export.
+
+
+def _batches(documents: Iterable[Mapping[str, Any]], passages: Passages | None) -> Iterator[_Batch]:
+    batch, size = _Batch([], {}, {}), 0
     split: set[str] = set()
-    size = 0
     for document in documents:
         if passages and id_of(document) in split:  # Its second version must find the first one's passages stored.
             size = BATCH_BYTES
-        if size >= BATCH_BYTES or len(batch) >= BATCH_DOCUMENTS:
-            yield batch, parents
-            batch, parents, size, split = [], {}, 0, set()
+        if size >= BATCH_BYTES or len(batch.records) >= BATCH_DOCUMENTS:
+            yield batch
+            batch, size, split = _Batch([], {}, {}), 0, set()
         if passages:
             split.add(parent := id_of(document))
             parts = [encode(passage, ("parent",)) for passage in passages.split(dict(document))]
-            parents |= {id: parent for id, _ in parts if id != parent}
-            batch += parts
+            batch.parents.update({id: parent for id, _ in parts if id != parent})
+            batch.records.extend(parts)
             size += sum(len(record) for _, record in parts)
         else:
-            batch.append(item := encode(document))
-            size += len(item[1])
-    if batch:
-        yield batch, parents
+            id, record = encode(document)
+            if "#" in id and (parent := whole_id(document)) != id:
+                batch.restored[id], record = parent, encode(document, ("parent",))[1]
+            batch.records.append((id, record))
+            size += len(record)
+    if batch.records:
+        yield batch
 
 
 def _outdated(writer: Writer, records: Records, parents: dict[str, str]) -> list[str]:
@@ -90,7 +97,7 @@ def _outdated(writer: Writer, records: Records, parents: dict[str, str]) -> list
 
 def _passages_of(writer: Writer, ids: list[str]) -> list[str]:
     stored = writer.records(claims.numbered(writer.db, ids))
-    return [id for id, record in stored.items() if decode(record).get("parent") == id.rpartition("#")[0]]
+    return [id for id, record in stored.items() if whole_id(decode(record)) != id]
 
 
 def delete(store: Store, ids: Iterable[str | int]) -> int:
@@ -100,8 +107,18 @@ def delete(store: Store, ids: Iterable[str | int]) -> int:
     batch, deleted = list(islice(checked, BATCH_DOCUMENTS)), 0
     with store.write(alone=len(batch) == BATCH_DOCUMENTS) as writer:
         while batch:
+            follow.refuse_deleting(writer, batch)
             deleted += writer.delete(batch + _passages_of(writer, batch))
             batch = list(islice(checked, BATCH_DOCUMENTS))
+    return deleted
+
+
+def remove_source(store: Store, name: str) -> int:
+    with store.write() as writer:
+        if name not in (known := claims.sources(writer.db)):
+            raise OptionError(f"there is no source {name!r}; there are {', '.join(map(repr, known)) or 'none'}")
+        deleted = delete(store, claims.all_ids(writer.db, name))
+        claims.unmark(writer.db, name, list(claims.marks_of(writer.db, name)))
     return deleted
 
 
@@ -160,12 +177,12 @@ class SyncTarget:
 def _refusals(db: Connection, source: str, updates: Sequence["Update"]) -> dict[str, str]:
     """A message for each item that has another's id. One that was added directly is adopted if it is the same."""
     ids = [id for update in updates for id, _ in update.records]
-    owners, refused = claims.owners(db, ids), {}
+    owners, refused = {id: owner for id, owner in claims.owners(db, ids).items() if owner[0] != _SPLIT}, {}
     added = blocks.numbers_of(db, [id for id in ids if id not in owners])
     for update in updates:
         for id, record in update.records:
             if owners.get(id, (source, update.key)) != (source, update.key):
-                owner = f"{owners[id][1]!r} of {owners[id][0] or 'the added documents'}"
+                owner = f"{owners[id][1]!r} of {owners[id][0]}; if that source has moved, sync under its name (--name)"
             elif id in added and not same_document(record, blocks.read(db, [added[id]])[0]):
                 owner = "a document that was added directly"
             else:

@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime, time
 import numpy as np
 import pytest
 
-from bm25db import DocumentError, RecordFile, StorageError
+from bm25db import DocumentError, Index, RecordFile, StorageError
 from tests.helpers import found, sql
 
 EVERY_KIND = {
@@ -120,6 +120,14 @@ def test_passages_are_replaced_and_deleted_with_their_parent(index):
     index.add_many([{"id": "long", "text": text}], passages=20)
     index.delete("long")
     assert len(index) == 0
+
+
+def test_exported_passages_still_belong_to_their_parent(index):
+    index.add_many([{"id": "long", "text": "kayak " * 50}], passages=20)
+    with Index(":memory:") as other:
+        other.add_many(index)
+        assert (list(other), other.count("long")) == (list(index), 0)
+        assert other.delete("long") and len(other) == 0
 
 
 def test_a_closed_index_says_so(index):

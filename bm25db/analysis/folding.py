@@ -7,7 +7,7 @@ import regex
 # Keycaps and the Arabic stretching stroke decorate a word without changing it.
 _IGNORED = regex.compile(r"[\p{Default_Ignorable_Code_Point}\u20e3\u0640]")
 # NFKC would glue a trade mark sign to its name as the letters "TM".
-_PUNCTUATION = str.maketrans({"’": "'", "‘": "'", "ʼ": "'", "´": "'", "™": " ", "℠": " "})
+_PUNCTUATION = str.maketrans({"’": "'", "‘": "'", "ʼ": "'", "ʻ": "'", "´": "'", "™": " ", "℠": " "})
 _OPTIONAL_MARKS = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Arabic}\p{Hebrew}\p{Syriac}])\p{M}+")
 # Once composed, a mark that is left on a Cyrillic letter shows stress.
 _STRESS_MARKS = regex.compile(r"(?<=\p{Cyrillic})\p{M}+")

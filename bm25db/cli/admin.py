@@ -80,11 +80,15 @@ def rebuild(
     fields: Fields = None,
     all_fields: Annotated[bool, Option("--all-fields", help="Search every top-level text.")] = False,
     language: Language = None,
+    salvage: Annotated[
+        bool, Option("--salvage", help="Drop documents that are lost to damage, and name them.")
+    ] = False,
     timeout: Timeout = 30,
 ) -> None:
     """Index the stored documents again, perhaps with other fields or another language."""
     with existing(db, timeout) as index:
-        index.rebuild(None if all_fields else pairs(fields) or UNSET, language_of(language))
+        for id in index.rebuild(None if all_fields else pairs(fields) or UNSET, language_of(language), salvage=salvage):
+            note(f"lost: {id}")
         print(f"{len(index):,} documents indexed")
 
 

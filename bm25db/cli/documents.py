@@ -50,6 +50,12 @@ def _open(db: Path, fields: list[str] | None, language: str | None, timeout: flo
     return Index(db, weights, language_of(language), timeout=timeout)
 
 
+def _passages(words: int | None, overlap: int | None) -> Passages | None:
+    if words is None and overlap is not None:
+        raise OptionError("--overlap needs --passages")
+    return None if words is None else Passages(words, overlap)
+
+
 def _record_file(path: str, **options: Any) -> RecordFile:
     if path != "-" and not Path(path).exists():
         raise SourceError(f"{path}: no such file or folder")
@@ -83,7 +89,7 @@ def add(
     table = TableOptions(delimiter, quoted, decimal, dates, pairs(types) or {})
     options = {"format": format, "id": id, "encoding": encoding, "skip_bad": skip_bad, "table": table}
     readers = [_record_file(name, **options) for name in files or ["-"]]
-    split = None if passages is None else Passages(passages, overlap)
+    split = _passages(passages, overlap)
     with _open(db, fields, language, timeout, readers[0].is_table()) as index, progress_bar("Adding") as report:
         changes = index.add_many(_reporting(readers, report), passages=split)
         if fields:
@@ -140,6 +146,14 @@ def sync(
     as_json: Json = False,
 ) -> None:
     """Make the index hold what a source holds, reading only what changed. Exits with 1 if anything failed."""
+    for kind, fits, flags in (
+        ("a folder", Path(source).is_dir(), (include, exclude, hidden, follow_links)),
+        ("a record file", Path(source).is_file(), (format, skip_bad, delimiter, decimal, dates, types)),
+        ("a record file or --query", not Path(source).is_dir(), (id,)),
+        ("--query", query, (updated,)),
+    ):
+        if any(flags) and not fits and (query or Path(source).exists()):
+            raise OptionError(f"a flag was given that applies only to {kind}; see `bm25db sync --help`")
     chosen: Source
     if query:
         chosen = SqlTable(source, query, id=id or "id", updated=updated, name=name)
@@ -161,7 +175,7 @@ def sync(
         chosen = _record_file(
             source, name=name, format=format, id=id, encoding=encoding, skip_bad=skip_bad, table=table
         )
-    split = None if passages is None else Passages(passages, overlap)
+    split = _passages(passages, overlap)
     options = {"passages": split, "dry_run": dry_run, "allow_empty": allow_empty, "workers": workers}
     target = Path(":memory:") if dry_run and not db.exists() else db
     with _open(target, fields, language, timeout, isinstance(chosen, RecordFile) and chosen.is_table()) as index:
@@ -200,10 +214,17 @@ def get(db: Database, id: str, as_json: Annotated[bool, Option("--json", hidden=
     show_json(document)
 
 
-def delete(db: Database, ids: list[str], timeout: Timeout = 30) -> None:
-    """Delete documents by id."""
+def delete(
+    db: Database,
+    ids: Annotated[list[str] | None, Argument()] = None,
+    source: Annotated[str | None, Option(help="All the documents of a source that `stats` lists.")] = None,
+    timeout: Timeout = 30,
+) -> None:
+    """Delete documents by id, or by source."""
+    if bool(ids) == bool(source):
+        raise OptionError("give either some ids or --source")
     with existing(db, timeout) as index:
-        print(f"{index.delete_many(ids):,} deleted")
+        print(f"{index.remove_source(source) if source else index.delete_many(ids or ()):,} deleted")
 
 
 def export(db: Database) -> None:

@@ -37,7 +37,9 @@ def synonyms(
 def _synonyms_in(file: Path) -> dict[str, list[str]]:
     rules: dict[str, list[str]] = {}
     for number, line in enumerate(read_text(file).splitlines(), 1):
-        sides = (side.replace(";", ",").replace("\t", ",").replace("|", ",") for side in line.split("=>"))
+        sides = (
+            side.replace(";", ",").replace("\t", ",").replace("|", ",") for side in line.partition(" # ")[0].split("=>")
+        )
         groups = [[text.strip() for text in row if text.strip()] for row in csv.reader(sides, skipinitialspace=True)]
         if line.lstrip().startswith("#") or not any(groups):
             continue

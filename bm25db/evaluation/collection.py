@@ -34,6 +34,8 @@ class Collection:
     judgments: dict[str, dict[str, int]]
 
     def __post_init__(self) -> None:
+        if not all(hasattr(given, "items") for given in (self.queries, *dict(self.judgments).values())):
+            raise OptionError("queries map an id to a text, and judgments a query's id to {document id: grade}")
         # Ids are text, as in an index: otherwise the judgment of 7 would silently miss the hit "7".
         queries = {str(id): text for id, text in self.queries.items()}
         judgments = {str(id): {str(doc): n for doc, n in grades.items()} for id, grades in self.judgments.items()}

@@ -23,6 +23,7 @@ _NUMBERS = {
 }
 # They have groups of three digits, but are an IP address and a telephone number.
 _NOT_NUMBERS = re.compile(r"\d+(\.\d+){3}|\d{3}( \d{3}){2,}")
+_SIGNED = re.compile(r"\+(?:\d{1,3}|\d+[.,]\d+)")  # A longer one is a telephone number.
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH = {name[:size]: number for number, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, 9)}
 _TIME = (
@@ -34,6 +35,7 @@ _DATES = [
         r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
         r"(?P<a>\d\d?)/(?P<b>\d\d?)/(?P<year>\d{4}|\d\d)",
         r"(?P<a>\d\d?)[-.](?P<b>\d\d?)[-.](?P<year>\d{4})",
+        r"(?P<a>\d\d)[-.](?P<b>\d\d)[-.](?P<year>\d\d)",
         r"(?P<day>\d\d?)[- ](?P<month>[a-z]{3,9})\.?[- ](?P<year>\d{4}|\d\d)",
         r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
     )
@@ -46,6 +48,8 @@ def number(point: str, cell: str) -> int | float | None:
     elif cell.isdigit():
         return int(cell) if len(cell) <= 18 and (cell[0] != "0" or cell == "0") else None
     cell = _UNITS.sub("", cell, count=1).strip()
+    if _SIGNED.fullmatch(cell):
+        cell = cell[1:]
     if cell.endswith("-") and point in cell:
         cell = "-" + cell[:-1]
     if cell.startswith("(") and cell.endswith(")"):
@@ -134,7 +138,7 @@ class Column:
 
     def settle(self) -> tuple[int, str] | None:
         """Decide after the last cell. Returns a line and a reason if the column cannot be read without a guess."""
-        if self.strays * 10 > self.filled:
+        if self.strays * 3 > self.filled:
             self.readings = {}
         as_text = f"or keep the column as text (--type {self.name}=text)"
         if self.ambiguous and len(self.readings) > 1:
@@ -147,7 +151,7 @@ class Column:
                 line,
                 f"{cell!r} in column {self.name!r} is no date, or not in the order of the rest: fix it, {as_text}",
             )
-        if self.misfit and self.readings:  # As text, the other nine tenths would silently stop sorting as they should.
+        if self.misfit and self.readings:  # As text, the other cells would silently stop sorting as they should.
             line, cell = self.misfit
             kind = "number" if self.readings.keys() & {".", ","} else "date"
             return line, f"{cell!r:.60} is no {kind}, unlike the rest of column {self.name!r}: fix it, {as_text}"

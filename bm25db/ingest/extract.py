@@ -4,11 +4,12 @@ import codecs
 import gzip
 import io
 import os
+import re
 import threading
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from bm25db.documents import Document
 from bm25db.errors import Error, SourceError, needs_extra
@@ -26,6 +27,8 @@ _MARKUP: dict[str, Callable[[str], Document]] = {
     **dict.fromkeys((".md", ".markdown", ".mdx"), markup.markdown),
     **dict.fromkeys((".rst", ".txt"), markup.underlined),
 }
+# What mail programs mean by these labels.
+_WIDER_CHARSETS = {"us-ascii": "utf-8", "unknown-8bit": "utf-8", "gb2312": "gb18030", "iso-8859-1": "cp1252"}
 _PDFIUM = threading.Lock()  # PDFium is not thread-safe.
 
 
@@ -65,11 +68,13 @@ def _extract(path: Path, encoding: str, max_size: int) -> Document | None:
     if suffix == ".eml":
         import email.policy
 
-        return mail(email.message_from_bytes(data, policy=email.policy.default))
+        return mail(email.message_from_bytes(data.removeprefix(codecs.BOM_UTF8), policy=email.policy.default))
     if suffix in (".html", ".htm", ".xhtml"):
+        if suffix == ".xhtml":  # An HTML parser would take the rest of the page for the script.
+            data = re.sub(rb"<(script|style|title|textarea|iframe)\b[^<>]*/>", b"", data)
         declares = b"charset" in data[:1024].lower() or is_wide
         return markup.html(data if declares else data.decode(encoding))
-    text = data.decode(encoding).replace("\r\n", "\n")
+    text = io.TextIOWrapper(io.BytesIO(data), encoding).read()
     return _MARKUP[suffix](text) if suffix in _MARKUP else {"text": text}
 
 
@@ -82,17 +87,26 @@ def _check_size(size: int, max_size: int, state: str = "") -> None:
 
 def mail(message: "EmailMessage") -> Document:
     """A message, parsed with `email.policy.default`, as `title`, `text`, `from`, `to`, `cc` and `date`."""
-    text = ""
-    if body := message.get_body(("plain", "html")):
-        text = body.get_content() if body.get_content_charset() else body.get_payload(decode=True).decode()  # type: ignore[union-attr]
-        if body.get_content_subtype() == "html":
-            text = markup.html(text)["text"]
-    document: Document = {"title": str(message.get("subject", "")), "text": text.replace("\r\n", "\n")}
+    document: Document = {"title": str(message.get("subject", "")), "text": _mail_text(message).replace("\r\n", "\n")}
     document |= {key: str(message[key]) for key in ("from", "to", "cc") if key in message}
     with suppress(AttributeError, ValueError):
         if date := message["date"].datetime:
             document["date"] = date
     return document
+
+
+def _mail_text(part: Any) -> str:
+    """All the parts that a reader is shown, and of alternatives the first with any text."""
+    if part.is_attachment():
+        return ""
+    if part.is_multipart():
+        texts = filter(str.strip, map(_mail_text, part.get_payload()))
+        return next(texts, "") if part.get_content_subtype() == "alternative" else "\n".join(texts)
+    if part.get_content_type() not in ("text/plain", "text/html"):
+        return ""
+    charset = part.get_content_charset("utf-8")
+    text: str = part.get_payload(decode=True).decode(_WIDER_CHARSETS.get(charset, charset), "replace")
+    return markup.html(text)["text"] if part.get_content_subtype() == "html" else text
 
 
 def _pdf(data: bytes, max_size: int) -> Document:

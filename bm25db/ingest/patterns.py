@@ -11,19 +11,21 @@ class Patterns:
     def __init__(self, lines: Iterable[str], base: str = "") -> None:
         self._base = base
         self._rules: list[tuple[re.Pattern[str], bool, bool]] = []
-        names = []
+        names, paths = ["(?!)"], ["(?!)"]
         for line in lines:
             line = re.sub(r"(?<!\\) +$", "", line)
             glob = line.removeprefix("!").removesuffix("/")
             if line.startswith("#") or not (name := glob.rpartition("/")[2]):
                 continue
-            # fnmatch's expressions are the faster, but know neither escapes nor these classes.
-            names.append(_expression(name) if re.search(r"\\|\[[:^]", name) else fnmatch.translate(name))
             glob = glob.removeprefix("/") if "/" in glob else f"**/{glob}"
             expression = _expression(glob + "/*" * glob.endswith("/**"))
             self._rules.insert(0, (re.compile(expression), line.endswith("/"), not line.startswith("!")))
-        # Trying each pattern costs several times a file's `stat`. One expression over the name rules most files out.
-        self._may_match = re.compile("|".join(names)).match
+            if not name.strip("*"):
+                paths.append(expression)
+            else:  # fnmatch's expressions are the faster, but know neither escapes nor these classes.
+                names.append(_expression(name) if re.search(r"\\|\[[:^]", name) else fnmatch.translate(name))
+        # Trying each pattern costs several times a file's `stat`. Two joined expressions rule most files out.
+        self._name_may_match, self._path_may_match = (re.compile("|".join(parts)).match for parts in (names, paths))
 
     @classmethod
     def from_option(cls, patterns: str | Iterable[str]) -> "Patterns | None":
@@ -32,8 +34,8 @@ class Patterns:
 
     def verdict(self, path: str, name: str) -> bool | None:
         """Whether the entry itself is matched (True), taken back by a `!` pattern (False) or not mentioned."""
-        if self._may_match(name):
-            inner = path[len(self._base) :].removesuffix("/")
+        inner = path[len(self._base) :].removesuffix("/")
+        if self._name_may_match(name) or self._path_may_match(inner):
             for expression, folders_only, verdict in self._rules:
                 if (path.endswith("/") or not folders_only) and expression.match(inner):
                     return verdict

@@ -1,6 +1,7 @@
 """CSV and TSV as spreadsheets save them."""
 
 import csv
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -110,16 +111,21 @@ class Table:
     def _find_header(self, head: list[str]) -> tuple[str, int]:
         """The delimiter and the count of lines above the header, which is the first row to name the id column."""
         widest: tuple[int, list[str]] = 1, []
+        shapes: Counter[tuple[str, int]] = Counter()
         for above in range(len(head)):
             widest_above = len(widest[1])
             for delimiter in self.delimiters:
                 with suppress(Malformed, StopIteration):
                     line, cells = next(self._rows(iter(head[above:]), delimiter, above))
                     names = [name for cell in cells if (name := column_name(cell))]
-                    # Under a wider row, a cell that says "id" is data.
-                    if line == above + 1 and any(id in names for id in self.ids) and len(names) >= widest_above:
+                    if line != above + 1:
+                        continue
+                    # Under a wider row, or under two as wide, a cell that says "id" is data.
+                    is_data = len(names) < widest_above or (len(names) > 1 and shapes[delimiter, len(names)] > 1)
+                    if any(id in names for id in self.ids) and not is_data:
                         return delimiter, above
-                    if line == above + 1 and len(names) > len(widest[1]):
+                    shapes[delimiter, len(names)] += 1
+                    if len(names) > len(widest[1]):
                         widest = line, names
         raise Malformed(
             widest[0], f"no column is named {self.ids[0]!r} among {widest[1]!r:.300}: name the id column (--id)"

@@ -106,6 +106,7 @@ def parse_function(given: object) -> Function:
         raise QueryError(
             f"a function is a mapping such as {{'field': 'votes', 'modifier': 'log1p'}}, not {given!r:.60}"
         )
+    given = {name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()}
     try:
         function: Function = msgspec.convert(given, Decay) if "decay" in given else msgspec.convert(given, Number)
     except msgspec.ValidationError as error:

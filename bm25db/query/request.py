@@ -1,6 +1,9 @@
 """A small subset of Elasticsearch's request body -> a query tree. Whatever is outside it is refused by name."""
 
+import json
+import re
 from collections.abc import Callable, Mapping
+from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -12,6 +15,8 @@ from bm25db.query.syntax import check_query
 from bm25db.query.text import Interpreter
 
 _CLAUSES = ("must", "should", "filter", "must_not")
+_LITERAL = re.compile(r"true|false|-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]{1,30})?")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def page(body: Any) -> dict[str, Any]:
@@ -45,6 +50,15 @@ def _value(value: Any) -> Any:
     if value is None or isinstance(value, Mapping | list):
         raise QueryError(f"a term or bound is text, a number or a boolean, not {value!r:.60}")
     return value
+
+
+def _as_json(value: Any) -> Any:
+    return json.loads(value) if isinstance(value, str) and _LITERAL.fullmatch(value) else value
+
+
+def _readings(value: Any) -> list[Any]:
+    """Elasticsearch converts a term to its field's type. Our keys have none, so it stands for each."""
+    return [_value(value), json.dumps(value) if isinstance(value, int | float) else _as_json(value)]
 
 
 class Translator:
@@ -131,14 +145,14 @@ class Translator:
         key, given = _only("term", body)
         given = given if isinstance(given, Mapping) else {"value": given}
         settings = _settings("term", given, "value", "boost", needs="value")
-        return _boost(self._where(key, {"eq": _value(settings["value"])}), settings)
+        return _boost(self._where(key, {"in": _readings(settings["value"])}), settings)
 
     def _terms(self, body: Any) -> tree.Node:
         keys = {key: value for key, value in body.items() if key != "boost"} if isinstance(body, Mapping) else body
         key, values = _only("terms", keys)
         if not isinstance(values, list | tuple):
             raise QueryError(f"terms takes a list of values, not {values!r:.60}")
-        return _boost(self._where(key, {"in": list(map(_value, values))}), body)
+        return _boost(self._where(key, {"in": [one for value in values for one in _readings(value)]}), body)
 
     def _range(self, body: Any) -> tree.Node:
         key, given = _only("range", body)
@@ -149,12 +163,22 @@ class Translator:
                 bound == "now" or bound.startswith(("now-", "now+", "now/")) or "||" in bound
             ):
                 raise QueryError(f"date math such as {bound!r} is not supported; give a date")
-        return _boost(self._where(key, bounds or {"exists": True}), settings)
+        conditions = [bounds or {"exists": True}]
+        numbers = {name: _as_json(bound) for name, bound in bounds.items()}
+        if bounds and all(type(bound) in (int, float) for bound in numbers.values()):
+            conditions = [numbers, *([bounds] if all(isinstance(bound, str) for bound in bounds.values()) else [])]
+            if all(
+                type(bound) is not str and abs(bound) < 6e13 for bound in bounds.values()
+            ):  # On a date, milliseconds.
+                conditions.append({name: _EPOCH + timedelta(milliseconds=bound) for name, bound in bounds.items()})
+        return _boost(self._where(key, *conditions), settings)
 
-    def _where(self, key: str, condition: Mapping[str, Any]) -> tree.Node:
+    def _where(self, key: str, *conditions: Mapping[str, Any]) -> tree.Node:
         """Stored values are whole, as under a `.keyword` subfield."""
         keys = ("id", "_id") if key == "_id" else (key.removesuffix(".keyword"),)
-        return tree.Where(filters.Or(tuple(filters.condition(one, condition) for one in keys)), 1)
+        return tree.Where(
+            filters.Or(tuple(filters.condition(one, condition) for one in keys for condition in conditions)), 1
+        )
 
     def _function_score(self, body: Any) -> tree.Node:
         allowed = "query", "field_value_factor", "boost_mode", "boost"

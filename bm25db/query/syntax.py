@@ -30,6 +30,7 @@ _TOKEN = regex.compile(
     regex.VERBOSE,
 )
 _SUFFIXES = regex.compile(rf"(?r)(?<=\S)(?P<star>\*)?(?P<tilde>~(?P<edits>[0-2])?)?{_BOOST}$")
+_SWITCH = regex.compile(r"-(?:[a-z]{1,2}|[b-df-hj-np-tv-z]{3,5}|[A-Z]\w{0,3})")
 _QUOTED_WORDS = 4  # How much of an operand is compared with the documents, to tell a quotation.
 
 
@@ -84,7 +85,9 @@ class _Parser:
                     groups[-1][1].append(self._bracketed(opening, group, token))
             elif token["quoted"] is not None:
                 slop = min(int(token["slop"]), MAX_SLOP) if token["slop"] else None
-                if node := phrase(token["quoted"], slop or None, prefix=bool(token["star"])):
+                if node := phrase(
+                    token["quoted"], slop or None, prefix=bool(token["star"]) or token["quoted"].endswith("*")
+                ):
                     clauses.append(self._modified(token, node, token["field"], token["boost"], token.end()))
             elif token["bare"] and any(words.locate(token["bare"])):
                 clauses.append(self._bare(token))
@@ -130,6 +133,8 @@ class _Parser:
         written = self._opening(clause.start, clause.end)
         start = max(0, clause.start - 300)
         context = list(words.locate(self._text[start : clause.start]))[-1:]
+        if flag and _SWITCH.fullmatch(written):  # It counts wherever it stands in the command.
+            context = []
         begin = start + context[0].start if context else clause.start
         quotation = phrase(self._text[begin : clause.start] + written, literal=" " + written if flag else None)
         if quotation is None:

@@ -112,7 +112,9 @@ class Interpreter(NamedTuple):
             clauses.loose += [Word(pair, prefix and at == len(pairs)) for at, pair in enumerate(pairs, 1)]
             clauses.bonus += [Word(word.spelling) for word in unit]
         elif len(unit) > 1:
-            clauses.loose.append(_phrase(unit, prefix))
+            parts_in_order, joined = _phrase(unit, prefix), "".join(word.spelling for word in unit)
+            is_name = len(joined) > 4 and joined.isascii() and joined.isalpha()  # get_user finds getUser.
+            clauses.loose.append(Best((parts_in_order, Word(joined, prefix))) if is_name else parts_in_order)
         else:
             spelling, _, _, parts = unit[0]
             if not prefix and not edits and self.analyzer.is_stop_word(spelling):

@@ -98,3 +98,14 @@ def leaves(node: Node, bonus: bool = True) -> list[Node]:
         case Where():
             return []
     return [node]
+
+
+def demands(node: Node) -> tuple[Node, ...]:
+    """What the operators of a query require of every hit, as opposed to its loose words."""
+    match node:
+        case Boost():
+            return demands(node.node)
+        case Bool():
+            required = node.must or (demands(node.should[0]) if len(node.should) == 1 else ())
+            return (*required, Bool(must=(ALL,), must_not=node.must_not)) if node.must_not else required
+    return ()

@@ -10,6 +10,7 @@ import regex
 from msgspec import Raw
 from numpy.typing import NDArray
 
+from bm25db.documents import as_id
 from bm25db.errors import ModelError, OptionError
 from bm25db.store import blocks, vectors
 from bm25db.store.inversion import texts_of
@@ -124,7 +125,15 @@ class Embeddings:
         chosen = Embeddings(self._model if model is None else model)._model
         with store.read() as reader:
             stored = reader.state.embedding
-            sample = next((text_of(record, reader.state) for _, record in blocks.scan(reader.db)), "") or "sample"
+            if (
+                fields
+                and reader.state.documents
+                and not any(any(texts_of(one, fields)) for _, one in blocks.scan(reader.db))
+            ):
+                raise OptionError(f"no document has text under {', '.join(map(repr, fields))}")
+            number, record = next(blocks.scan(reader.db), (-1, None))
+            sample = (record and text_of(record, reader.state)) or "sample"
+            known = vectors.read(reader.db, [number]).get(number)
         if chosen is None and stored and stored.loadable:
             chosen = stored.name
         if chosen is None:
@@ -132,6 +141,12 @@ class Embeddings:
         embedder = self._load(chosen)
         if stored and not replace:
             Embeddings(embedder)._embedder(stored)
+            if (
+                known and embedder is not self._model and not (stored.loadable or stored.given)
+            ):  # Functions can share a name, as all lambdas do.
+                again = self._embed(embedder, [sample], stored.dimension)[0][0]
+                if np.linalg.norm(again - np.frombuffer(known, "<f4", stored.dimension)) > 0.2:
+                    raise ModelError("this function gives other vectors than the index has; embed again with `replace`")
             if fields not in (None, stored.fields):
                 raise ModelError("the index's vectors are of other fields; to change them, embed again with `replace`")
         else:
@@ -183,7 +198,10 @@ def same_model(one: State, other: State) -> bool:
     return models[0] == models[1] and one.weights == other.weights
 
 
-def store_given(store: Store, given: Mapping[str, Any], model: str | None) -> None:
+def store_given(store: Store, by_id: Mapping[Any, Any], model: str | None) -> None:
+    if not hasattr(by_id, "items"):
+        raise OptionError(f"vectors come as a mapping from id to vector, not {type(by_id).__name__}")
+    given = {as_id(id): vector for id, vector in by_id.items()}
     with store.write() as writer:
         state, numbers = writer.state, blocks.numbers_of(writer.db, list(given))
         if state.embedding and model not in (None, state.embedding.name):

@@ -39,11 +39,14 @@ def fuse(
     if weights is not None and len(weights) != len(lists):
         raise OptionError(f"there are {len(weights)} weights for {len(lists)} rankings")
     totals: dict[Hashable, float] = defaultdict(float)
-    for ranking, weight in zip(lists, weights or [1] * len(lists), strict=True):
+    for ranking, weight in zip(lists, [1] * len(lists) if weights is None else weights, strict=True):
         scores: dict[Hashable, Any] = {}
         for item in ranking:
             pair = (item.id, item.score) if hasattr(item, "score") else item
-            scores.setdefault(*(pair if isinstance(pair, tuple | list) else (pair, None)))
+            try:
+                scores.setdefault(*(pair if isinstance(pair, tuple | list) else (pair, None)))
+            except TypeError:
+                raise OptionError(f"a ranking holds hits, ids or (id, score) pairs, not {item!r:.60}") from None
         values = np.array(list(scores.values()) if method == "sum" else range(0, -len(scores), -1), np.float64)
         if not np.isfinite(values).all():
             raise OptionError("fusing by 'sum' needs a finite score for each item; 'rrf' needs only their order")

@@ -10,8 +10,8 @@ from typing import Any
 
 import msgspec
 
-from bm25db.documents import as_id, pack, unpack
-from bm25db.errors import BusyError, OptionError
+from bm25db.documents import as_id, pack, storable, unpack
+from bm25db.errors import OptionError, StorageError
 from bm25db.query.options import iso_time, number, whole
 from bm25db.store import blocks, log
 from bm25db.store.state import Retention
@@ -40,7 +40,7 @@ class FeatureLog:
     """`Index.log`. A search never waits for a writer: its entry waits in memory instead, until the lock is free."""
 
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self._store = self._own_store = store
         self._waiting: deque[log.Request] = deque(maxlen=MAX_WAITING)
 
     def using(self, store: Store) -> "FeatureLog":
@@ -100,16 +100,19 @@ class FeatureLog:
         """Log a search, given each hit's id, position, score and features. Returns its request id."""
         id = secrets.token_hex(12)
         impressions = [log.Impression(id, *hit, pack(features)) for *hit, features in shown]  # type: ignore[arg-type, call-arg]
-        self._waiting.append(log.Request(id, time.time(), pack(plain(data)), impressions))
-        with suppress(BusyError):
-            self.flush(wait=False)
+        self._waiting.append(log.Request(id, time.time(), pack(storable(plain(data))), impressions))
+        with suppress(StorageError):  # Outside the application's transaction, which may well be rolled back.
+            self._write(self._own_store, wait=False)
         return id
 
-    def flush(self, wait: bool = True) -> None:
+    def flush(self) -> None:
+        self._write(self._store, wait=True)
+
+    def _write(self, store: Store, wait: bool) -> None:
         if not self._waiting:
             return
-        with self._store.write(join=False, wait=wait) as writer:
-            waiting = [self._waiting.popleft() for _ in range(len(self._waiting))]
+        with store.write(join=False, wait=wait) as writer:
+            waiting = list(self._waiting)
             if writer.state.log:
                 live = blocks.numbers_of(writer.db, [hit.document for request in waiting for hit in request.shown])
                 log.append(
@@ -117,3 +120,6 @@ class FeatureLog:
                     [one._replace(shown=[hit for hit in one.shown if hit.document in live]) for one in waiting],
                 )
                 log.expire(writer.db, writer.state.log)
+        for request in waiting:  # Only now that they are committed.
+            with suppress(ValueError):
+                self._waiting.remove(request)

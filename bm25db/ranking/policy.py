@@ -1,13 +1,15 @@
 """What overrides scores: pinned and hidden documents, and at most so many hits for each value of a key."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from bm25db.analysis.folding import fold, normalize
 from bm25db.arrays import is_first
+from bm25db.documents import whole_id
 from bm25db.search import columns
 from bm25db.search.matches import Matches
+from bm25db.store import claims
 from bm25db.store.snapshot import Reader
 
 
@@ -20,6 +22,16 @@ def rule_for(reader: Reader, query: str) -> Mapping[str, list[str]]:
     rules = reader.resource("rules")
     rule: Mapping[str, list[str]] = rules.get(rule_key(query), {}) if rules else {}
     return rule
+
+
+def slots_of(reader: Reader, ids: Sequence[str]) -> list[list[int]]:
+    """For each id that is in the index, its slot or those of its passages."""
+    found = {id: [slot] for id, slot in reader.slots_of(ids).items()}
+    if absent := [id for id in ids if id not in found]:
+        slots = list(reader.slots_of(claims.numbered(reader.db, absent)).values())
+        for slot, document in zip(slots, reader.documents(slots), strict=True):
+            found.setdefault(whole_id(document), []).append(slot)
+    return [found[id] for id in ids if id in found]
 
 
 def diversified(reader: Reader, ranked: Matches, quotas: Mapping[str, int]) -> Matches:

@@ -1,5 +1,6 @@
 """The first half of the pipeline: parse, expand, filter, match and score, and fuse."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -58,7 +59,7 @@ class Retrieval:
         self.node = self._parse() if node is None else node
         self.allowed: Mask | None = None
         self.pinned: list[int] = []
-        self._filter()
+        self._filter(policy.rule_for(reader, text) if node is None else {})
         self.matcher = self.keyword = bind(self._with_scoring(self.node), self.scope)
         self.cosine: Matcher | None = None
         if options.mode != "keyword" and (options.vector is not None or text.strip()):
@@ -76,17 +77,15 @@ class Retrieval:
             return parse(self.text, reading, self.scope.weights, options.prefix)
         return reading.node(self.text, options.prefix)
 
-    def _filter(self) -> None:
+    def _filter(self, rule: Mapping[str, list[str]]) -> None:
         reader, options = self.reader, self.options
         if options.where is not None:
             self.allowed = columns.passing(reader, options.where)
-        rule = policy.rule_for(reader, self.text)
         if hidden := [*options.hide, *rule.get("hide", ())]:
             self.allowed = np.ones(reader.snapshot.size, np.bool_) if self.allowed is None else self.allowed
-            self.allowed[list(reader.slots_of(hidden).values())] = False
+            self.allowed[[slot for slots in policy.slots_of(reader, hidden) for slot in slots]] = False
         if pins := [*options.pin, *rule.get("pin", ())]:
-            slots = reader.slots_of(pins)
-            wanted = dict.fromkeys(slots[id] for id in pins if id in slots)
+            wanted = dict.fromkeys(min(slots) for slots in policy.slots_of(reader, pins))
             self.pinned = [slot for slot in wanted if self.allowed is None or self.allowed[slot]]
 
     def _with_scoring(self, node: tree.Node) -> tree.Node:
@@ -113,9 +112,8 @@ class Retrieval:
     def _add_meaning(self, vector: Any) -> None:
         options, snapshot = self.options, self.reader.snapshot
         allowed = snapshot.live if self.allowed is None else snapshot.live & self.allowed
-        if isinstance(node := self.node, tree.Bool) and (node.must or node.must_not):  # +must and -not still hold.
-            demands = bind(tree.Bool(must=node.must or (tree.ALL,), must_not=node.must_not), self.scope)
-            slots = demands.matches().within(allowed).slots
+        if demands := tree.demands(self.node):  # AND, NOT, + and - still hold.
+            slots = bind(tree.Bool(must=demands), self.scope).matches().within(allowed).slots
             allowed = np.zeros(snapshot.size, np.bool_)
             allowed[slots] = True
         self.matcher = self.cosine = Cosine(self.reader, vector, allowed)

@@ -12,6 +12,7 @@ from bm25db.search.matches import NO_MATCHES, Matcher, Matches
 from bm25db.store import vectors
 from bm25db.store.segments import Segment
 from bm25db.store.snapshot import Reader
+from bm25db.store.sql import damaged
 from bm25db.store.state import Embedding
 
 _READ_AT_ONCE = 1024  # Documents.
@@ -30,6 +31,8 @@ def _matrix(reader: Reader, segment: Segment, embedding: Embedding) -> _Matrix:
     if kept is None or kept.token != embedding.token or not segment.lacks_all(kept.deletions):
         numbers, width = layout.numbers, 4 * embedding.dimension
         sizes = np.array(vectors.sizes(reader.db, numbers.item(0), numbers.item(-1)), np.int64).reshape(-1, 2)
+        if (sizes[:, 1] % width).any():
+            raise damaged("a vector has the wrong size")
         rows = np.empty((sizes[:, 1].sum() // width, embedding.dimension), "<f4")
         buffer, filled = rows.reshape(-1).view(np.uint8), 0
         for start in range(0, len(sizes), _READ_AT_ONCE):

@@ -71,8 +71,11 @@ def expand(reader: Reader, word: Word, own: Sequence[str]) -> list[Tier]:
 
 
 def prefixes(spelling: str) -> list[str]:
-    """Folding drops the apostrophe of an unfinished "we'l", but keeps that of "we'll"."""
-    return list({fold(spelling), "'".join(map(fold, spelling.split("'")))})
+    """Folding may keep or drop an unfinished word's apostrophe, and a Korean syllable may still get its last letter."""
+    parts, typed = list(map(fold, spelling.split("'"))), fold(spelling)
+    finals = 27 if "가" <= typed[-1] <= "힣" and (ord(typed[-1]) - ord("가")) % 28 == 0 else 0
+    syllables = (typed[:-1] + chr(ord(typed[-1]) + final) for final in range(1, finals + 1))
+    return list({typed, "'".join(parts), "".join(parts), *syllables})
 
 
 def _completions(reader: Reader, starts: Sequence[str]) -> list[dictionary.TermRow]:

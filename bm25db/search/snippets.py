@@ -17,7 +17,7 @@ from msgspec import Raw
 
 from bm25db.analysis.vocabulary import Vocabulary
 from bm25db.analysis.words import is_unspaced, locate
-from bm25db.arrays import Integers, find, is_first, union
+from bm25db.arrays import Integers, is_first, union
 from bm25db.search import phrases
 from bm25db.search.matches import Highlight
 from bm25db.store.inversion import texts_of
@@ -27,6 +27,7 @@ LENGTH = 200  # Characters.
 WINDOW = 24  # The words within which matches count as together.
 
 _TEXT_SHIFT = 32
+_MOST_MARKED = 1_000_000  # Words of one phrase. Only a text that repeats itself has more.
 _PIECE = regex.compile(r"(?s).{1,1500}[^\s。，、]*+\s*+")
 _SENTENCE_START = regex.compile(r"(?:[.!?]\s|[。！？]|\n\s*\n)\s*")
 _SPACE = regex.compile(r"\s+")
@@ -115,19 +116,24 @@ class Snippets:
         present = {vocabulary.terms[term]: term for term in union(terms).tolist()}
         marked = []
         for words, offsets, slop, fields, weight in self._highlights:
-            numbers = [[present[term] for term in present.keys() & word] for word in words]
-            if not all(numbers):
+            numbers = {word: [present[term] for term in present.keys() & word] for word in set(words)}
+            if not all(numbers.values()):
                 continue
             searched = np.array([field in fields for field, _ in texts]).take(places >> _TEXT_SHIFT)
-            found = [(np.isin(terms, wanted) & searched).nonzero()[0] for wanted in numbers]
-            by_word = {word: places.take(at) for word, at in zip(words, found, strict=True)}
-            first, last = phrases.spans(list(zip(words, offsets, strict=True)), slop, by_word.__getitem__)
+            tokens_of = {word: (np.isin(terms, wanted) & searched).nonzero()[0] for word, wanted in numbers.items()}
+            places_of = {word: places.take(at) for word, at in tokens_of.items()}
+            placed = list(zip(words, offsets, strict=True))
+            first, last = phrases.spans(placed, slop, places_of.__getitem__)
             if not len(first):
                 continue
             if slop is None:
-                found = [at[find(first + offset, places[at])[1]] for at, offset in zip(found, offsets, strict=True)]
+                first = first[: _MOST_MARKED // len(words) + 1]
+                found = [tokens_of[word].take(places_of[word].searchsorted(first + offset)) for word, offset in placed]
             else:
-                found = [at[first.searchsorted(places[at], "right") > last.searchsorted(places[at])] for at in found]
+                found = [
+                    tokens_of[word][first.searchsorted(own, "right") > last.searchsorted(own)]
+                    for word, own in places_of.items()
+                ]
             chosen = np.concatenate(found)
             parts = chosen[~is_first(places).take(chosen)]  # A pair of unspaced characters also covers the next place.
             pairs = [at for at in parts.tolist() if is_unspaced(vocabulary.spellings[tokens.words[at]])]

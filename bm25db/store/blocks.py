@@ -9,9 +9,10 @@ from itertools import groupby
 
 import msgspec
 from msgspec import Raw
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import LargeBinary, bindparam, func, select
 
 from bm25db.documents import pack
+from bm25db.errors import DamagedError
 from bm25db.store.compression import compress, decompress
 from bm25db.store.schema import blocks, documents
 from bm25db.store.sql import Connection, Insert, Statement, among, damaged, each, listed, replacing
@@ -24,7 +25,14 @@ _DELETED = Raw(b"\xc0")
 _split = msgspec.msgpack.Decoder(list[Raw]).decode
 
 _READ = Statement(lambda: select(blocks).where(blocks.c.block == each("blocks")))
-_NEXT = Statement(lambda: select(blocks).where(blocks.c.block > bindparam("block")).order_by(blocks.c.block).limit(1))
+_NEXT = Statement(
+    lambda: (
+        select(blocks.c.block, blocks.c.records.cast(LargeBinary))
+        .where(blocks.c.block > bindparam("block"))
+        .order_by(blocks.c.block)
+        .limit(1)
+    )
+)
 _WRITE = Insert(blocks, replacing)
 _DROP = Statement(lambda: blocks.delete().where(blocks.c.block == bindparam("block")))
 _NUMBERS = Statement(lambda: select(documents).where(among(documents.c.id, "ids")))
@@ -35,6 +43,8 @@ _PAGE = Statement(
 )
 _COUNT = Statement(lambda: select(func.count()).select_from(documents))
 _FORGET = Statement(lambda: documents.delete().where(among(documents.c.id, "ids")))
+_DOUBT = Statement(lambda: documents.update().values(number=-1))
+_DROP_DOUBTED = Statement(lambda: documents.delete().where(documents.c.number == -1).returning(documents.c.id))
 register = Insert(documents, replacing)
 
 
@@ -65,14 +75,28 @@ def read(db: Connection, numbers: Iterable[int]) -> list[Raw]:
     raise damaged("a stored document is missing")
 
 
-def scan(db: Connection) -> Iterator[tuple[int, Raw]]:
-    """Every number and record, oldest first."""
+def scan(db: Connection, salvage: bool = False) -> Iterator[tuple[int, Raw]]:
+    """Every number and record, oldest first. `salvage` removes the blocks that cannot be read."""
     block = -1
     while rows := _NEXT(db, block=block):
         block, data = rows[0]
-        for number, record in enumerate(_split(decompress(data)), block * _PLACES):
-            if record != _DELETED:
-                yield number, record
+        try:
+            items = _split(decompress(data))
+        except DamagedError:
+            if not salvage:
+                raise
+            _DROP(db, block=block)
+            continue
+        yield from ((number, item) for number, item in enumerate(items, block * _PLACES) if item != _DELETED)
+
+
+def doubt_ids(db: Connection) -> None:
+    _DOUBT(db)
+
+
+def drop_doubted(db: Connection) -> list[str]:
+    """The ids that have not been registered since `doubt_ids`."""
+    return sorted(id for (id,) in _DROP_DOUBTED(db))
 
 
 def append(db: Connection, records: Iterable[bytes], number: int) -> list[int]:

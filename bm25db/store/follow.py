@@ -42,6 +42,11 @@ def follow(writer: Writer, target: Any, columns: Sequence[str], key: str | None,
         raise OptionError(f"the database has no table {name!r} to follow")
     if isinstance(columns, str) or not columns:
         raise OptionError(f"name the columns to index in a list; {name!r} has {', '.join(described)}")
+    if not isinstance(prefix, str):
+        raise OptionError(f"prefix is text, not {prefix!r:.60}")
+    if rivals := [other for other, one in writer.state.follows.items() if other != name and one.prefix == prefix]:
+        raise OptionError(f"the ids of {name!r} could collide with those of {rivals[0]!r}; give it a `prefix`")
+    columns, key = [_column_name(target, column) for column in columns], key and _column_name(target, key)
     primary = [column for column, row in described.items() if row[5]]
     if key is None and len(primary) != 1:
         raise OptionError(f"{name!r} has no primary key of one column; name a unique column with `key`")
@@ -79,6 +84,20 @@ def table_name(target: Any) -> str:
     return table if isinstance(table, str) else str(table.name)
 
 
+def _column_name(target: Any, column: Any) -> str:
+    """A mapped class may have another name for it."""
+    name, mapper = getattr(column, "key", column), getattr(target, "__mapper__", None)
+    return str(mapper.columns[name].name if mapper and name in mapper.columns else name)
+
+
+def refuse_deleting(writer: Writer, ids: Sequence[str]) -> None:
+    """Nothing would bring the document of a row back."""
+    sources = set(map(_source, writer.state.follows))
+    for id, (source, _) in claims.owners(writer.db, ids).items() if sources else ():
+        if source in sources:
+            raise DocumentError(f"the id {id!r} belongs to the followed {source}; delete its row there")
+
+
 def is_behind(db: Connection, state: State) -> bool:
     return bool(_PEEK(db)) or any(triggers.missing(db, name, followed) for name, followed in state.follows.items())
 
@@ -88,18 +107,30 @@ def catch_up(writer: Writer) -> None:
     for name, followed in writer.state.follows.items():
         if triggers.missing(db, name, followed):
             _watch(writer, name, followed)
+    changed = set()
     while rows := _OLDEST(db):
+        changed |= {table for _, table, _ in rows}
         for name, followed in writer.state.follows.items():
             _refresh(writer, name, followed, list({key for _, table, key in rows if table == name} - {None}))
         _DONE(db, last=rows[-1][0])
+    for name in changed & writer.state.follows.keys():
+        # No trigger can tell which rows OR REPLACE removes for a unique index on an expression.
+        if any(part is None for index in triggers.unique_indexes(db, name) for part, _ in index):
+            _drop_orphans(writer, name, writer.state.follows[name])
 
 
 def _watch(writer: Writer, name: str, followed: Followed) -> None:
     db = writer.db
     present = {row[1] for row in execute(db, f"PRAGMA table_xinfo({quote(name)})")}
     if missing := [column for column in (followed.key, *followed.columns) if column not in present]:
-        raise OptionError(f"the followed table {name!r} has lost {missing[0]!r}; `follow` it anew or `unfollow` it")
+        trouble = f"has lost {missing[0]!r}" if present else "is gone"
+        raise OptionError(f"the followed table {name!r} {trouble}; `follow` it anew or `unfollow` it")
     triggers.install(db, name, followed)
+    _drop_orphans(writer, name, followed)
+
+
+def _drop_orphans(writer: Writer, name: str, followed: Followed) -> None:
+    db = writer.db
     current = {_id(followed, key) for (key,) in execute(db, f"SELECT {quote(followed.key)} FROM {quote(name)}")}
     writer.delete([id for id in claims.all_ids(db, _source(name)) if id not in current])
 
@@ -107,11 +138,13 @@ def _watch(writer: Writer, name: str, followed: Followed) -> None:
 def _refresh(writer: Writer, name: str, followed: Followed, keys: list[Any]) -> None:
     table, source = quote(name), _source(name)
     key, *columns = (f"{table}.{quote(column)}" for column in (followed.key, *followed.columns))
-    rows = execute(
-        writer.db,
-        f"SELECT {', '.join([key, *columns])} FROM {table} WHERE {key} IN ({','.join('?' * len(keys))})",
-        keys,
-    )
+    # A plus sign keeps the application's converters away, and bad bytes in one cell must not stop every search.
+    select = f"SELECT +{', +'.join([key, *columns])} FROM {table} WHERE {key} IN ({','.join('?' * len(keys))})"
+    factory, writer.db.text_factory = writer.db.text_factory, lambda data: data.decode(errors="replace")
+    try:
+        rows = execute(writer.db, select, keys)
+    finally:
+        writer.db.text_factory = factory
     records = {}
     for value, *cells in rows:
         document = {"id": value if type(value) is int and not followed.prefix else _id(followed, value)}

@@ -14,7 +14,7 @@ import sqlalchemy
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.pool import SingletonThreadPool, StaticPool
 
-from bm25db.errors import OptionError, StorageError
+from bm25db.errors import BusyError, OptionError, StorageError
 from bm25db.store.database import transaction
 from bm25db.store.sql import Connection, execute
 
@@ -32,7 +32,7 @@ class Guest:
         self.readonly = readonly
         self.path = Path(engine.url.database) if engine.url.database not in (None, "", ":memory:") else None
         self._timeout = timeout
-        self._bind = bind
+        self.bind = bind
         self._closed = False
         self._process = os.getpid()
 
@@ -56,7 +56,7 @@ class Guest:
             raise StorageError("the index is open read-only")
         with self._lease() as db, _pragmas(db, secure_delete=1, busy_timeout=int(self._timeout * 1000 * wait)):
             # The driver begins the application's transaction only at its first write, which this may be.
-            if join and self._bind is not None and not db.in_transaction and db.isolation_level is not None:
+            if join and self.bind is not None and not db.in_transaction and db.isolation_level is not None:
                 execute(db, "BEGIN IMMEDIATE")
             with _savepoint(db) if db.in_transaction else transaction(db, "BEGIN IMMEDIATE"):
                 yield db
@@ -77,18 +77,21 @@ class Guest:
             raise StorageError("the index was open when this process forked; start workers with the 'spawn' method")
         with ExitStack() as stack:
             try:
-                db = self._borrow(stack) if self._bind is None else self._join()
+                db = self._borrow(stack) if self.bind is None else self._join()
             except DBAPIError as error:
-                if self._bind is not None:
+                if self.bind is not None:
                     raise  # From flushing the application's own changes.
                 raise StorageError(f"cannot open the database: {error.orig}") from error
+            except sqlalchemy.exc.TimeoutError as error:
+                raise BusyError("the engine's pool has no free connection; pass yours with `using`") from error
             yield db
 
     def _join(self) -> Connection:
-        connection = self._bind
+        connection = self.bind
         if not isinstance(connection, sqlalchemy.Connection):
-            self._bind.flush()
-            connection = self._bind.connection()
+            if not getattr(self.bind, "_flushing", False):  # The application may call from a flush event.
+                self.bind.flush()
+            connection = self.bind.connection(bind_arguments=None if self.bind.bind else {"bind": self.engine})
         if connection.engine.url != self.engine.url:
             raise OptionError("`using` needs a connection or session of the database that holds the index")
         if not connection.in_transaction():

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import bindparam, func, literal_column, select, tuple_
 
 from bm25db.store.schema import impressions, requests
-from bm25db.store.sql import Connection, Insert, Statement, among, clear, listed
+from bm25db.store.sql import Connection, Insert, Statement, among, clear, ignoring, listed
 from bm25db.store.state import Retention
 
 
@@ -35,8 +35,8 @@ _of_request = impressions.c.request == bindparam("request")
 _of_documents = among(impressions.c.document, "ids")
 _rowid: Any = literal_column("rowid")
 
-_ADD_REQUESTS = Insert(requests)
-_ADD_IMPRESSIONS = Insert(impressions)
+_ADD_REQUESTS = Insert(requests, ignoring)
+_ADD_IMPRESSIONS = Insert(impressions, ignoring)
 _PAGE = Statement(
     lambda: (
         select(requests)
@@ -85,6 +85,7 @@ _CLICKS = Statement(
 
 
 def append(db: Connection, logged: Sequence[Request]) -> None:
+    """Two threads may bring the same request."""
     _ADD_REQUESTS(db, (request[:3] for request in logged))
     _ADD_IMPRESSIONS(db, (impression for request in logged for impression in request.shown))
 

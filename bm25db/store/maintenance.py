@@ -8,7 +8,7 @@ from pathlib import Path
 from bm25db.errors import BusyError, DamagedError, StorageError
 from bm25db.store import log
 from bm25db.store.check import check as audit
-from bm25db.store.database import OwnFile
+from bm25db.store.database import OwnFile, connect
 from bm25db.store.merging import next_merge
 from bm25db.store.sql import execute
 from bm25db.store.store import Store
@@ -46,6 +46,7 @@ def optimize(store: Store, vacuum: bool | None) -> None:
     """Each merge is a commit of its own, so other writers get their turn."""
     if store.in_transaction:
         raise StorageError("`optimize` cannot run inside a transaction")
+    store.scrub()  # A followed table's deletions come before the merge that drops their postings.
     more = True
     while more:
         with store.write() as writer:
@@ -79,6 +80,8 @@ def backup(store: Store, path: Path, overwrite: bool) -> None:
         )
         with source as db:
             execute(db, "VACUUM INTO ?", [str(partial.absolute())])
+        with closing(connect(partial.absolute(), "mode=rw", 0, ("secure_delete=ON", "journal_mode=MEMORY"))) as db:
+            store.scrub_copy(db)
         _sync(partial, os.O_RDWR)
         partial.replace(path)
         if os.name == "posix":

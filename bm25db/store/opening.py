@@ -32,7 +32,7 @@ def open_store(target: object, initial: State, create: bool, readonly: bool, tim
     try:
         _prepare(database, initial, create)
     except BaseException:
-        store.close()
+        store.close(tidy=False)
         raise
     return store
 

@@ -10,29 +10,37 @@ from msgspec import Raw
 from bm25db.analysis.analyzer import Analyzer
 from bm25db.analysis.vocabulary import Vocabulary
 from bm25db.documents import decode, id_of
-from bm25db.store import blocks, dictionary, schema, segments, vectors
+from bm25db.store import blocks, claims, dictionary, log, schema, segments, vectors
 from bm25db.store.check import postings_differences
 from bm25db.store.dictionary import Dictionary
 from bm25db.store.inversion import WINDOW, invert, texts_of
 from bm25db.store.segments import Segment
-from bm25db.store.sql import clear
+from bm25db.store.sql import clear, damaged
 from bm25db.store.writer import Writer
 
 _BATCH = 1000
-_DERIVED = schema.documents, schema.terms, schema.words, schema.segments, schema.postings, schema.lengths
+_DERIVED = schema.columns, schema.terms, schema.words, schema.segments, schema.postings, schema.lengths
 
 
-def rebuild(writer: Writer, analyzer: Analyzer) -> None:
+def rebuild(writer: Writer, analyzer: Analyzer, salvage: bool = False) -> list[str]:
+    """Returns the ids whose stored documents are lost, which is an error without `salvage`."""
     db, state = writer.db, writer.state
-    clear(db, *_DERIVED, schema.columns)
+    clear(db, *_DERIVED)
+    blocks.doubt_ids(db)
     state.language, state.analysis = analyzer.language, analyzer.fingerprint
     state.documents, state.fields, state.next_term = 0, {}, 0
     writer.segments, writer.dirty = [], True
     writer.use_analyzer(analyzer)
-    for batch in _full_segments(blocks.scan(db)):
+    for batch in _full_segments(blocks.scan(db, salvage)):
         blocks.register(db, sorted((id_of(decode(record)), number) for number, record in batch.items()))
         writer.append_segment(list(batch), list(batch.values()))
         state.next_number = max(state.next_number, max(batch) + 1)
+    if (lost := blocks.drop_doubted(db)) and not salvage:
+        raise damaged(f"{len(lost):,} stored documents are lost, such as {lost[0]!r}")
+    claims.release(db, lost)
+    log.forget(db, lost)
+    vectors.drop_unfit(db, state)
+    return lost
 
 
 def _full_segments(stored: Iterator[tuple[int, Raw]]) -> Iterator[dict[int, Raw]]:

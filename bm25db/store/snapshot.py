@@ -23,7 +23,7 @@ from bm25db.store import blocks, columns, resources
 from bm25db.store.cache import Cache
 from bm25db.store.inversion import WINDOW
 from bm25db.store.segments import Layout, Layouts, Segment, read_segments
-from bm25db.store.sql import Connection
+from bm25db.store.sql import Connection, damaged
 from bm25db.store.state import read_state
 
 TERM_CACHE_BYTES = 84 << 20
@@ -105,7 +105,8 @@ class Reader:
         snapshot, slots = self.snapshot, {}
         firsts = [segment.first for segment in snapshot.segments]
         for id, number in blocks.numbers_of(self.db, ids).items():
-            at = bisect_right(firsts, number) - 1
+            if (at := bisect_right(firsts, number) - 1) < 0:
+                raise damaged("a document is in no segment")
             slots[id] = snapshot.bases[at] + int(self.layout(snapshot.segments[at]).numbers.searchsorted(number))
         return slots
 

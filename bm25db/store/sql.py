@@ -25,12 +25,15 @@ quote = _DIALECT.identifier_preparer.quote_identifier
 def damaged(cause: object) -> DamagedError:
     return DamagedError(
         f"the index is damaged ({cause}). `check` names the damage and `rebuild` repairs it from the stored "
-        "documents; if that fails too, restore a backup"
+        "documents; if those are damaged too, restore a backup, or keep the rest with `rebuild` and `salvage`"
     )
 
 
 def explained(error: sqlite3.Error) -> StorageError:
-    match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+    code = getattr(error, "sqlite_errorcode", 0)
+    if code == sqlite3.SQLITE_BUSY_SNAPSHOT:
+        return BusyError("the index must write, but this transaction began before the last commit; end it and retry")
+    match code & 0xFF:
         case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
             return BusyError("another connection kept the database locked; try again, or raise `timeout`")
         case sqlite3.SQLITE_CORRUPT:
@@ -92,6 +95,10 @@ class Insert:
 
 def replacing(insert: sqlite.Insert) -> sqlite.Insert:
     return insert.prefix_with("OR REPLACE")
+
+
+def ignoring(insert: sqlite.Insert) -> sqlite.Insert:
+    return insert.prefix_with("OR IGNORE")
 
 
 def among(column: ColumnElement[Any], name: str) -> ColumnElement[bool]:

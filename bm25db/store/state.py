@@ -11,7 +11,7 @@ import msgspec
 from sqlalchemy import select
 
 from bm25db.analysis.analyzer import Fingerprint
-from bm25db.errors import DocumentError
+from bm25db.errors import DocumentError, OptionError
 from bm25db.store import schema
 from bm25db.store.sql import Connection, Insert, Statement, damaged, replacing
 
@@ -85,7 +85,11 @@ class State(msgspec.Struct):
         return self.fields[name].id
 
     def save(self, db: Connection) -> None:
-        _WRITE(db, [(1, new_token(), msgspec.json.encode(self).decode())])
+        try:
+            msgspec.json.decode(data := msgspec.json.encode(self), type=State)
+        except (TypeError, ValueError) as error:  # Such a state would lock everyone out.
+            raise OptionError(f"a setting cannot be stored: {error}") from None
+        _WRITE(db, [(1, new_token(), data.decode())])
 
 
 def default_weight(field: str) -> float:

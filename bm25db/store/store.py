@@ -9,12 +9,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from bm25db.analysis.analyzer import Analyzer
-from bm25db.errors import BusyError, DamagedError, OptionError, StorageError
+from bm25db.errors import BusyError, DamagedError, DocumentError, ModelError, OptionError, StorageError
 from bm25db.store import follow, log
-from bm25db.store.database import Database, OwnFile
+from bm25db.store.database import Database, OwnFile, transaction
 from bm25db.store.guest import Guest
 from bm25db.store.reanalysis import reanalyse
-from bm25db.store.segments import read_segments
+from bm25db.store.segments import Layouts, read_segments
 from bm25db.store.snapshot import Memory, Reader, Snapshot
 from bm25db.store.sql import Connection
 from bm25db.store.state import read_state, read_token
@@ -23,6 +23,7 @@ from bm25db.store.writer import Embed, Writer
 
 class _Current(threading.local):
     writer: Writer | None = None
+    bind: Any = None
 
 
 class Store:
@@ -34,6 +35,7 @@ class Store:
         self._analyzers = cache(Analyzer)
         self._current = _Current()
         self._wrote = threading.Event()
+        self._closed = False
 
     def using(self, bind: Any) -> "Store":
         if not isinstance(self.database, Guest):
@@ -90,7 +92,10 @@ class Store:
         Inside another write that takes a savepoint, which a caller that fails only before it changes
         anything can spare with `alone=False`.
         """
+        bind = getattr(self.database, "bind", None)
         if writer := self._current.writer:
+            if bind is not None and bind is not self._current.bind:
+                raise OptionError("`using` cannot join another transaction; write `index.using(...).transaction()`")
             try:
                 with writer.savepoint() if alone else nullcontext():
                     yield writer
@@ -100,6 +105,7 @@ class Store:
             return
         with self.database.write(join, wait) as db:
             self._wrote.set()
+            self._current.bind = bind
             self._current.writer = writer = Writer(db, self._memory.layouts, self._analyzers, self.embed)
             try:
                 if writer.state.analysis != writer.analyzer.fingerprint and not repairing:
@@ -110,28 +116,41 @@ class Store:
             finally:
                 self._current.writer = None
 
-    def scrub(self) -> None:
-        """Remove the last traces of deleted documents, and what has expired from the log."""
+    def scrub(self, wait: bool = True) -> None:
+        """Remove the last traces of deleted documents and rows, and what has expired from the log."""
         with self.database.read() as db:
+            state = read_state(db)
+            behind = bool(state.follows) and follow.is_behind(db, state)
             needed = any(segment.scrubbed < segment.dead for segment in read_segments(db))
-            retention = read_state(db).log
-            needed = needed or bool(retention and log.expired(db, retention))
-        if needed:
-            with self.write(repairing=True) as writer:
+            needed = needed or bool(state.log and log.expired(db, state.log))
+        if behind:
+            with suppress(DocumentError, ModelError, OptionError), self.write(wait=wait) as writer:  # A search tells.
+                follow.catch_up(writer)
+        if behind or needed:
+            with self.write(wait=wait, repairing=True) as writer:
                 writer.scrub()
-                if writer.state.log:
-                    log.expire(writer.db, writer.state.log)
 
-    def close(self) -> None:
+    def scrub_copy(self, db: Connection) -> None:
+        """The same for a backup, which nobody else has open."""
+        with transaction(db, "BEGIN IMMEDIATE"):
+            writer = Writer(db, Layouts(), self._analyzers, self.embed)
+            if writer.state.analysis == writer.analyzer.fingerprint:
+                with suppress(DocumentError, ModelError, OptionError), writer.savepoint():
+                    follow.catch_up(writer)
+            writer.publish()
+            writer.scrub()
+            writer.publish()
+
+    def close(self, tidy: bool = True) -> None:
         if self.in_transaction:
             raise StorageError("the index cannot be closed inside its own transaction")
         try:
-            if self._wrote.is_set() and not self.scratch:
-                self._wrote.clear()
+            if tidy and not (self._closed or self.scratch or self.database.readonly):
+                self._closed, wrote = True, self._wrote.is_set()
                 # A writer that is in the way does the same when it closes, and damage has been reported.
-                with suppress(BusyError, DamagedError):
-                    self.scrub()
-                    if isinstance(self.database, OwnFile):
+                with suppress(BusyError, DamagedError if wrote else StorageError):
+                    self.scrub(wait=wrote)  # Even a reader does: the last writer may have been killed.
+                    if self._wrote.is_set() and isinstance(self.database, OwnFile):
                         self.database.empty_log()
         finally:
             self.database.close()

@@ -25,6 +25,13 @@ _LACKING = Statement(
         .limit(bindparam("limit"))
     )
 )
+_DROP_UNFIT = Statement(
+    lambda: vectors.delete().where(
+        vectors.c.number.not_in(select(documents.c.number))
+        | (func.length(vectors.c.data) == 0)
+        | (func.coalesce(func.length(vectors.c.data) % bindparam("width"), 1) != 0)
+    )
+)
 write = Insert(vectors, replacing)
 
 
@@ -57,6 +64,11 @@ def update(db: Connection, state: State, given: Mapping[int, bytes]) -> bool:
 
 def erase(db: Connection, numbers: Sequence[int]) -> None:
     _ERASE(db, numbers=listed(numbers))
+
+
+def drop_unfit(db: Connection, state: State) -> None:
+    """Those of the wrong size, or without a document."""
+    _DROP_UNFIT(db, width=4 * state.embedding.dimension if state.embedding else 0)
 
 
 def lacking(db: Connection, after: str, limit: int) -> dict[str, int]:

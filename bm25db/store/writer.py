@@ -201,6 +201,8 @@ class Writer:
             self.segments[chosen] = [self._write(parts[0].id, numbers, records, self._invert(records))]
 
     def scrub(self) -> None:
+        if self.state.log:
+            log.expire(self.db, self.state.log)
         for at, segment in enumerate(self.segments):
             if segment.scrubbed < segment.dead:
                 columns.scrub(self.db, segment)

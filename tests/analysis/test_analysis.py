@@ -49,6 +49,8 @@ def test_the_terms_of_a_text(index, text, terms):
         ("english", "O'Brien", "obrien"),
         ("english", "two PDFs", "pdf"),
         ("english", "one CPU", "CPUs"),
+        ("english", "Hawaiʻi", "hawaii"),
+        ("english", "getUserName", "get_user_name"),
         (None, "Café", "CAFE"),
     ],
 )

@@ -136,6 +136,8 @@ def test_judged_queries_and_the_log(notes):
         ("add db --language klingon", LINES, 2, "klingon"),
         ("add db --language german", LINES, 2, "rebuild"),
         ("sync db absent", b"", 1, "absent"),
+        ("sync db . --delimiter ;", b"", 2, "only to a record file"),
+        ("delete db --source gone", b"", 2, "no source 'gone'"),
         ("get db zzz", b"", 1, "no document 'zzz'"),
         ("search db x --b nan", b"", 2, "b is a finite number"),
         ("search db x --fields body", b"", 2, "'body'"),

@@ -1,6 +1,7 @@
 import gzip
 import sys
 from datetime import date
+from email.message import EmailMessage
 
 import pytest
 
@@ -27,6 +28,9 @@ trailer <</Root 1 0 R/Info 5 0 R>>
         ("a.md", "\ufeff# Learning C#\n", "Learning C#"),
         ("a.md", "Tides\n=====\n", "Tides"),
         ("a.md", '+++\ntitle = "Tides"\n+++\n# Other', "Tides"),
+        ("a.md", "## **Tides** [![build](b.svg)](ci)\rtext\r# Appendix", "Tides"),
+        ("a.txt", "\t=====\n\tTides\n\t=====\n\nNote\n====\n", "Tides"),
+        ("a.html", "<title>Install guide - Acme</title><h1>Acme</h1>", "Install guide - Acme"),
         ("a.rst", ".. note\n\n=====\nTides\n=====\n", "Tides"),
         ("a.html", "<title>Tides - My site</title><h1>Tides</h1>", "Tides"),
         ("a.html", "<title>Tides</title><h1>My site</h1>", "Tides"),
@@ -42,7 +46,7 @@ def test_front_matter(write):
     assert document == {"title": "1984", "meta_id": "x", "tags": ["sea"], "date": date(2024, 1, 31), "text": "moon"}
 
 
-@pytest.mark.parametrize("block", ["a: [", "just a rule", "a: &a [1]\nb: [*a, *a]", "a: .nan"])
+@pytest.mark.parametrize("block", ["a: [", "just a rule", "a: &a [1]\nb: [*a, *a]", "a: !!binary aGk="])
 def test_odd_front_matter_stays_in_the_text(write, block):
     text = f"---\n{block}\n---\nmoon"
     assert extract(write("a.md", text)) == {"title": "", "text": text}
@@ -51,6 +55,26 @@ def test_odd_front_matter_stays_in_the_text(write, block):
 def test_html_gives_its_main_content(write):
     page = "<meta charset=latin1><div>menu</div><main><nav><nav>up</nav></nav><p><b>C</b>afé<p>two<script>x</script>"
     assert extract(write("a.html", page.encode("latin1")))["text"] == "Café\ntwo"
+
+
+def test_front_matter_is_read_as_it_was_typed(write):
+    document = extract(write("a.md", "---\nzip: 01234\ntime: 12:30\nland: NO\n7: 1.5\ndraft: true\n---\n"))
+    assert document == {"zip": "01234", "time": "12:30", "land": "NO", "7": 1.5, "draft": True, "title": "", "text": ""}
+
+
+@pytest.mark.parametrize("page", ['<head><script src="a.js"/></head><body>moon', "<main></main><p>moon<p hidden>x"])
+def test_html_text_is_not_lost(write, page):
+    assert extract(write("a.xhtml", page))["text"] == "moon"
+
+
+def test_mail_gives_every_part_that_is_shown(write):
+    message = EmailMessage()
+    message.set_content("")
+    message.add_alternative("<p>before</p>", "html")
+    message.add_attachment("after", disposition="inline")
+    message.add_attachment("attached")
+    assert extract(write("a.eml", bytes(message)))["text"].split() == ["before", "after"]
+    assert extract(write("b.eml", "\ufeffContent-Type: text/plain; charset=us-ascii\n\ncafé"))["text"] == "café"
 
 
 def test_mail(write):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bm25db import DocumentError, Index
+from bm25db import DocumentError, Index, OptionError
 from tests.helpers import found
 
 
@@ -48,3 +48,12 @@ def test_an_index_inside_its_folder_is_left_alone(root, write):
     with Index(root / "index.txt") as index:
         summary = index.sync(root)
         assert (summary.added, summary.skipped, summary.failed) == (1, 0, 0)
+
+
+def test_a_source_can_be_removed(index, root, write):
+    write("a.txt")
+    index.add({"id": "own"})
+    index.sync(root, name="old")
+    with pytest.raises(OptionError, match="there are 'old'"):
+        index.remove_source("odl")
+    assert (index.remove_source("old"), list(index), index.stats()["sources"]) == (1, [{"id": "own"}], {})

@@ -54,6 +54,8 @@ def test_a_ranker_refuses_other_definitions(shop, monkeypatch):
     shop.train(judged(shop, TOPICS))
     with pytest.raises(ModelError, match="another 'k1'"):
         shop.search("topic1", rerank="learned", k1=2)
+    with pytest.raises(ModelError, match="another 'b'"):
+        shop.configure(rerank="learned", b=0)
     with monkeypatch.context() as patch, pytest.raises(ModelError, match="query interpretation"):
         patch.setattr(tree, "INTERPRETATION", 99)
         shop.search("topic1", rerank="learned")
@@ -90,7 +92,9 @@ def test_results_that_nobody_reached_are_no_negatives(shop, monkeypatch):
 def test_logged_and_served_features_are_identical(shop, monkeypatch):
     shop.embed(lambda texts: [[len(text), 9] for text in texts])
     shop.add({"id": "new", "title": "topic1 x", "text": "topic1 x x x", "day": "2024-01-01"})
-    shop.train(judged(shop, TOPICS, lambda document: document.get("stars", 0) > 0.7), candidates=20)
+    shop.train(
+        judged(shop, TOPICS, lambda document: document.get("stars", 0) > 0.7), candidates=20, semantic_weight=0.1
+    )
     shop.log.enable()
     shop.log.feedback(shop.search("topic1").request_id, "topic1/3")
     served, scores = [], learning.Ranker.scores
@@ -108,7 +112,7 @@ def test_a_logged_request_reproduces_its_ranking(shop):
     shop.configure(k1=2)
     results = shop.search("topic1 topic2", offset=2, limit=3, where={"stars": {"gt": 0.2}}, context={"cohort": "b"})
     shop.log.feedback(results.request_id, results[1].id, grade=2)
-    shop.configure(k1=None)
+    shop.configure(k1=None, b=0)
     (entry,) = shop.log
     assert (entry["request_id"], entry["context"]) == (results.request_id, {"cohort": "b"})
     assert [(hit["position"], hit["grade"]) for hit in entry["hits"]] == [(3, None), (4, 2), (5, None)]

@@ -1,5 +1,6 @@
 import pytest
 
+from bm25db import Collection
 from tests.helpers import ids
 
 
@@ -39,3 +40,10 @@ def test_a_stored_rule_holds_for_its_query_however_typed(posts):
     assert ids(posts.search("kayak x", limit=1)) != ["ad"]
     posts.set_rule("kayak")
     assert (posts.rules(), ids(posts.search("kayak", limit=1))) == ({}, ["0"])
+
+
+def test_a_parents_id_stands_for_its_passages(index):
+    index.add_many([{"id": "long", "text": "kayak " * 50}, {"id": "short", "text": "kayak trip"}], passages=20)
+    assert ids(index.search("kayak", hide="long")) == ["short"]
+    assert ids(index.search("trip", pin="long")) == ["long#1", "short"]
+    assert index.evaluate(Collection({"q": "kayak"}, {"q": {"long": 1}})).run["q"][0][0] == "long"

@@ -42,6 +42,32 @@ def test_cosines_are_exact_and_filters_come_first(embedded):
     assert ids(embedded.search("car -engine", mode="semantic")) == ["b", "c"]
 
 
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [("(car -engine)^2", "bc"), ("car AND NOT engine", "b"), ("car AND kayak", "b"), ("(+car)", "b")],
+)
+def test_operators_bind_the_semantic_side_too(embedded, query, expected):
+    assert ids(embedded.search(query, mode="hybrid")) == list(expected)
+
+
+def test_mistakes_do_not_spoil_the_vectors(index):
+    index.add_many(DOCUMENTS)
+    index.embed(lambda texts: [[1, 0]] * len(texts))
+    with pytest.raises(ModelError, match="other vectors"):
+        index.embed(lambda texts: [[0, 1]] * len(texts))
+    with pytest.raises(OptionError, match="'txet'"):
+        index.embed(fields=["txet"], replace=True)
+    with pytest.raises(OptionError, match="mapping"):
+        index.add_vectors(np.ones((3, 2)))
+    assert index.stats()["vectors"]["documents"] == 3
+
+
+def test_vectors_keep_their_fields_through_a_rebuild(embedded, model):
+    embedded.rebuild(fields=["title"])
+    embedded.add({"id": "d", "title": "car", "text": "soup"})
+    assert model.seen == ["soup"]
+
+
 def test_fusion(embedded):
     expected = {"a": 0.75, "b": 0.25 + 0.75 * 10**-0.5, "c": 0}
     assert scores(embedded.search("car", mode="hybrid", fusion="sum", semantic_weight=0.75)) == pytest.approx(expected)

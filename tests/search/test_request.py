@@ -1,4 +1,5 @@
 import math
+from datetime import date
 
 import pytest
 
@@ -6,7 +7,7 @@ from bm25db import OptionError
 from tests.helpers import bm25f, ids, scores
 
 DOCUMENTS = [
-    {"id": "a", "title": "cat", "text": "dog dog elk", "votes": 99, "kinds": [1, 2]},
+    {"id": "a", "title": "cat", "text": "dog dog elk", "votes": 99, "kinds": [1, 2], "day": date(2024, 3, 1)},
     {"id": "b", "title": "dog cat", "text": "cat", "votes": 9, "kinds": 2},
     {"id": "c", "text": "elk ant bat dog"},
 ]
@@ -45,6 +46,9 @@ def animals(index):
         ),
         ({"terms": {"kinds": [1, 7]}}, {"a": 1}),
         ({"range": {"votes": {"gte": 9, "lt": 99}}}, {"b": 1}),
+        ({"range": {"votes": {"gte": "10"}}}, {"a": 1}),
+        ({"term": {"votes": "9"}}, {"b": 1}),
+        ({"range": {"day": {"gte": 1709251200000}}}, {"a": 1}),
         (
             {"bool": {"must": MATCH, "filter": {"term": {"kinds": 2}}, "must_not": {"term": {"_id": "a"}}}},
             {"b": TEXT["b"]},

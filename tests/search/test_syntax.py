@@ -22,6 +22,7 @@ DOCUMENTS = [
         ('"red kayak"~2', "a"),
         ('"kayak red"~3', "ab"),
         ('"red kay"*', "a"),
+        ('"red kay*"', "a"),
         ("+paddle canoe", "ab"),
         ("kayak -canoe", "a"),
         ('kayak -"red paddle"', "ac"),
@@ -90,6 +91,11 @@ def test_a_boost_multiplies(index):
 def test_an_operator_never_hides_what_is_quoted(index, line):
     index.add_many([{"id": "a", "text": f"Seen today: {line} again"}, {"id": "b", "title": "Other", "text": "soup"}])
     assert ids(index.search(line))[:1] == ["a"]
+
+
+def test_a_switch_counts_wherever_it_stands(texts):
+    index = texts(a="docker run --rm -it ubuntu", b="docker is it")
+    assert found(index, "docker run -it") == {"a"}
 
 
 def test_limits_are_stated_and_lie_above_a_pasted_page(texts):

@@ -10,7 +10,17 @@ from tests.helpers import found, ids, scores
     ("language", "word"),
     [
         ("english", word)
-        for word in ("installation", "Generously", "they'll", "résumés", "max_retry", "東京都庁舎前", "theory")
+        for word in (
+            "installation",
+            "Generously",
+            "they'll",
+            "résumés",
+            "max_retry",
+            "東京都庁舎前",
+            "theory",
+            "O'Malley",
+            "O'Reilly",
+        )
     ]
     + [("german", "Häusern"), ("french", "générations"), (None, "running")],
 )
@@ -18,6 +28,10 @@ def test_every_prefix_finds_its_word(language, word):
     with Index(":memory:", language=language) as index:
         index.add_many([{"id": "a", "text": f"note {word}"}, {"id": "b", "text": "x"}])
         assert [end for end in range(1, len(word) + 1) if found(index, word[:end], prefix=True) != {"a"}] == []
+
+
+def test_a_korean_syllable_may_be_unfinished(texts):
+    assert found(texts(a="안녕하세요", b="안나"), "안녀", prefix=True) == {"a"}
 
 
 def test_only_the_word_being_typed_is_a_prefix(texts):

@@ -73,6 +73,22 @@ def test_lost_documents_are_reported_with_the_way_out(closed, path, damage):
         assert index.check()
         with pytest.raises(DamagedError, match="restore a backup"):
             index.search("kayak", limit=99)
+        with pytest.raises(DamagedError, match="salvage"):
+            index.rebuild()
+        lost = index.rebuild(salvage=True)
+        assert lost and found(index, "kayak") == closed.keys() - set(lost)
+        assert index.check() == []
+
+
+def test_a_damaged_vector_is_reported_and_dropped(closed, path):
+    with Index(path) as index:
+        index.add_vectors({1: [1, 0], 2: [0, 1]})
+        sql(path, "UPDATE bm25db_vectors SET data = x'00' WHERE number = (SELECT min(number) FROM bm25db_vectors)")
+        assert "wrong size" in index.check()[0]
+        with pytest.raises(DamagedError):
+            index.search(mode="semantic", vector=[1, 1])
+        index.rebuild()
+        assert found(index, mode="semantic", vector=[1, 1]) == {"2"}
 
 
 def test_damaged_pages_give_a_clear_error(closed, path):

@@ -1,6 +1,7 @@
 """An index inside an application's database."""
 
-from datetime import datetime
+import sqlite3
+from datetime import date, datetime
 
 import pytest
 import sqlalchemy
@@ -105,7 +106,12 @@ def test_a_table_that_a_migration_rebuilt_is_caught_up_with(index, path):
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [({"table": "nots"}, "no table 'nots'"), ({"columns": ["txet"]}, "no column 'txet'"), ({"key": "text"}, "unique")],
+    [
+        ({"table": "nots"}, "no table 'nots'"),
+        ({"columns": ["txet"]}, "no column 'txet'"),
+        ({"key": "text"}, "unique"),
+        ({"prefix": None}, "prefix is text"),
+    ],
 )
 def test_what_cannot_be_followed_is_named(index, arguments, cause):
     with pytest.raises(OptionError, match=cause):
@@ -139,3 +145,49 @@ def test_an_in_memory_engine(pool):
         index.search("kayak")
         session.commit()
         assert (index.count("kayak"), session.query(Note).count()) == (1, 1)
+
+
+def test_a_deleted_row_leaves_the_index_without_a_search(engine, path):
+    sql(path, "INSERT INTO notes (id, text) VALUES (1, 'quokka')")
+    with Index(engine) as index:
+        index.follow(Note, [Note.text])
+        with pytest.raises(DocumentError, match="delete its row"):
+            index.delete(1)
+        with pytest.raises(OptionError, match="collide"):
+            index.follow(Folder, ["id"])
+        sql(path, "DELETE FROM notes")
+    assert sql(path, "SELECT * FROM bm25db_words") == []
+
+
+def test_odd_tables_and_cells_are_followed(path):
+    sql(path, "CREATE TABLE pages (id INTEGER PRIMARY KEY, slug, day DATE)")
+    sql(path, "CREATE UNIQUE INDEX slugs ON pages (lower(slug))")
+    converting = {"detect_types": sqlite3.PARSE_DECLTYPES}
+    with Index(
+        sqlalchemy.create_engine(f"sqlite:///{path}", connect_args=converting, poolclass=sqlalchemy.NullPool)
+    ) as index:
+        index.follow("pages", ["slug", "day"])
+        sql(path, "INSERT INTO pages VALUES (1, 'Kayak', NULL), (2, CAST(x'636174ff' AS TEXT), NULL)")
+        assert found(index, "kayak cat") == {"1", "2"}
+        sql(path, "INSERT OR REPLACE INTO pages VALUES (3, 'kayak', '2024-01-31')")
+        assert [hit.document for hit in index.search("kayak")] == [{"id": 3, "slug": "kayak", "day": date(2024, 1, 31)}]
+
+
+def test_writing_from_a_flush_event(engine, index):
+    with Session(binds={Base: engine}) as session:
+        sqlalchemy.event.listen(session, "after_flush", lambda *_: index.using(session).add({"id": 1}))
+        session.add(Note(text="kayak"))
+        session.commit()
+        with index.transaction(), pytest.raises(OptionError, match="cannot join another transaction"):
+            index.using(session).add({"id": 2})
+    assert list(index) == [{"id": 1}]
+
+
+def test_a_logged_search_outlives_the_session_that_made_it(engine, index):
+    index.add({"id": 1, "text": "kayak"})
+    index.log.enable()
+    with Session(engine) as session:
+        session.add(Note(text="never committed"))
+        request = index.using(session).search("kayak").request_id
+    index.log.feedback(request, 1)
+    assert [entry["hits"][0]["clicked"] for entry in index.log] == [True]

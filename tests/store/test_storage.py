@@ -3,6 +3,8 @@
 import random
 import re
 import sqlite3
+import subprocess
+import sys
 
 import pytest
 import sqlalchemy
@@ -82,6 +84,18 @@ def test_deleted_means_gone(path, journal, remove):
             assert index.search(where={}, facets="title").facets["title"] == {"note": 50}
     left = b"".join(everything_in(path.parent)).lower()
     assert (b"quokka" in left, b"wombat" in left, b"xylophone" in left) == (False, False, kept)
+
+
+def test_deleted_text_is_in_no_backup_and_does_not_outlast_a_killed_writer(tmp_path):
+    program = "import os, sys, bm25db; index = bm25db.Index(sys.argv[1]); index.delete('x'); os._exit(0)"
+    (copies := tmp_path / "copies").mkdir()
+    (home := tmp_path / "home").mkdir()
+    with Index(home / "index.db") as index:
+        index.add_many([*({"id": at, "title": "note"} for at in range(50)), {"id": "x", "title": "quokka"}])
+    subprocess.run([sys.executable, "-c", program, home / "index.db"], check=True)
+    with Index(home / "index.db") as index:
+        index.backup(copies / "copy.db")
+    assert b"quokka" not in b"".join([*everything_in(home), *everything_in(copies)])
 
 
 def test_the_pragmas_that_safety_rests_on(path, monkeypatch):
