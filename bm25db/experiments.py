@@ -8,6 +8,7 @@ from bm25db.documents import Document, id_of, whole_id
 from bm25db.errors import OptionError
 from bm25db.evaluation import metrics, tuning
 from bm25db.evaluation.collection import Collection, load_collection
+from bm25db.evaluation.compare import Comparison, compare
 from bm25db.pipeline import Search, with_defaults
 from bm25db.query.options import SCORING, parse_options
 from bm25db.ranking import features, learning, policy
@@ -51,6 +52,11 @@ class Experiments:
             collection = _judged(reader, dataset, split)
             return metrics.evaluate(self._searcher(reader, collection, options), collection, k=k, depth=depth)
 
+    def compare(self, dataset: Dataset, sides: Iterable[Mapping[str, Any]], split: str, metric: str) -> Comparison:
+        k = metrics.cutoff(metric)
+        baseline, candidate = (self.evaluate(dataset, split, k or 10, k or 1000, side or {}) for side in sides)
+        return compare(baseline, candidate, metric)
+
     def tune(
         self, dataset: Dataset, split: str, metric: str, progress: Progress, options: Mapping[str, Any]
     ) -> tuning.Tuning:
@@ -89,8 +95,10 @@ class Experiments:
             }
         return self._install(examples, about)
 
-    def train_from_log(self, entries: Iterable[dict[str, Any]]) -> Training:
+    def train_from_log(self, entries: Iterable[dict[str, Any]], options: Mapping[str, Any]) -> Training:
         """Uses the requests with feedback that were scored as the latest one was, under today's definitions."""
+        if any(value is not None for value in options.values()):
+            raise OptionError("training from the log takes no search options: it uses those that were logged")
         with self._store.read() as reader:
             about = _about(reader)
         scoring, examples = {}, []

@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING, Any, Self, TextIO
 from sqlalchemy import Engine
 
 from bm25db import settings, writing
-from bm25db.documents import Document, as_id, decode, to_json, to_tagged
-from bm25db.errors import OptionError, StorageError
-from bm25db.evaluation.compare import Comparison, compare
-from bm25db.evaluation.metrics import Evaluation, cutoff
+from bm25db.documents import Document, as_id, decode
+from bm25db.errors import StorageError
+from bm25db.evaluation.compare import Comparison
+from bm25db.evaluation.metrics import Evaluation
 from bm25db.evaluation.tuning import Tuning
 from bm25db.experiments import Dataset, Experiments, Progress
 from bm25db.ingest.passages import Passages, as_passages
 from bm25db.pipeline import Search, request_search, similar_search
-from bm25db.query.filters import check_key
 from bm25db.query.options import number, whole
 from bm25db.query.syntax import check_query
 from bm25db.ranking.embedding import Embeddings, Model, remove_vectors, store_given
@@ -134,10 +133,8 @@ class Index:
 
     def export(self, file: TextIO) -> None:
         """Write the documents of one commit as JSON Lines, which `RecordFile` reads back unchanged."""
-        if not hasattr(file, "encoding"):
-            raise OptionError(f"`export` takes a text file that is open for writing, not {file!r:.60}")
         with self._store.read() as reader:
-            file.writelines(to_json(to_tagged(decode(record))) + "\n" for _, record in blocks.scan(reader.db))
+            inspection.export(reader, file)
 
     # Searching
 
@@ -246,11 +243,15 @@ class Index:
 
     # Measuring and learning
 
+    @property
+    def _experiments(self) -> Experiments:
+        return Experiments(self._store, self._embeddings)
+
     def evaluate(
         self, dataset: Dataset, *, split: str = "test", k: int = 10, depth: int = 1000, **options: Any
     ) -> Evaluation:
         """Measure the ranking that `options` give, on a BEIR folder or TREC qrels."""
-        return Experiments(self._store, self._embeddings).evaluate(dataset, split, k, depth, options)
+        return self._experiments.evaluate(dataset, split, k, depth, options)
 
     def compare(
         self,
@@ -262,12 +263,7 @@ class Index:
         metric: str = "ndcg@10",
     ) -> Comparison:
         """Test whether one set of search options ranks better than another."""
-        k = cutoff(metric)
-        runs = (
-            self.evaluate(dataset, split=split, k=k or 10, depth=k or 1000, **side or {})
-            for side in (baseline, candidate)
-        )
-        return compare(next(runs), next(runs), metric)
+        return self._experiments.compare(dataset, (baseline, candidate), split, metric)
 
     def tune(
         self,
@@ -279,18 +275,15 @@ class Index:
         **options: Any,
     ) -> Tuning:
         """Search for better k1, b and field weights. `configure(**tuning.best)` stores them."""
-        return Experiments(self._store, self._embeddings).tune(dataset, split, metric, progress, options)
+        return self._experiments.tune(dataset, split, metric, progress, options)
 
     def train(
         self, dataset: Dataset | None = None, *, split: str = "train", progress: Progress = None, **options: Any
     ) -> Training:
         """Learn a ranker from judgments or, without any, from the log. It is installed only if it gains."""
-        experiments = Experiments(self._store, self._embeddings)
-        if dataset is not None:
-            return experiments.train(dataset, split, progress, options)
-        if any(value is not None for value in options.values()):
-            raise OptionError("training from the log takes no search options: it uses those that were logged")
-        return experiments.train_from_log(self.log)
+        if dataset is None:
+            return self._experiments.train_from_log(self.log, options)
+        return self._experiments.train(dataset, split, progress, options)
 
     def embed(
         self,
@@ -301,8 +294,7 @@ class Index:
         progress: Callable[[int, int], object] | None = None,
     ) -> int:
         """Give a vector to each document that lacks one, and to all later ones. Returns how many got one now."""
-        chosen = None if fields is None else list(map(check_key, [fields] if isinstance(fields, str) else fields))
-        self._embeddings.adopt(self._store, model, chosen, replace)
+        self._embeddings.adopt(self._store, model, fields, replace)
         return self._embeddings.fill(self._store, progress)
 
     def add_vectors(self, vectors: Mapping[Any, Any], *, model: str | None = None) -> None:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from bm25db.documents import as_id
 from bm25db.errors import ModelError, OptionError
+from bm25db.query.filters import check_key
 from bm25db.store import blocks, vectors
 from bm25db.store.inversion import texts_of
 from bm25db.store.sql import Connection
@@ -120,8 +121,9 @@ class Embeddings:
             raise ModelError(f"{_name(embedder)!r} gave {len(rows)} vectors for {len(flat)} texts")
         return np.split(rows, np.cumsum(list(map(len, passages)))[:-1])
 
-    def adopt(self, store: Store, model: Model | None, fields: list[str] | None, replace: bool) -> None:
+    def adopt(self, store: Store, model: Model | None, fields: Sequence[str] | None, replace: bool) -> None:
         """Make this the index's model. Its first vector settles the dimension."""
+        fields = None if fields is None else list(map(check_key, [fields] if isinstance(fields, str) else fields))
         chosen = Embeddings(self._model if model is None else model)._model
         with store.read() as reader:
             stored = reader.state.embedding

@@ -18,7 +18,7 @@ from bm25db.store.schema import blocks, documents
 from bm25db.store.sql import Connection, Insert, Statement, among, damaged, each, listed, replacing
 
 # Every hit costs one block's decompression. Larger blocks save little more space.
-BLOCK_BYTES = 2048
+BLOCK_BYTES = 1024
 _PLACES = 64
 _DELETED = Raw(b"\xc0")
 

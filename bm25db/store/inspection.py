@@ -1,15 +1,16 @@
 """What an index holds, as plain values for people to read."""
 
 from itertools import pairwise
-from typing import Any
+from typing import Any, TextIO
 
 import msgspec
 import numpy as np
 
 from bm25db.analysis import words
 from bm25db.arrays import is_first
-from bm25db.documents import id_of
-from bm25db.store import claims, dictionary, log, schema, vectors
+from bm25db.documents import decode, id_of, to_json, to_tagged
+from bm25db.errors import OptionError
+from bm25db.store import blocks, claims, dictionary, log, schema, vectors
 from bm25db.store.inversion import WINDOW
 from bm25db.store.segments import read_postings
 from bm25db.store.snapshot import Reader
@@ -40,6 +41,12 @@ def stats(reader: Reader) -> dict[str, Any]:
         "ranker": ranker and {key: msgspec.to_builtins(value) for key, value in ranker.items() if key != "trees"},
         "log": state.log and {"on": state.logging, "logged": log.count(db), **msgspec.to_builtins(state.log)},
     }
+
+
+def export(reader: Reader, file: TextIO) -> None:
+    if not hasattr(file, "encoding"):
+        raise OptionError(f"`export` takes a text file that is open for writing, not {file!r:.60}")
+    file.writelines(to_json(to_tagged(decode(record))) + "\n" for _, record in blocks.scan(reader.db))
 
 
 def analyze(reader: Reader, text: str) -> list[dict[str, Any]]:
