@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bm25db.arrays import Floats, Integers
+from bm25db.arrays import Floats, Integers, union
 from bm25db.documents import decode, id_of
 from bm25db.errors import ModelError
 from bm25db.query import request, tree
@@ -77,7 +77,7 @@ class Search:
 
     def all_slots(self) -> Integers:
         slots = self._matches.slots
-        return np.union1d(slots, self.found.pinned) if self.found.pinned else slots
+        return union(slots, np.array(self.found.pinned)) if self.found.pinned else slots
 
     def ranking(self, k: int) -> Matches:
         """The first k hits in their final order."""

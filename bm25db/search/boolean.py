@@ -1,6 +1,7 @@
 """Combining clauses, and finding their best k documents without scoring all of them."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from operator import attrgetter
 
 import numpy as np
@@ -62,6 +63,8 @@ class Clauses(Matcher):
         found = self._required(allowed) if self.must else self._admit(self.should[0].matches(), allowed)
         should = self.should if self.must else self.should[1:]
         clauses = should + self.bonus
+        # What the last 0, 1, 2... clauses can add. A ceiling can cost a read, so they wait until they are needed.
+        reaches: list[float] = []
         for at, clause in enumerate(clauses):
             admits = at < len(should) and not self.must
             if admits and len(found.slots) + clause.cost < _FEW:
@@ -69,8 +72,10 @@ class Clauses(Matcher):
                 continue
             if not admits and len(found.slots) <= 10 * k:
                 return _plus(found, clauses[at:])
-            bar, later = found.kth_score(k) * _ROUNDING, sum(other.ceiling() for other in clauses[at + 1 :])
-            if (reach := clause.ceiling() + later) < bar:
+            reaches = reaches or [*accumulate((other.ceiling() for other in reversed(clauses[at:])), initial=0.0)]
+            bar, left = found.kth_score(k) * _ROUNDING, len(clauses) - at
+            reach, later = reaches[left], reaches[left - 1]
+            if reach < bar:
                 found = _plus(found.where(found.scores >= bar - reach), [clause])
             elif admits:
                 found = self._merge(found, clause.matches(), k, bar, later, allowed)

@@ -152,8 +152,10 @@ class Term(Matcher):
         return self.matches().probe(slots)
 
     def places(self) -> Integers:
-        reader, ids = self.scope.reader, [id for tier in self._tiers for id in tier.ids]
-        return reader.snapshot.terms.get((self.key, "places"), lambda: places(reader, ids))
+        reader = self.scope.reader
+        return reader.snapshot.terms.get(
+            (self.key, "places"), lambda: places(reader, [id for tier in self._tiers for id in tier.ids])
+        )
 
     def terms(self) -> frozenset[str]:
         """Those of an index that another stemmer wrote are not this stemmer's, so its own is added."""

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from bm25db.analysis.analyzer import Analyzer
-from bm25db.arrays import Mask
+from bm25db.arrays import Mask, union
 from bm25db.documents import id_of, pack, unpack
 from bm25db.errors import DamagedError
 from bm25db.store import blocks, columns, dictionary, resources, schema, vectors
@@ -58,7 +58,7 @@ def postings_differences(
     wanted = np.sort(ids[expected.tokens >> 32] << 32 | expected.tokens & 0xFFFFFFFF)
     if not np.array_equal(tokens, wanted):
         names = dict(zip(ids.tolist(), terms.vocabulary.terms, strict=True))
-        wrong = np.unique(np.setxor1d(tokens, wanted) >> 32).tolist()
+        wrong = union(np.setxor1d(tokens, wanted) >> 32).tolist()
         yield f"the postings or positions differ for {_some([names.get(id, f'term {id}') for id in wrong])}"
 
 

@@ -46,7 +46,7 @@ def optimize(store: Store, vacuum: bool | None) -> None:
     """Each merge is a commit of its own, so other writers get their turn."""
     if store.in_transaction:
         raise StorageError("`optimize` cannot run inside a transaction")
-    store.scrub()  # A followed table's deletions come before the merge that drops their postings.
+    store.catch_up()  # A followed table's deletions come before the merge that drops their postings.
     more = True
     while more:
         with store.write() as writer:

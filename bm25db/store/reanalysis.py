@@ -9,6 +9,7 @@ from msgspec import Raw
 
 from bm25db.analysis.analyzer import Analyzer
 from bm25db.analysis.vocabulary import Vocabulary
+from bm25db.arrays import union
 from bm25db.documents import decode, id_of
 from bm25db.store import blocks, claims, dictionary, log, schema, segments, vectors
 from bm25db.store.check import postings_differences
@@ -96,7 +97,7 @@ def _documents_with(writer: Writer, old_stems: dict[str, str]) -> list[int]:
     for id, rows in groupby(segments.read_postings(writer.db, terms, positions=False), lambda row: row[0]):
         layout = writer.layouts.of(writer.db, by_id[id])
         entries = np.frombuffer(b"".join(row[1] for row in rows), "<u4")
-        offsets = np.unique(layout.windows.view(WINDOW)["document"][entries >> 8])
+        offsets = union(layout.windows.view(WINDOW)["document"][entries >> 8])
         numbers = layout.numbers[offsets[by_id[id].live()[offsets]]]
         # These have the old terms, but perhaps through words whose stems stay.
         vocabulary = Vocabulary(writer.analyzer)

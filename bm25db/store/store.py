@@ -20,6 +20,8 @@ from bm25db.store.sql import Connection
 from bm25db.store.state import read_state, read_token
 from bm25db.store.writer import Embed, Writer
 
+_UNFIT_ROW = DocumentError, ModelError, OptionError
+
 
 class _Current(threading.local):
     writer: Writer | None = None
@@ -116,17 +118,23 @@ class Store:
             finally:
                 self._current.writer = None
 
-    def scrub(self, wait: bool = True) -> None:
-        """Remove the last traces of deleted documents and rows, and what has expired from the log."""
+    def catch_up(self, wait: bool = True) -> None:
+        """Take in the followed tables' changes. If a row cannot be indexed, the next search tells."""
         with self.database.read() as db:
             state = read_state(db)
-            behind = bool(state.follows) and follow.is_behind(db, state)
-            needed = any(segment.scrubbed < segment.dead for segment in read_segments(db))
-            needed = needed or bool(state.log and log.expired(db, state.log))
+            behind = state.follows and follow.is_behind(db, state)
         if behind:
-            with suppress(DocumentError, ModelError, OptionError), self.write(wait=wait) as writer:  # A search tells.
+            with suppress(*_UNFIT_ROW), self.write(wait=wait) as writer:
                 follow.catch_up(writer)
-        if behind or needed:
+
+    def scrub(self, wait: bool = True) -> None:
+        """Remove the last traces of deleted documents and rows, and what has expired from the log."""
+        self.catch_up(wait)
+        with self.database.read() as db:
+            needed = any(segment.scrubbed < segment.dead for segment in read_segments(db))
+            retention = read_state(db).log
+            needed = needed or bool(retention and log.expired(db, retention))
+        if needed:
             with self.write(wait=wait, repairing=True) as writer:
                 writer.scrub()
 
@@ -135,7 +143,7 @@ class Store:
         with transaction(db, "BEGIN IMMEDIATE"):
             writer = Writer(db, Layouts(), self._analyzers, self.embed)
             if writer.state.analysis == writer.analyzer.fingerprint:
-                with suppress(DocumentError, ModelError, OptionError), writer.savepoint():
+                with suppress(*_UNFIT_ROW), writer.savepoint():
                     follow.catch_up(writer)
             writer.publish()
             writer.scrub()
