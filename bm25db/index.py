@@ -30,6 +30,7 @@ from bm25db.settings import UNSET
 from bm25db.store import blocks, follow, inspection, maintenance, resources
 from bm25db.store.opening import open_store
 from bm25db.store.writer import Changes
+from bm25db.syncing import SyncTarget
 
 if TYPE_CHECKING:
     from bm25db.ingest.source import Source
@@ -206,23 +207,19 @@ class Index:
 
     def sync(self, source: "str | os.PathLike[str] | Source", **options: Any) -> "Summary":
         """Make the index hold what a folder, record file or SQL table holds. docs/ingestion.md lists the options."""
-        from bm25db.ingest.sources import resolve
-        from bm25db.ingest.sync import sync
+        from bm25db.ingest.sources import sync_source
 
-        source, options = resolve(source, options)
-        return sync(writing.SyncTarget(self._store), source, **options)
+        return sync_source(SyncTarget(self._store), source, options)
 
     def watch(self, source: "str | os.PathLike[str] | Source", **options: Any) -> "Generator[Summary, None, None]":
         """Sync now and after every change, until the event `stop` is set. Yields each summary with news."""
-        from bm25db.ingest.sources import resolve
-        from bm25db.ingest.watch import watch
+        from bm25db.ingest.sources import watch_source
 
-        source, options = resolve(source, options, "stop", "interval")
-        return watch(writing.SyncTarget(self._store), source, **options)
+        return watch_source(SyncTarget(self._store), source, options)
 
     def remove_source(self, name: str) -> int:
         """Delete all the documents of a source that `stats` lists. Returns how many there were."""
-        return writing.remove_source(self._store, name)
+        return SyncTarget(self._store).remove(name)
 
     def using(self, bind: Any) -> Self:
         """This index inside the transaction of an application's SQLAlchemy connection or session."""

@@ -1,28 +1,23 @@
 """Getting documents into the store: a batch is checked, encoded and embedded before the lock is taken."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from bm25db.documents import as_id, decode, encode, id_of, same_document, whole_id
-from bm25db.errors import DocumentError, OptionError
+from bm25db.errors import DocumentError
 from bm25db.ingest.passages import Passages
 from bm25db.ranking.embedding import same_model
-from bm25db.store import blocks, claims, follow
-from bm25db.store.sql import Connection
+from bm25db.store import claims, follow
 from bm25db.store.state import State
 from bm25db.store.store import Store
 from bm25db.store.writer import Changes, Writer
-
-if TYPE_CHECKING:
-    from bm25db.ingest.source import Update
 
 Records: TypeAlias = list[tuple[str, bytes]]
 
 BATCH_DOCUMENTS = 2048
 BATCH_BYTES = 4 << 20
-_SPLIT = ""  # The source that claims the passages of documents that were added directly.
+SPLIT = ""  # The source that claims the passages of documents that were added directly.
 
 
 def add(store: Store, documents: Iterable[Mapping[str, Any]], passages: Passages | None = None) -> Changes:
@@ -30,7 +25,7 @@ def add(store: Store, documents: Iterable[Mapping[str, Any]], passages: Passages
         raise DocumentError(f"`add_many` takes an iterable of documents, not {type(documents).__name__}; see `add`")
     batches = _batches(documents, passages)
     first = list(islice(batches, 2))
-    ready = _Embedded(store, first[0][0] if first else [])
+    ready = Embedded(store, first[0][0] if first else [])
     changes = Changes()
     with store.write(alone=len(first) > 1) as writer:
         for records, parents, restored in chain(first, batches):
@@ -40,7 +35,7 @@ def add(store: Store, documents: Iterable[Mapping[str, Any]], passages: Passages
             changes += writer.put(records, embedded)
             owned = claims.owners(writer.db, list(restored)) if restored else {}
             claims.claim(
-                writer.db, [(id, _SPLIT, parent) for id, parent in (parents | restored).items() if id not in owned]
+                writer.db, [(id, SPLIT, parent) for id, parent in (parents | restored).items() if id not in owned]
             )
     return changes
 
@@ -89,9 +84,9 @@ def _outdated(writer: Writer, records: Records, parents: dict[str, str]) -> list
     given = dict(records)
     for id in current:
         source = owners[id][0] if id in owners else "another document"
-        if source != _SPLIT and not (id in given and same_document(given[id], current[id])):
+        if source != SPLIT and not (id in given and same_document(given[id], current[id])):
             raise DocumentError(f"the id {id!r} belongs to {source}; change it there, or delete it first")
-    records[:] = [(id, current[id] if id in owners and owners[id][0] != _SPLIT else record) for id, record in records]
+    records[:] = [(id, current[id] if id in owners and owners[id][0] != SPLIT else record) for id, record in records]
     return outdated
 
 
@@ -113,16 +108,7 @@ def delete(store: Store, ids: Iterable[str | int]) -> int:
     return deleted
 
 
-def remove_source(store: Store, name: str) -> int:
-    with store.write() as writer:
-        if name not in (known := claims.sources(writer.db)):
-            raise OptionError(f"there is no source {name!r}; there are {', '.join(map(repr, known)) or 'none'}")
-        deleted = delete(store, claims.all_ids(writer.db, name))
-        claims.unmark(writer.db, name, list(claims.marks_of(writer.db, name)))
-    return deleted
-
-
-class _Embedded:
+class Embedded:
     """A model is slow, so the vectors of one batch are made while other writers can still work."""
 
     def __init__(self, store: Store, records: Records) -> None:
@@ -136,58 +122,3 @@ class _Embedded:
         if self._made and records is self._records and same_model(self._made[0], writer.state):
             return self._made[1]
         return writer.embed(records)
-
-
-class SyncTarget:
-    """The index as `ingest.sync` sees it."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-
-    def files(self) -> list[Path]:
-        path = self._store.database.path
-        return [Path(f"{path}{end}") for end in ("", "-wal", "-shm", "-journal", "-lock", "-queue")] if path else []
-
-    def marks(self, source: str) -> dict[str, str]:
-        with self._store.read() as reader:
-            return claims.marks_of(reader.db, source)
-
-    def commit(
-        self, source: str, updates: Sequence["Update"], removals: Sequence[str], *, dry_run: bool = False
-    ) -> dict[str, str]:
-        if dry_run:
-            with self._store.read() as reader:
-                return _refusals(reader.db, source, updates)
-        records = [record for update in updates for record in update.records]
-        ready = _Embedded(self._store, records)
-        with self._store.write() as writer:
-            if refused := _refusals(writer.db, source, updates):
-                updates = [update for update in updates if update.key not in refused]
-                records = [record for update in updates for record in update.records]
-            embedded, kept = ready.take(writer, records), {id for id, _ in records}
-            former = claims.ids_of(writer.db, source, [*removals, *(update.key for update in updates)])
-            writer.delete([id for id in former if id not in kept])
-            writer.put(records, embedded)
-            claims.unmark(writer.db, source, removals)
-            claims.claim(writer.db, ((id, source, update.key) for update in updates for id, _ in update.records))
-            claims.mark(writer.db, ((source, update.key, update.mark) for update in updates))
-        return refused
-
-
-def _refusals(db: Connection, source: str, updates: Sequence["Update"]) -> dict[str, str]:
-    """A message for each item that has another's id. One that was added directly is adopted if it is the same."""
-    ids = [id for update in updates for id, _ in update.records]
-    owners, refused = {id: owner for id, owner in claims.owners(db, ids).items() if owner[0] != _SPLIT}, {}
-    added = blocks.numbers_of(db, [id for id in ids if id not in owners])
-    for update in updates:
-        for id, record in update.records:
-            if owners.get(id, (source, update.key)) != (source, update.key):
-                owner = f"{owners[id][1]!r} of {owners[id][0]}; if that source has moved, sync under its name (--name)"
-            elif id in added and not same_document(record, blocks.read(db, [added[id]])[0]):
-                owner = "a document that was added directly"
-            else:
-                continue
-            refused[update.key] = f"{update.key!r} of {source} has the id {id!r}, which belongs to {owner}"
-        if update.key not in refused:
-            owners |= {id: (source, update.key) for id, _ in update.records}
-    return refused

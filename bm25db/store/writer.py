@@ -15,11 +15,11 @@ from bm25db.arrays import find
 from bm25db.errors import StorageError
 from bm25db.store import blocks, claims, columns, log, segments, vectors
 from bm25db.store.dictionary import Dictionary
-from bm25db.store.inversion import Inverted, invert
+from bm25db.store.inversion import Inverted, invert, texts_of
 from bm25db.store.merging import fill, next_merge
 from bm25db.store.segments import Layouts, Segment
 from bm25db.store.sql import Connection, damaged, execute
-from bm25db.store.state import State, read_state
+from bm25db.store.state import MAX_FIELDS, State, read_state
 
 MAX_VOCABULARY_BYTES = 140 << 20
 
@@ -66,6 +66,22 @@ class Writer:
 
     def embed(self, records: Sequence[tuple[str, bytes]]) -> dict[str, bytes]:
         return self._embed(self.db, self.state, records)
+
+    def unfit(self, records: Sequence[tuple[str, bytes]]) -> dict[str, str]:
+        """Why each record that `put` would refuse cannot be indexed. The others can be put together."""
+        if self.state.weights is not None:
+            return {}
+        fields = set(self.state.fields).union(*(_fields_of(record) for record in self._arriving.values()))
+        reasons = {}
+        for id, record in records:
+            if len(fields) + len(new := _fields_of(record) - fields) > MAX_FIELDS:
+                reasons[id] = (
+                    f"its {len(new):,} new keys would pass the limit of {MAX_FIELDS:,} searched fields; "
+                    "name the ones to search with `fields`"
+                )
+            else:
+                fields |= new
+        return reasons
 
     def put(self, records: Sequence[tuple[str, bytes]], embedded: Mapping[str, bytes]) -> Changes:
         """Add or replace documents, with the vectors of those that have any."""
@@ -254,3 +270,7 @@ class Writer:
             raise
         with self.guarded():
             execute(self.db, "RELEASE bm25db_part")
+
+
+def _fields_of(record: bytes) -> set[str]:
+    return {field for field, _ in texts_of(record, None)}
