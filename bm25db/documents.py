@@ -1,7 +1,7 @@
 """What a document is, and how it is written as bytes and as JSON."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import date, datetime, time
 from typing import Any, TypeAlias
 
@@ -18,10 +18,25 @@ MAX_BYTES = 64 << 20
 _DATE, _DATETIME, _TIME, _BIG_INTEGER = range(4)
 _PARSERS = (date.fromisoformat, datetime.fromisoformat, time.fromisoformat, int)
 _TAGS = {"$date": date, "$datetime": datetime, "$time": time}
+_UNSEARCHED = re.compile(r"\$+unsearched")
 _CONTROLS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 pack = msgspec.msgpack.Encoder().encode
 unpack = msgspec.msgpack.Decoder(ext_hook=lambda code, data: _PARSERS[code](str(data, "ascii"))).decode
+
+
+class Marked(dict[str, Any]):
+    """A document that knows which of its keys are only filtered on, so that a copy of it is indexed the same."""
+
+    def __init__(self, document: Mapping[str, Any], unsearched: Iterable[str]) -> None:
+        super().__init__(document)
+        self.unsearched = tuple(unsearched)
+
+    def copy(self) -> "Marked":
+        return Marked(self, self.unsearched)
+
+    def __or__(self, other: Any) -> "Marked":  # type: ignore[override]
+        return Marked({**self, **other}, self.unsearched)
 
 
 def as_id(value: object) -> str:
@@ -54,9 +69,10 @@ def id_of(document: Mapping[str, Any]) -> str:
 
 
 def whole_id(document: Mapping[str, Any]) -> str:
-    """The id of a passage's parent, or else the document's own."""
-    parent, _, number = (id := id_of(document)).rpartition("#")
-    return parent if number.isdigit() and parent and document.get("parent") == parent else id
+    """The id of a passage's parent, or else the document's own. Only splitting leaves `parent` unsearched."""
+    if isinstance(document, Marked) and "parent" in document.unsearched and "parent" in document:
+        return as_id(document["parent"])
+    return id_of(document)
 
 
 def storable(value: Any, depth: int = 0) -> Any:
@@ -103,6 +119,8 @@ def storable(value: Any, depth: int = 0) -> Any:
 def encode(document: Mapping[str, Any], unsearched: tuple[str, ...] = ()) -> tuple[str, bytes]:
     """A document's id and its record: the bytes that are stored. `unsearched` names keys that are only filtered on."""
     id = id_of(document)
+    if isinstance(document, Marked):
+        unsearched = tuple(dict.fromkeys((*document.unsearched, *unsearched)))
     try:
         value = storable(document)
         record = pack([value, unsearched] if unsearched else value)
@@ -119,6 +137,11 @@ def decode(record: bytes | msgspec.Raw) -> Document:
     return document
 
 
+def decode_marked(record: bytes | msgspec.Raw) -> Document:
+    value = unpack(record)
+    return value if type(value) is dict else Marked(*value)
+
+
 def same_document(one: bytes | msgspec.Raw, other: bytes | msgspec.Raw) -> bool:
     return decode(one) == decode(other)
 
@@ -126,6 +149,29 @@ def same_document(one: bytes | msgspec.Raw, other: bytes | msgspec.Raw) -> bool:
 def to_json(value: Any) -> str:
     """JSON with every control code escaped, so that it is safe to print."""
     return _CONTROLS.sub(lambda control: f"\\u{ord(control[0]):04x}", msgspec.json.encode(value).decode())
+
+
+def to_exported(document: Document) -> Any:
+    """The document as plain JSON that `from_exported` turns back into it, with its unsearched keys."""
+    exported = {("$" + key if _UNSEARCHED.fullmatch(key) else key): value for key, value in document.items()}
+    if isinstance(document, Marked):
+        exported["$unsearched"] = list(document.unsearched)
+    return to_tagged(exported)
+
+
+def from_exported(value: Any) -> Any:
+    document = from_tagged(value)
+    if not isinstance(document, dict) or not any(map(_UNSEARCHED.fullmatch, document)):
+        return document
+    unsearched = document.get("$unsearched")
+    is_marked = isinstance(unsearched, list) and all(isinstance(key, str) for key in unsearched)
+    if is_marked:
+        del document["$unsearched"]
+    document = {
+        (key[1:] if key.startswith("$$") and _UNSEARCHED.fullmatch(key) else key): item
+        for key, item in document.items()
+    }
+    return Marked(document, unsearched or ()) if is_marked else document
 
 
 def to_tagged(value: Any) -> Any:

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from typing import Any, TypeAlias
 
-from bm25db.documents import Document, id_of, whole_id
+from msgspec import Raw
+
+from bm25db.documents import decode_marked, id_of, whole_id
 from bm25db.errors import OptionError
 from bm25db.evaluation import metrics, tuning
 from bm25db.evaluation.collection import Collection, load_collection
@@ -37,7 +39,7 @@ class Experiments:
         def search(text: str, limit: int) -> list[tuple[str, float]]:
             slots, scores = Search(reader, self._embeddings, text, {"syntax": False, **options}).ranking(limit)
             unknown = sorted(set(slots.tolist()) - ids.keys())
-            ids.update(zip(unknown, map(name, reader.documents(unknown)), strict=True))
+            ids.update(zip(unknown, map(name, reader.records(unknown)), strict=True))
             hits: dict[str, float] = {}
             for slot, score in zip(slots.tolist(), scores.tolist(), strict=True):
                 hits.setdefault(ids[slot], score)
@@ -86,7 +88,7 @@ class Experiments:
                 search = Search(reader, self._embeddings, text, extra | given)
                 slots, grades = search.ranking(search.options.candidates).slots, collection.judgments[id]
                 unseen = dict(grades)  # Only its first passage earns a document's grade.
-                found = [unseen.pop(name(document), 0) for document in reader.documents(slots.tolist())]
+                found = [unseen.pop(name(record), 0) for record in reader.records(slots.tolist())]
                 examples.append(Example(text, search.feature_rows(slots), found, list(grades.values())))
                 if progress:
                     progress(done, len(collection.queries))
@@ -130,10 +132,15 @@ def _judged(reader: Reader, dataset: Dataset, split: str) -> Collection:
     return collection
 
 
-def _namer(collection: Collection) -> Callable[[Document], str]:
+def _namer(collection: Collection) -> Callable[[Raw], str]:
     """A passage stands for its parent, unless passages are what was judged."""
     judged = {id for grades in collection.judgments.values() for id in grades}
-    return lambda document: id_of(document) if id_of(document) in judged else whole_id(document)
+
+    def name(record: Raw) -> str:
+        document = decode_marked(record)
+        return id_of(document) if id_of(document) in judged else whole_id(document)
+
+    return name
 
 
 def _from_feedback(entry: dict[str, Any]) -> Example | None:

@@ -9,13 +9,13 @@ import numpy as np
 
 from bm25db.arrays import Floats, Integers, union
 from bm25db.documents import decode, id_of
-from bm25db.errors import ModelError
+from bm25db.errors import ModelError, QueryError
 from bm25db.query import request, tree
 from bm25db.query.options import SCORING, STORABLE, Options, iso_time, parse_options
 from bm25db.query.syntax import check_query
 from bm25db.ranking import features, learning, policy
 from bm25db.ranking.embedding import Embeddings, text_of
-from bm25db.ranking.retrieval import Retrieval, interpreter
+from bm25db.ranking.retrieval import Retrieval, interpreter, searched_fields
 from bm25db.ranking.semantic import stored_vectors
 from bm25db.results import Hit, Results
 from bm25db.search import columns, suggestions
@@ -27,7 +27,7 @@ from bm25db.store.snapshot import Reader
 
 def with_defaults(reader: Reader, given: Mapping[str, Any]) -> dict[str, Any]:
     """The caller's options over the index's. A learned ranker brings the scoring that it was trained on."""
-    given = {name: value for name, value in given.items() if value is not None}
+    given = {name: value for name, value in given.items() if value is not None or name == "limit"}
     if not reader.state.defaults and "rerank" not in given:
         return given
     merged = dict(reader.state.defaults)
@@ -46,10 +46,19 @@ def with_defaults(reader: Reader, given: Mapping[str, Any]) -> dict[str, Any]:
 
 class Search:
     def __init__(
-        self, reader: Reader, embeddings: Embeddings, text: str, given: Mapping[str, Any], node: tree.Node | None = None
+        self,
+        reader: Reader,
+        embeddings: Embeddings,
+        text: str,
+        given: Mapping[str, Any],
+        node: tree.Node | None = None,
+        question: str = "",
     ) -> None:
-        self.reader = reader
+        """`node` stands in for the text's tree, and `question` is then what a reranker is asked."""
+        self.reader, self._question = reader, question or text
         self.given = with_defaults(reader, given)
+        if "vector" in self.given and given.get("mode") is None and self.given.get("mode", "keyword") == "keyword":
+            self.given["mode"] = "hybrid" if node is not None or check_query(text).strip() else "semantic"
         self.options = parse_options(self.given)
         self.found = Retrieval(reader, check_query(text), self.options, embeddings, node)
         self._slots: Integers = NO_MATCHES.slots
@@ -130,7 +139,7 @@ class Search:
         if not callable(self.options.rerank):
             return learning.installed(self.reader).scores(self.feature_rows(slots))
         texts = [text_of(record, self.reader.state) for record in self.reader.records(slots.tolist())]
-        given = self.options.rerank(self.found.text, texts)
+        given = self.options.rerank(self._question, texts)
         try:
             scores = np.fromiter(given, np.float64)
         except (TypeError, ValueError) as error:
@@ -188,17 +197,26 @@ class Search:
 def request_search(reader: Reader, embeddings: Embeddings, body: Any, given: Mapping[str, Any]) -> Search:
     """A request says all about its own ranking, so of the index's defaults only k1 and b apply."""
     page = request.page(body)
-    fields = list(reader.snapshot.weights) if reader.state.weights or reader.state.documents else None
-    node = request.Translator(interpreter(reader, parse_options(given)), fields).request(body)
+    translator = request.Translator(
+        interpreter(reader, parse_options(given)),
+        list(reader.snapshot.weights),
+        lambda name: searched_fields(reader, {name: None}),
+    )
+    node = translator.request(body)
+    if callable(given.get("rerank")) and not translator.texts:
+        raise QueryError("a reranker needs a query's text, and this request has no `match` or `multi_match`")
     neutral = {name: getattr(Options(), name) for name in STORABLE if name not in ("k1", "b")}
-    return Search(reader, embeddings, "", {**neutral, **page, **given}, node)
+    neutral["mode"] = "keyword" if given.get("vector") is None else "hybrid"
+    return Search(reader, embeddings, "", {**neutral, **page, **given}, node, " ".join(translator.texts))
 
 
 def similar_search(reader: Reader, embeddings: Embeddings, id: str, given: Mapping[str, Any]) -> Search:
     slot = reader.slot_of(id)
     options = {"rerank": False, **given, "hide": (id, *parse_options(given).hide)}
     if reader.state.embedding:
+        options["mode"] = given.get("mode") or reader.state.defaults.get("mode", "keyword")
         options["vector"] = stored_vectors(reader, slot)
     elif given.get("mode") not in (None, "keyword"):
         raise ModelError("the index has no vectors; `embed` it first")
-    return Search(reader, embeddings, "", options, suggestions.similar(reader, slot))
+    question = text_of(reader.records([slot])[0], reader.state)
+    return Search(reader, embeddings, "", options, suggestions.similar(reader, slot), question)

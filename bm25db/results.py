@@ -21,5 +21,5 @@ class Hit:
 class Results(list[Hit]):
     """The hits of one page, best first."""
 
-    facets: Mapping[str, dict[Any, int]] = MappingProxyType({})  # For each key, its values' counts over all matches.
+    facets: Mapping[str, Mapping[Any, int]] = MappingProxyType({})  # Each key's counts over all matches.
     request_id: str | None = None  # Set if the search was logged.

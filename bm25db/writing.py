@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any, NamedTuple, TypeAlias
 
-from bm25db.documents import as_id, decode, encode, id_of, same_document, whole_id
+from bm25db.documents import Marked, as_id, decode_marked, encode, id_of, same_document, whole_id
 from bm25db.errors import DocumentError
 from bm25db.ingest.passages import Passages
 from bm25db.ranking.embedding import same_model
@@ -64,7 +64,7 @@ def _batches(documents: Iterable[Mapping[str, Any]], passages: Passages | None) 
         else:
             id, record = encode(document)
             if "#" in id and (parent := whole_id(document)) != id:
-                batch.restored[id], record = parent, encode(document, ("parent",))[1]
+                batch.restored[id] = parent
             batch.records.append((id, record))
             size += len(record)
     if batch.records:
@@ -86,13 +86,23 @@ def _outdated(writer: Writer, records: Records, parents: dict[str, str]) -> list
         source = owners[id][0] if id in owners else "another document"
         if source != SPLIT and not (id in given and same_document(given[id], current[id])):
             raise DocumentError(f"the id {id!r} belongs to {source}; change it there, or delete it first")
-    records[:] = [(id, current[id] if id in owners and owners[id][0] != SPLIT else record) for id, record in records]
+    for at, (id, record) in enumerate(records):
+        if id in owners and id in current:
+            records[at] = id, _edited_passage(record, current[id]) if owners[id][0] == SPLIT else current[id]
     return outdated
+
+
+def _edited_passage(record: bytes, stored: bytes) -> bytes:
+    """What replaces a passage is a passage too, as long as it names the same parent."""
+    document, passage = decode_marked(record), decode_marked(stored)
+    if isinstance(passage, Marked) and document.get("parent") == passage.get("parent"):
+        return encode(document, passage.unsearched)[1]
+    return record
 
 
 def _passages_of(writer: Writer, ids: list[str]) -> list[str]:
     stored = writer.records(claims.numbered(writer.db, ids))
-    return [id for id, record in stored.items() if whole_id(decode(record)) != id]
+    return [id for id, record in stored.items() if whole_id(decode_marked(record)) != id]
 
 
 def delete(store: Store, ids: Iterable[str | int]) -> int:

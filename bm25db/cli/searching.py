@@ -20,15 +20,15 @@ def search(db: Database, query: Query = None, as_json: Json = False, **options: 
         results = index.search(text, **{"snippets": not as_json} | options)
         show_results(results, as_json, options.get("offset", 0) + 1)
         if not (results or as_json):
-            better = index.correct(text)
+            better = index.correct(text, where=options.get("where"))
             note(f"No hits. Did you mean: {better}" if better else "No hits.")
 
 
 @search_flags(only=("where", "match", "syntax", "prefix", "fuzzy", "synonyms", "fields"))
 def count(db: Database, query: Query = None, **options: Any) -> None:
-    """Count the matches."""
+    """Count the matches or, without a query, the documents."""
     with existing(db) as index:
-        print(index.count(" ".join(query or ()), **options))
+        print(index.count(" ".join(query) if query else None, **options))
 
 
 @search_flags(without=PAGE)
@@ -42,18 +42,20 @@ def explain(db: Database, query: str, id: Id, as_json: Json = False, **options: 
         print(*("  " * depth + safe(line) for depth, line in explanation.lines()), sep="\n")
 
 
+@search_flags(only=["where"])
 def suggest(
-    db: Database, text: str, limit: Annotated[int, Option(help="How many.")] = 10, as_json: Json = False
+    db: Database, text: str, limit: Annotated[int, Option(help="How many.")] = 10, as_json: Json = False, **options: Any
 ) -> None:
     """Complete the last word."""
     with existing(db) as index:
-        _show_texts(found := index.suggest(text, limit), found, as_json)
+        _show_texts(found := index.suggest(text, limit, **options), found, as_json)
 
 
-def correct(db: Database, text: str, as_json: Json = False) -> None:
+@search_flags(only=["where"])
+def correct(db: Database, text: str, as_json: Json = False, **options: Any) -> None:
     """Respell unknown words; prints nothing if there are none."""
     with existing(db) as index:
-        better = index.correct(text)
+        better = index.correct(text, **options)
     _show_texts([better] if better else [], better, as_json)
 
 

@@ -20,6 +20,7 @@ from bm25db.query.values import DATE, order_key
 Check: TypeAlias = Callable[[str, Any], Any]
 
 MAX_WEIGHT = 1e6
+UNLIMITED = 1 << 40
 
 
 class Options(Struct):
@@ -72,7 +73,7 @@ STORABLE = (*SCORING, "match", "fuzzy", "rerank", "candidates", "diversify")
 def whole(name: str, value: Any, low: int = 0) -> int:
     if not isinstance(value, int | Integral) or isinstance(value, bool) or value < low:
         raise OptionError(f"{name} is a whole number from {low}, not {value!r:.60}")
-    return min(int(value), 1 << 40)
+    return min(int(value), UNLIMITED)
 
 
 def number(name: str, value: Any, high: float = math.inf) -> float:
@@ -172,7 +173,7 @@ _CHECKS: dict[str, Check] = {
 
 
 def parse_options(given: Mapping[str, Any]) -> Options:
-    """An option that is None keeps its default."""
+    """An option that is None keeps its default, but `limit=None` means every hit."""
     # The start of the hour, so that pages and explanations agree on scores that depend on the date.
     checked: dict[str, Any] = {"now": int(time.time()) // 3600 * 3600_000_000}
     for name, value in given.items():
@@ -181,6 +182,8 @@ def parse_options(given: Mapping[str, Any]) -> Options:
             raise OptionError(f"unknown option {name!r}; use {', '.join(hint)}")
         if value is not None:
             checked[name] = _CHECKS[name](name, value)
+        elif name == "limit":
+            checked[name] = UNLIMITED
     return Options(**checked)
 
 

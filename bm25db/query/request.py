@@ -22,7 +22,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 def page(body: Any) -> dict[str, Any]:
     """The request's `size` and `from`, as search options."""
     body = _settings("a request", body, "query", "size", "from")
-    return {"limit": body.get("size", 10), "offset": body.get("from", 0)}
+    return {"limit": 10 if body.get("size") is None else body["size"], "offset": body.get("from")}
 
 
 def _settings(name: str, given: Any, *allowed: str, needs: str | None = None) -> Mapping[str, Any]:
@@ -62,10 +62,11 @@ def _readings(value: Any) -> list[Any]:
 
 
 class Translator:
-    """`fields` are the index's searched fields, or None while it has none, so that any name will do."""
+    """`fields` are the index's searched fields. `check_field` raises for a name that cannot be one."""
 
-    def __init__(self, interpreter: Interpreter, fields: list[str] | None) -> None:
-        self._interpreter, self._fields = interpreter, fields
+    def __init__(self, interpreter: Interpreter, fields: list[str], check_field: Callable[[str], object]) -> None:
+        self._interpreter, self._fields, self._check_field = interpreter, fields, check_field
+        self.texts: dict[str, None] = {}  # What the request asks to find, in order.
         self._depth = 0
 
     def request(self, body: Mapping[str, Any]) -> tree.Node:
@@ -98,10 +99,10 @@ class Translator:
         return _boost(self._text(settings, field), settings)
 
     def _text(self, settings: Mapping[str, Any], field: str) -> tree.Node:
-        if self._fields is not None and field not in self._fields:
-            raise QueryError(f"{field!r} is not a searched field; those are {', '.join(self._fields)}")
+        self._check_field(field)
         operator = choice("or", "and")("operator", str(settings.get("operator", "or")).lower())
         text = check_query(str(_value(settings["query"])))
+        self.texts[text] = None
         node = self._interpreter._replace(match_all=operator == "and").node(text)
         return tree.Fields(node, ((field, 1.0),), alone=True)
 
@@ -118,19 +119,21 @@ class Translator:
                 factor = number("boost", float(boost) if caret else 1, MAX_WEIGHT)
             except ValueError:
                 raise QueryError(f"a field's boost is a number from 0, as in 'title^2', not {entry!r}") from None
-            for name in (
-                [name for name in self._fields or () if fnmatchcase(name, pattern)] if "*" in pattern else [pattern]
-            ):
+            for name in [name for name in self._fields if fnmatchcase(name, pattern)] if "*" in pattern else [pattern]:
                 boosts[name] = boosts.get(name, 1) * factor
         options = tuple(tree.boosted(self._text(settings, name), factor) for name, factor in boosts.items())
         return _boost(tree.Best(options, tie_breaker), settings)
 
     def _bool(self, body: Any) -> tree.Node:
         settings = _settings("bool", body, *_CLAUSES, "minimum_should_match", "boost")
-        must, should, filtering, must_not = (
-            tuple(map(self._query, given if isinstance(given := settings.get(key, []), list | tuple) else [given]))
-            for key in _CLAUSES
-        )
+
+        def clauses(key: str) -> tuple[tree.Node, ...]:
+            given = settings.get(key, [])
+            return tuple(map(self._query, given if isinstance(given, list | tuple) else [given]))
+
+        must, should, filtering = clauses("must"), clauses("should"), clauses("filter")
+        wanted = dict(self.texts)
+        must_not, self.texts = clauses("must_not"), wanted
         must += tuple(tree.Boost(node, 0) for node in filtering)
         needed = str(settings.get("minimum_should_match", 0))
         if needed not in ("0", "1"):

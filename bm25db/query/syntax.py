@@ -53,9 +53,11 @@ def check_query(text: object) -> str:
 def parse(text: str, interpreter: Interpreter, fields: Mapping[str, float], prefix: bool = False) -> Node:
     """`fields` are those that `name:word` may choose, with their weights."""
     if _HAS_SYNTAX.search(text):
-        clause = _Parser(text, interpreter, fields, prefix).parse()
-        if clause and clause.node and clause.sign != "-":  # Nobody asks for all but something: that is a quotation.
-            return clause.node
+        parser = _Parser(text, interpreter, fields, prefix)
+        clause = parser.parse()
+        # A query that only excludes words, such as "-rf", is more likely a quotation. "-tag:spam" is not.
+        if clause and clause.node and (clause.sign != "-" or parser.names_a_field):
+            return parser.positive(clause)
     return interpreter.node(text, prefix)
 
 
@@ -65,6 +67,7 @@ class _Parser:
         self._interpreter = interpreter
         self._fields = {name.lower(): (name, weight) for name, weight in fields.items()}
         self._prefix = prefix
+        self.names_a_field = False
 
     def parse(self) -> _Clause | None:
         tokens = list(_TOKEN.finditer(self._text))
@@ -115,11 +118,12 @@ class _Parser:
     def _bracketed(self, opening: regex.Match[str], group: _Clause, closing: regex.Match[str]) -> _Clause:
         if group.sign == "-" and not (opening["sign"] or opening["field"]):
             return group._replace(start=opening.start(), end=closing.end())
-        return self._modified(opening, self._positive(group), opening["field"], closing["boost"], closing.end())
+        return self._modified(opening, self.positive(group), opening["field"], closing["boost"], closing.end())
 
     def _modified(self, token: regex.Match[str], node: Node, field: str | None, boost: str | None, end: int) -> _Clause:
         start = token.end("sign") if token["sign"] else token.start()
         if field and field.lower() in self._fields:
+            self.names_a_field = True
             node = Fields(node, (self._fields[field.lower()],))
             written = self._opening(start, end)
             if quotation := phrase(written, literal=written):
@@ -171,7 +175,7 @@ class _Parser:
         result: list[_Clause] = []
         for clause in clauses:
             if result and self._is(result[-1], "NOT") and not self._is(clause, "NOT", "AND", "OR"):
-                node = self._positive(clause, typing=False)
+                node = self.positive(clause, typing=False)
                 clause = self._excluded(_Clause(result.pop().start, clause.end, node), flag=False)
             result.append(clause)
         return result
@@ -202,9 +206,9 @@ class _Parser:
         return _Clause(chain[0].start, chain[-1].end, Bool(must=must, bonus=bonus, must_not=must_not))
 
     def _any(self, chain: list[_Clause]) -> _Clause:
-        return _Clause(chain[0].start, chain[-1].end, Bool(should=tuple(map(self._positive, chain))))
+        return _Clause(chain[0].start, chain[-1].end, Bool(should=tuple(map(self.positive, chain))))
 
-    def _positive(self, clause: _Clause, typing: bool = True) -> Node:
+    def positive(self, clause: _Clause, typing: bool = True) -> Node:
         node = self._node(clause, typing)
         return Bool(must=(ALL,), bonus=clause.bonus, must_not=(node,)) if clause.sign == "-" else node
 

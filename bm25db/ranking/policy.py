@@ -6,7 +6,7 @@ import numpy as np
 
 from bm25db.analysis.folding import fold, normalize
 from bm25db.arrays import is_first
-from bm25db.documents import whole_id
+from bm25db.documents import decode_marked, whole_id
 from bm25db.search import columns
 from bm25db.search.matches import Matches
 from bm25db.store import claims
@@ -29,8 +29,8 @@ def slots_of(reader: Reader, ids: Sequence[str]) -> list[list[int]]:
     found = {id: [slot] for id, slot in reader.slots_of(ids).items()}
     if absent := [id for id in ids if id not in found]:
         slots = list(reader.slots_of(claims.numbered(reader.db, absent)).values())
-        for slot, document in zip(slots, reader.documents(slots), strict=True):
-            found.setdefault(whole_id(document), []).append(slot)
+        for slot, record in zip(slots, reader.records(slots), strict=True):
+            found.setdefault(whole_id(decode_marked(record)), []).append(slot)
     return [found[id] for id in ids if id in found]
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from bm25db.arrays import Mask
-from bm25db.errors import OptionError
-from bm25db.query import tree
+from bm25db.errors import QueryError
+from bm25db.query import filters, tree
 from bm25db.query.options import Options
 from bm25db.query.syntax import parse
 from bm25db.query.text import Interpreter, near_pairs, synonym_table
@@ -39,9 +39,16 @@ def searched_fields(reader: Reader, chosen: dict[str, float | None] | None) -> d
     if chosen is None:
         return weights
     # An index that searches every text learns its fields from its documents, so while it is empty any name will do.
-    if (unknown := chosen.keys() - weights.keys()) and (reader.state.weights or reader.state.documents):
-        raise OptionError(f"{min(unknown)!r} is not a searched field; those are {', '.join(weights)}")
+    unknown = [name for name in chosen if name not in weights and not is_blank_field(reader, name)]
+    if unknown and (reader.state.weights or reader.state.documents):
+        raise QueryError(f"{min(unknown)!r} is not a searched field; those are {', '.join(weights)}")
     return {name: weight or weights[name] for name, weight in chosen.items() if weight != 0 and name in weights}
+
+
+def is_blank_field(reader: Reader, name: str) -> bool:
+    """Whether the key would be searched, but the documents that have it leave it empty."""
+    blank = filters.condition(name, "")
+    return reader.state.weights is None and bool((columns.passing(reader, blank) & reader.snapshot.live).any())
 
 
 class Retrieval:

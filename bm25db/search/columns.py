@@ -3,7 +3,7 @@
 import sys
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from bm25db.arrays import Floats, Integers, Mask, is_first
 from bm25db.documents import values_at
 from bm25db.query import filters
 from bm25db.query.values import DATE, MAPPING, Key, order_key
+from bm25db.search.counts import as_counts, typed
 from bm25db.search.matches import Matches
 from bm25db.store.segments import Segment
 from bm25db.store.snapshot import Reader
@@ -24,22 +25,22 @@ class Column:
     def __init__(self, reader: Reader, segment: Segment, path: str) -> None:
         self.size, self.deletions = segment.size, segment.deletions
         offsets, values = reader.column(segment, path)
-        rest = ""
-        if not values and "." in path:
+        if "." in path:  # Some documents may have a key with a dot in it, and others a mapping.
             key, _, rest = path.partition(".")
-            offsets, values = reader.column(segment, key)
+            outer_offsets, outer_values = reader.column(segment, key)
+            offsets, values = [*offsets, *outer_offsets], values + [values_at(value, rest) for value in outer_values]
         owners = np.array(offsets, np.int32)
-        if rest or not {list, dict, type(None)}.isdisjoint(map(type, values)):
-            lists = [values_at(value, rest) for value in values]
+        if not {list, dict, type(None)}.isdisjoint(map(type, values)):
+            lists = [values_at(value, "") for value in values]
             owners = owners.repeat(list(map(len, lists)))
             values = [() if type(value) is dict else value for found in lists for value in found]
-        typed = list(zip(map(type, values), values, strict=True))  # To Python, True is 1.
-        keys = {item: order_key(item[1]) for item in dict.fromkeys(typed)}
+        items = list(zip(map(type, values), values, strict=True))  # To Python, True is 1.
+        keys = {item: order_key(item[1]) for item in dict.fromkeys(items)}
         distinct = sorted(keys, key=keys.__getitem__)
         self.keys: list[Key] = [keys[item] for item in distinct]
         self.values = [value for _, value in distinct]
         code_of = dict(zip(distinct, range(len(distinct)), strict=True))
-        pairs = np.sort(owners.astype(np.int64) << 32 | np.fromiter(map(code_of.__getitem__, typed), np.int64))
+        pairs = np.sort(owners.astype(np.int64) << 32 | np.fromiter(map(code_of.__getitem__, items), np.int64))
         pairs = pairs[is_first(pairs)]
         self.offsets, self.codes = (pairs >> 32).astype(np.int32), pairs.astype(np.min_scalar_type(len(distinct)))
         self.one_each = np.array_equal(self.offsets, np.arange(self.size))
@@ -102,7 +103,7 @@ def passing(reader: Reader, condition: filters.Filter) -> Mask:
     return np.concatenate(masks) if masks else np.zeros(0, np.bool_)
 
 
-def facet(reader: Reader, path: str, slots: Integers) -> dict[Any, int]:
+def facet(reader: Reader, path: str, slots: Integers) -> Mapping[Any, int]:
     """How many of the documents have each value, commonest first."""
     counts: Counter[Any] = Counter()
     for segment, _, offsets in reader.snapshot.by_segment(slots):
@@ -112,8 +113,8 @@ def facet(reader: Reader, path: str, slots: Integers) -> dict[Any, int]:
         totals = np.bincount(values.codes[chosen.take(values.offsets)])
         for code in totals.nonzero()[0].tolist():
             if values.keys[code][0] != MAPPING:
-                counts[values.values[code]] += totals.item(code)
-    return dict(sorted(counts.items(), key=lambda item: (-item[1], order_key(item[0]))))
+                counts[typed(values.values[code])] += totals.item(code)
+    return as_counts(sorted(counts.items(), key=lambda item: (-item[1], order_key(item[0][1]))))
 
 
 def numbers(reader: Reader, path: str, kind: int, slots: Integers) -> Floats:

@@ -30,14 +30,13 @@ class Scope:
 
     @cached_property
     def by_field(self) -> tuple[Floats, Floats]:
-        """The weight and mean length of each field, by id."""
+        """The weight and mean length of each field, by id. The last item stands for every id beyond."""
         fields = self.reader.state.fields
-        return (
-            np.array([self.weights.get(name, 0.0) for name in fields], np.float64),
-            np.array(
-                [field.words / field.documents if field.documents else 1 for field in fields.values()], np.float64
-            ),
-        )
+        size = max((field.id for field in fields.values()), default=0) + 2
+        weights, mean_lengths = np.zeros(size), np.ones(size)
+        for name, field in fields.items():
+            weights[field.id], mean_lengths[field.id] = self.weights.get(name, 0), field.words / field.documents
+        return weights, mean_lengths
 
     @cached_property
     def searched(self) -> Mask:
@@ -57,7 +56,8 @@ class Scope:
     def tf(self, postings: Postings) -> Floats:
         weights, mean_lengths = self.by_field
         fields = postings.fields.astype(np.intp)
-        return self.scorer.tf(weights.take(fields), postings.counts, postings.lengths, mean_lengths.take(fields))
+        weights, mean_lengths = weights.take(fields, mode="clip"), mean_lengths.take(fields, mode="clip")
+        return self.scorer.tf(weights, postings.counts, postings.lengths, mean_lengths)
 
     def frequencies(self, tier: Tier, slots: Integers | None = None) -> Matches:
         """The tf of each live document that has one of the terms; 0 if it has them only in other fields."""
@@ -182,7 +182,8 @@ class Term(Matcher):
         (read,) = postings(self.scope.reader, tier.ids, np.array([slot]))
         tf, (weights, mean_lengths) = self.scope.tf(read), self.scope.by_field
         found = []
-        for id, name in enumerate(self.scope.reader.state.fields):
+        for name, field in self.scope.reader.state.fields.items():
+            id = field.id
             if weights[id] and (here := read.fields == id).any():
                 inputs = {
                     "weight": weights[id],

@@ -11,7 +11,9 @@ from typing import Any
 import msgspec
 from sqlalchemy import bindparam, select
 
-from bm25db.documents import Document, pack, unpack
+from bm25db.arrays import Integers
+from bm25db.documents import Document, decode, pack, unpack
+from bm25db.store import blocks
 from bm25db.store.compression import compress, decompress
 from bm25db.store.schema import columns
 from bm25db.store.segments import Segment
@@ -69,11 +71,13 @@ def read_live_columns(db: Connection, segment: Segment) -> dict[str, Values | No
     return found
 
 
-def scrub(db: Connection, segment: Segment) -> None:
+def scrub(db: Connection, segment: Segment, numbers: Integers) -> None:
     """Remove deleted documents' values. This rewrites whole columns, so it waits until the index is closed."""
     live = segment.live().tolist()
     for key, data in _READ_ALL(db, segment=segment.id):
         if data is None:
+            if not any(key in decode(blocks.read(db, [number])[0]) for number in numbers[live].tolist()):
+                _DROP(db, segment=segment.id, key=key)
             continue
         offsets, values = msgspec.msgpack.decode(decompress(data))
         values = [value if live[at] else None for at, value in zip(offsets or range(len(values)), values, strict=True)]

@@ -145,7 +145,7 @@ class Dictionary:
         self.frequencies = _sum(sign * inverted.frequencies(len(self.vocabulary.terms)), self.frequencies)
         self.occurrences = _sum(sign * inverted.word_counts, self.occurrences)
         self.state.documents += sign * len(inverted.documents)
-        fields = list(self.state.fields.values())
+        fields = {field.id: field for field in self.state.fields.values()}
         for id, documents, length in inverted.field_totals():
             fields[id].documents += sign * documents
             fields[id].words += sign * length

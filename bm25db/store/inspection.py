@@ -8,7 +8,7 @@ import numpy as np
 
 from bm25db.analysis import words
 from bm25db.arrays import is_first
-from bm25db.documents import decode, id_of, to_json, to_tagged
+from bm25db.documents import decode_marked, id_of, to_exported, to_json
 from bm25db.errors import OptionError
 from bm25db.store import blocks, claims, dictionary, log, schema, vectors
 from bm25db.store.inversion import WINDOW
@@ -22,8 +22,7 @@ def stats(reader: Reader) -> dict[str, Any]:
     fields = {}
     for name, weight in reader.snapshot.weights.items():
         documents, length = (state.fields[name].documents, state.fields[name].words) if name in state.fields else (0, 0)
-        if documents or state.weights:
-            fields[name] = {"weight": weight, "documents": documents, "mean_length": length / (documents or 1)}
+        fields[name] = {"weight": weight, "documents": documents, "mean_length": length / (documents or 1)}
     ranker = reader.resource("ranker")
     return {
         "documents": state.documents,
@@ -46,7 +45,7 @@ def stats(reader: Reader) -> dict[str, Any]:
 def export(reader: Reader, file: TextIO) -> None:
     if not hasattr(file, "encoding"):
         raise OptionError(f"`export` takes a text file that is open for writing, not {file!r:.60}")
-    file.writelines(to_json(to_tagged(decode(record))) + "\n" for _, record in blocks.scan(reader.db))
+    file.writelines(to_json(to_exported(decode_marked(record))) + "\n" for _, record in blocks.scan(reader.db))
 
 
 def analyze(reader: Reader, text: str) -> list[dict[str, Any]]:
@@ -79,7 +78,7 @@ def terms(reader: Reader, text: str | None, limit: int) -> list[dict[str, Any]]:
 
 def _postings(reader: Reader, term: int, limit: int) -> list[dict[str, Any]]:
     """A term's first postings: one for each text that has it, with positions from 0 in that text."""
-    names = list(reader.state.fields)
+    names = {field.id: name for name, field in reader.state.fields.items()}
     found: list[dict[str, Any]] = []
     for id, entry_bytes, position_bytes in read_postings(reader.db, [term], positions=True):
         segment, base = reader.snapshot.by_id[id]

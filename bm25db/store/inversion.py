@@ -4,7 +4,7 @@ Each text (a field's value, or one item of a list) is cut into windows of 256 wo
 `window << 8 | position`, so a position takes one byte and no count overflows, however long the text.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -109,10 +109,10 @@ def invert(
 ) -> Inverted:
     """`meanwhile` is called once. A large sort runs beside it, on another core."""
     documents: list[Document] = []
-    owners: list[int] = []  # For each text, `document << 16 | field`.
+    owners: list[int] = []  # For each text, `document << 32 | field`.
     slices: list[list[str]] = [[]]
     characters = 0
-    field_ids: Mapping[str, int] = {name: field.id for name, field in state.fields.items()}
+    names: dict[str, int] = {}  # The fields of this batch, numbered as they come.
     for offset, record in enumerate(records):
         document, unsearched = _opened(record)
         documents.append(document)
@@ -122,7 +122,7 @@ def invert(
                 characters = 0
             slices[-1].append(text)
             characters += len(text)
-            owners.append(offset << 16 | (field_ids[name] if name in field_ids else state.field_id(name)))
+            owners.append(offset << 32 | names.setdefault(name, len(names)))
 
     tokens, words, lengths, windows = bytearray(), bytearray(), [], 0  # These grow in place, unlike arrays.
     for texts in slices:
@@ -151,14 +151,18 @@ def invert(
         meanwhile()
     # A name and one of its parts can give the same term in the same place. It counts once.
     distinct = without_repeats(joined)
-    return Inverted(documents, *_windows(np.array(owners, np.int64), np.concatenate(lengths)), distinct, word_counts)
+    described = _windows(np.array(owners, np.int64), np.concatenate(lengths), list(names), state)
+    return Inverted(documents, *described, distinct, word_counts)
 
 
-def _windows(owners: Integers, lengths: Integers) -> tuple[NDArray[np.void], Mask]:
+def _windows(owners: Integers, lengths: Integers, names: list[str], state: State) -> tuple[NDArray[np.void], Mask]:
     field_of_text = is_first(owners).cumsum() - 1
     texts = np.arange(len(lengths)).repeat((lengths + 255) >> 8)
     windows = np.empty(len(texts), WINDOW)
     windows["length"] = np.bincount(field_of_text, lengths)[field_of_text[texts]]
-    windows["field"] = owners[texts] & 0xFFFF
-    windows["document"] = owners[texts] >> 16
+    fields, ids = owners[texts] & 0xFFFFFFFF, np.zeros(len(names), np.uint16)
+    used = np.bincount(fields).nonzero()[0].tolist()  # A key that never holds a word is no field.
+    ids[used] = state.field_ids(names[field] for field in used)
+    windows["field"] = ids[fields]
+    windows["document"] = owners[texts] >> 32
     return windows, is_first(texts)

@@ -112,4 +112,4 @@ def slots_with(reader: Reader, first: Integers, last: Integers, fields: Mask) ->
         raise damaged("a term's postings point outside their segment") from error
     records = windows.view(WINDOW)
     slots += records["document"]
-    return slots.compress(whole & fields.take(records["field"]))
+    return slots.compress(whole & fields.take(records["field"], mode="clip"))

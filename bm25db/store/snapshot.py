@@ -118,7 +118,7 @@ class Reader:
 
     def lengths(self, slots: Integers) -> dict[str, Floats]:
         """For each field, its length in each of these documents."""
-        names = list(self.state.fields)
+        names = {field.id: name for name, field in self.state.fields.items()}
         found: dict[str, Floats] = defaultdict(lambda: np.zeros(len(slots)))
         for segment, part, offsets in self.snapshot.by_segment(slots):
             layout = self.layout(segment)

@@ -5,6 +5,7 @@ rollback or a restore.
 """
 
 import secrets
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -74,15 +75,25 @@ class State(msgspec.Struct):
     def weight(self, field: str) -> float:
         return default_weight(field) if self.weights is None else self.weights[field]
 
-    def field_id(self, name: str) -> int:
-        if name not in self.fields:
-            if len(self.fields) == MAX_FIELDS:
-                raise DocumentError(
-                    f"the key {name!r} would pass the limit of {MAX_FIELDS} searched fields; "
-                    "name the ones to search with `fields`"
-                )
-            self.fields[name] = Field(len(self.fields))
-        return self.fields[name].id
+    def field_ids(self, names: Iterable[str]) -> list[int]:
+        """The id of each field. A new one takes the lowest id that is free."""
+        taken = {field.id for field in self.fields.values()}
+        free = (id for id in range(MAX_FIELDS) if id not in taken)
+        ids = []
+        for name in names:
+            if name not in self.fields:
+                if (id := next(free, None)) is None:
+                    raise DocumentError(
+                        f"the key {name!r} would pass the limit of {MAX_FIELDS} searched fields; "
+                        "name the ones to search with `fields`"
+                    )
+                self.fields[name] = Field(id)
+            ids.append(self.fields[name].id)
+        return ids
+
+    def drop_unused_fields(self) -> None:
+        """Masked postings may still name a dropped field's id, so readers must allow for ids that no field has."""
+        self.fields = {name: field for name, field in self.fields.items() if field.documents}
 
     def save(self, db: Connection) -> None:
         try:
@@ -110,6 +121,8 @@ def read_token(db: Connection) -> int:
 
 def read_state(db: Connection) -> State:
     try:
-        return msgspec.json.decode(_READ(db)[0][0], type=State)
+        state = msgspec.json.decode(_READ(db)[0][0], type=State)
     except (IndexError, TypeError, msgspec.DecodeError) as error:
         raise damaged(f"its settings cannot be read: {error}") from error
+    state.drop_unused_fields()
+    return state

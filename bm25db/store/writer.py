@@ -71,6 +71,8 @@ class Writer:
         """Why each record that `put` would refuse cannot be indexed. The others can be put together."""
         if self.state.weights is not None:
             return {}
+        if self._leaving and len(self.state.fields) > MAX_FIELDS // 2:  # Their keys may make room.
+            self.publish()
         fields = set(self.state.fields).union(*(_fields_of(record) for record in self._arriving.values()))
         reasons = {}
         for id, record in records:
@@ -89,18 +91,17 @@ class Writer:
             return self._put(records, embedded)
 
     def _put(self, records: Sequence[tuple[str, bytes]], embedded: Mapping[str, bytes]) -> Changes:
-        stored = self._stored([id for id, _ in records])
+        numbers = blocks.numbers_of(self.db, [id for id, _ in records])
         added = unchanged = 0
         for at, (id, record) in enumerate(records):
             if len(self._arriving) == segments.MAX_DOCUMENTS or self._bytes + len(record) > segments.MAX_BYTES:
                 self.flush()
-                stored = self._stored([id for id, _ in records[at:]])
-            old = stored.pop(id, None)
+                numbers = blocks.numbers_of(self.db, [id for id, _ in records[at:]])
+            old = self._stored(id, numbers)
             current = old[1] if old else self._arriving.get(id)
             if record == current:
                 unchanged += 1
                 if old:
-                    stored[id] = old
                     if id in embedded:
                         self.dirty |= vectors.update(self.db, self.state, {old[0]: embedded[id]})
                     continue
@@ -119,27 +120,31 @@ class Writer:
         if not ids:
             return 0
         with self.guarded():
-            if len(self._leaving) + len(ids) > segments.MAX_DOCUMENTS or self._bytes > segments.MAX_BYTES:
-                self.flush()
-            stored = self._stored(ids)
-            self._leaving |= stored
-            self._bytes += sum(len(record) for _, record in stored.values())
-            gone = [*stored, *(id for id in ids if self._arriving.pop(id, None))]
+            gone = {id for id in ids if self._arriving.pop(id, None)}
+            numbers = blocks.numbers_of(self.db, [id for id in ids if id not in self._leaving])
+            for id in sorted(numbers, key=numbers.__getitem__):
+                if len(self._leaving) >= segments.MAX_DOCUMENTS or self._bytes > segments.MAX_BYTES:
+                    self.flush()
+                if old := self._stored(id, numbers):
+                    self._leaving[id] = old
+                    self._bytes += len(old[1])
+                    gone.add(id)
             if gone:
-                claims.release(self.db, gone)
-                log.forget(self.db, gone)
+                claims.release(self.db, list(gone))
+                log.forget(self.db, list(gone))
             return len(gone)
 
     def records(self, ids: Sequence[str]) -> dict[str, bytes]:
         """The current record of each id that has one."""
-        stored = {id: record for id, (_, record) in self._stored(ids).items()}
+        numbers = blocks.numbers_of(self.db, ids)
+        stored = {id: old[1] for id in numbers if (old := self._stored(id, numbers))}
         return stored | {id: self._arriving[id] for id in ids if id in self._arriving}
 
-    def _stored(self, ids: Sequence[str]) -> dict[str, tuple[int, bytes]]:
-        found = sorted((number, id) for id, number in blocks.numbers_of(self.db, ids).items())
-        found = [(number, id) for number, id in found if id not in self._leaving]
-        records = blocks.read(self.db, (number for number, _ in found))
-        return {id: (number, bytes(record)) for (number, id), record in zip(found, records, strict=True)}
+    def _stored(self, id: str, numbers: Mapping[str, int]) -> tuple[int, bytes] | None:
+        """A stored document's number and record. They are read one by one, since any of them may be huge."""
+        if id not in numbers or id in self._leaving:
+            return None
+        return numbers[id], bytes(blocks.read(self.db, [numbers[id]])[0])
 
     def flush(self) -> None:
         """Write the collected documents as a segment, and merge at most about one full segment's worth."""
@@ -150,6 +155,7 @@ class Writer:
             self.mask(sorted(self._leaving.values()))
             self.erase({id: number for id, (number, _) in self._leaving.items()})
             self._leaving = {}
+            self.state.drop_unused_fields()
         if self._arriving:
             numbers: list[int] = []
             records = list(self._arriving.values())
@@ -221,7 +227,7 @@ class Writer:
             log.expire(self.db, self.state.log)
         for at, segment in enumerate(self.segments):
             if segment.scrubbed < segment.dead:
-                columns.scrub(self.db, segment)
+                columns.scrub(self.db, segment, self.layouts.of(self.db, segment).numbers)
                 self.segments[at] = replace(segment, scrubbed=segment.dead)
                 self.segments[at].save(self.db)
                 self.dirty = True
