@@ -37,6 +37,7 @@ class Followed(msgspec.Struct):
     columns: list[str]
     prefix: str
     kinds: dict[str, str]  # The columns that hold dates, booleans or JSON, which SQLite stores as something else.
+    names: dict[str, str] = {}  # The key in the documents, for each column that has another name there.
 
 
 class Embedding(msgspec.Struct):
