@@ -1,18 +1,19 @@
 """The index as the sync engine sees it: marks to compare with, and commits of whole items."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from bm25db.documents import same_document
 from bm25db.errors import OptionError
-from bm25db.store import blocks, claims
+from bm25db.ingest.source import Origin, Update
+from bm25db.store import blocks, claims, resources
 from bm25db.store.sql import Connection
+from bm25db.store.state import State
 from bm25db.store.store import Store
+from bm25db.store.writer import Writer
 from bm25db.writing import SPLIT, Embedded, delete
-
-if TYPE_CHECKING:
-    from bm25db.ingest.source import Update
 
 
 class SyncTarget:
@@ -27,16 +28,28 @@ class SyncTarget:
         with self._store.read() as reader:
             return claims.marks_of(reader.db, source)
 
+    def origin(self, source: str) -> Origin | None:
+        with self._store.read() as reader:
+            return _origins(reader.db, reader.state).get(source)
+
+    def remember(self, source: str, update: Callable[[Origin | None], Origin]) -> None:
+        with self._store.write() as writer:
+            origins = _origins(writer.db, writer.state)
+            _store_origins(writer, origins | {source: update(origins.get(source))})
+
     def remove(self, name: str) -> int:
         with self._store.write() as writer:
-            if name not in (known := claims.sources(writer.db)):
+            origins = _origins(writer.db, writer.state)
+            if name not in (known := sorted({*claims.sources(writer.db), *origins})):
                 raise OptionError(f"there is no source {name!r}; there are {', '.join(map(repr, known)) or 'none'}")
             deleted = delete(self._store, claims.all_ids(writer.db, name))
             claims.unmark(writer.db, name, list(claims.marks_of(writer.db, name)))
+            origins.pop(name, None)
+            _store_origins(writer, origins)
         return deleted
 
     def commit(
-        self, source: str, updates: Sequence["Update"], removals: Sequence[str], *, dry_run: bool = False
+        self, source: str, updates: Sequence[Update], removals: Sequence[str], *, dry_run: bool = False
     ) -> dict[str, str]:
         if dry_run:
             with self._store.read() as reader:
@@ -44,7 +57,9 @@ class SyncTarget:
         records = [record for update in updates for record in update.records]
         ready = Embedded(self._store, records)
         with self._store.write() as writer:
-            if refused := _refusals(writer.db, source, updates):
+            refused = _refusals(writer.db, source, updates)
+            refused |= _unfit(writer, source, [update for update in updates if update.key not in refused])
+            if refused:
                 updates = [update for update in updates if update.key not in refused]
                 records = [record for update in updates for record in update.records]
             embedded, kept = ready.take(writer, records), {id for id, _ in records}
@@ -57,7 +72,30 @@ class SyncTarget:
         return refused
 
 
-def _refusals(db: Connection, source: str, updates: Sequence["Update"]) -> dict[str, str]:
+def _origins(db: Connection, state: State) -> dict[str, Origin]:
+    stored = resources.read(db, state, "sources") or {}
+    return {name: Origin(**json.loads(text)) for name, text in stored.items()}
+
+
+def _store_origins(writer: Writer, origins: dict[str, Origin]) -> None:
+    # Each is JSON text of its own, whose escapes can hold a path that is not UTF-8.
+    texts = {name: json.dumps(asdict(origin)) for name, origin in origins.items()}
+    resources.write(writer.db, writer.state, "sources", texts)
+    writer.dirty = True
+
+
+def _unfit(writer: Writer, source: str, updates: Sequence[Update]) -> dict[str, str]:
+    """A message for each item that the index cannot take."""
+    reasons = writer.unfit([record for update in updates for record in update.records])
+    return {
+        update.key: f"{update.key!r} of {source} cannot be indexed: {reasons[id]}"
+        for update in updates
+        for id, _ in update.records
+        if id in reasons
+    }
+
+
+def _refusals(db: Connection, source: str, updates: Sequence[Update]) -> dict[str, str]:
     """A message for each item that has another's id. One that was added directly is adopted if it is the same."""
     ids = [id for update in updates for id, _ in update.records]
     owners, refused = {id: owner for id, owner in claims.owners(db, ids).items() if owner[0] != SPLIT}, {}

@@ -1,5 +1,6 @@
 """Commands that put documents in and take them out."""
 
+import glob
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
@@ -31,19 +32,19 @@ def _folders(help: str) -> Any:
 
 
 IdKey = Annotated[str | None, Option("--id", help="The key or column that holds the id.")]
-Encoding = Annotated[str, Option(help="The encoding of text files, such as cp1252.")]
+Encoding = Annotated[str | None, Option(help="The encoding of text files, such as cp1252: UTF-8.")]
 Words = Annotated[int | None, Option("--passages", help="Split long texts into passages of this many words.")]
 Overlap = Annotated[int | None, Option(help="Words that neighbouring passages share: a fifth.")]
 Format = Annotated[str | None, _records("jsonl, json, csv or tsv, if neither name nor content tells.")]
-SkipBad = Annotated[bool, _records("Report bad records and go on.", "--skip-bad")]
+SkipBad = Annotated[bool | None, _records("Report bad records and go on.")]
 Delimiter = Annotated[str | None, _records("The character between cells.")]
-Quoted = Annotated[bool, _records("Whether quotation marks enclose cells.")]
+Quoted = Annotated[bool | None, _records("Whether quotation marks enclose cells: they do.")]
 Decimal = Annotated[str | None, _records("The decimal mark, a point or a comma.")]
 Dates = Annotated[str | None, _records("The order in dates such as 01/02/2024: dmy or mdy.")]
 Types = Annotated[list[str] | None, _records("A column's type, as in zip=text: text, number or date.", "--type")]
 
 
-def _open(db: Path, fields: list[str] | None, language: str | None, timeout: float, tabular: bool) -> Index:
+def _open(db: Path | str, fields: list[str] | None, language: str | None, timeout: float, tabular: bool) -> Index:
     weights = pairs(fields)
     if weights and tabular:
         weights = {column_name(name): weight for name, weight in weights.items()}
@@ -54,6 +55,13 @@ def _passages(words: int | None, overlap: int | None) -> Passages | None:
     if words is None and overlap is not None:
         raise OptionError("--overlap needs --passages")
     return None if words is None else Passages(words, overlap)
+
+
+def _expanded(names: list[str]) -> Iterator[str]:
+    """The shells of Windows leave `*.jsonl` to the program."""
+    for name in names:
+        matches = [] if name == "-" or Path(name).exists() else glob.glob(name)  # noqa: PTH207 (it may be absolute)
+        yield from sorted(matches) or [name]
 
 
 def _record_file(path: str, **options: Any) -> RecordFile:
@@ -74,11 +82,11 @@ def add(
     language: Language = None,
     passages: Words = None,
     overlap: Overlap = None,
-    encoding: Encoding = "utf-8",
+    encoding: Encoding = None,
     format: Format = None,
-    skip_bad: SkipBad = False,
+    skip_bad: SkipBad = None,
     delimiter: Delimiter = None,
-    quoted: Quoted = True,
+    quoted: Quoted = None,
     decimal: Decimal = None,
     dates: Dates = None,
     types: Types = None,
@@ -88,7 +96,7 @@ def add(
     """Add or replace the records of JSON Lines, JSON, CSV or TSV files: all of them, or none."""
     table = TableOptions(delimiter, quoted, decimal, dates, pairs(types) or {})
     options = {"format": format, "id": id, "encoding": encoding, "skip_bad": skip_bad, "table": table}
-    readers = [_record_file(name, **options) for name in files or ["-"]]
+    readers = [_record_file(name, **options) for name in _expanded(files or ["-"])]
     split = _passages(passages, overlap)
     with _open(db, fields, language, timeout, readers[0].is_table()) as index, progress_bar("Adding") as report:
         changes = index.add_many(_reporting(readers, report), passages=split)
@@ -120,23 +128,24 @@ def sync(
     watch: Annotated[bool, Option("--watch", help="Go on following changes.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Report what would change.")] = False,
     allow_empty: Annotated[bool, Option("--allow-empty", help="Let an emptied source delete everything.")] = False,
+    reset: Annotated[list[str] | None, Option(help="Forget a stored option, such as exclude or passages.")] = None,
     id: IdKey = None,
     fields: Fields = None,
     language: Language = None,
     passages: Words = None,
     overlap: Overlap = None,
-    encoding: Encoding = "utf-8",
+    encoding: Encoding = None,
     include: Annotated[list[str] | None, _folders("Only files that match, as in '*.md'.")] = None,
     exclude: Annotated[list[str] | None, _folders("Leave out what matches.")] = None,
-    gitignore: Annotated[bool, _folders("Honour .gitignore files.")] = True,
-    hidden: Annotated[bool, _folders("Read hidden files.")] = False,
-    follow_links: Annotated[bool, _folders("Follow symbolic links.")] = False,
-    max_size: Annotated[int, _folders("The largest file, in bytes.")] = 64 << 20,
+    gitignore: Annotated[bool | None, _folders("Honour what git ignores: on at first.")] = None,
+    hidden: Annotated[bool | None, _folders("Read hidden files.")] = None,
+    follow_links: Annotated[bool | None, _folders("Follow symbolic links.")] = None,
+    max_size: Annotated[int | None, _folders("The largest file, in bytes: 64 MB.")] = None,
     workers: Annotated[int, _folders("Processes that read files.")] = 1,
     format: Format = None,
-    skip_bad: SkipBad = False,
+    skip_bad: SkipBad = None,
     delimiter: Delimiter = None,
-    quoted: Quoted = True,
+    quoted: Quoted = None,
     decimal: Decimal = None,
     dates: Dates = None,
     types: Types = None,
@@ -145,7 +154,10 @@ def sync(
     timeout: Timeout = 30,
     as_json: Json = False,
 ) -> None:
-    """Make the index hold what a source holds, reading only what changed. Exits with 1 if anything failed."""
+    """Make the index hold what a source holds, reading only what changed. Exits with 1 if anything failed.
+
+    The options that say what is read, and how, are stored with the source and change only when given.
+    """
     for kind, fits, flags in (
         ("a folder", Path(source).is_dir(), (include, exclude, hidden, follow_links)),
         ("a record file", Path(source).is_file(), (format, skip_bad, delimiter, decimal, dates, types)),
@@ -156,11 +168,11 @@ def sync(
             raise OptionError(f"a flag was given that applies only to {kind}; see `bm25db sync --help`")
     chosen: Source
     if query:
-        chosen = SqlTable(source, query, id=id or "id", updated=updated, name=name)
+        chosen = SqlTable(source, query, id=id, updated=updated, name=name)
     elif "://" in source:
         raise OptionError("a database URL needs --query, as in 'SELECT id, title, body FROM notes'")
     elif Path(source).is_dir():
-        patterns: dict[str, Any] = {"include": include or (), "exclude": exclude or (), "gitignore": gitignore}
+        patterns: dict[str, Any] = {"include": include or None, "exclude": exclude or None, "gitignore": gitignore}
         chosen = Folder(
             source,
             name=name,
@@ -176,8 +188,9 @@ def sync(
             source, name=name, format=format, id=id, encoding=encoding, skip_bad=skip_bad, table=table
         )
     split = _passages(passages, overlap)
-    options = {"passages": split, "dry_run": dry_run, "allow_empty": allow_empty, "workers": workers}
-    target = Path(":memory:") if dry_run and not db.exists() else db
+    forget = [{"type": "types"}.get(flag, flag) for flags in reset or () for flag in flags.split(",")]
+    options = {"passages": split, "reset": forget, "dry_run": dry_run, "allow_empty": allow_empty, "workers": workers}
+    target = ":memory:" if dry_run and not db.exists() else db
     with _open(target, fields, language, timeout, isinstance(chosen, RecordFile) and chosen.is_table()) as index:
         if watch:
             for summary in index.watch(chosen, **options):

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from bm25db.documents import Document
 from bm25db.errors import Error, SourceError, needs_extra
 from bm25db.ingest import markup
+from bm25db.ingest.files import SQLITE_HEADER, reading
 from bm25db.ingest.text import codec, printable, undecodable
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 MAX_FILE_SIZE = 64 << 20
 
-# Never opened. Closing a database that this process also has open would drop SQLite's locks on it.
+# Not worth opening.
 _BINARY = (".db", ".sqlite", ".sqlite3", "-wal", "-shm", ".png", ".jpg", ".jpeg", ".gif", ".mp3", ".mp4", ".zip")
 _MARKUP: dict[str, Callable[[str], Document]] = {
     **dict.fromkeys((".md", ".markdown", ".mdx"), markup.markdown),
@@ -51,12 +52,13 @@ def _extract(path: Path, encoding: str, max_size: int) -> Document | None:
     suffix = Path(name.removesuffix(".gz")).suffix
     if name.endswith(_BINARY) or (name.startswith("~$") and suffix == ".docx"):  # The latter is Word's lock file.
         return None
-    with gzip.open(path) if name.endswith(".gz") else path.open("rb") as file:
+    with reading(path) as raw:
+        file = gzip.GzipFile(fileobj=raw) if name.endswith(".gz") else raw
         data = file.read(8192)
         is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or encoding.startswith(
             ("utf-16", "utf-32")
         )
-        if b"\0" in data and not is_wide and suffix not in (".pdf", ".docx"):
+        if data.startswith(SQLITE_HEADER) or (b"\0" in data and not is_wide and suffix not in (".pdf", ".docx")):
             return None
         _check_size(path.stat().st_size, max_size)
         data += file.read(max(max_size + 1 - len(data), 0))

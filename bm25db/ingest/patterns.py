@@ -1,5 +1,6 @@
 """Patterns in the syntax of .gitignore."""
 
+import copy
 import fnmatch
 import re
 from collections.abc import Iterable
@@ -9,7 +10,7 @@ class Patterns:
     """The patterns of one folder, whose path from the root is `base`. A folder's path ends in a slash."""
 
     def __init__(self, lines: Iterable[str], base: str = "") -> None:
-        self._base = base
+        self._base, self._above = base, ""
         self._rules: list[tuple[re.Pattern[str], bool, bool]] = []
         names, paths = ["(?!)"], ["(?!)"]
         for line in lines:
@@ -28,13 +29,24 @@ class Patterns:
         self._name_may_match, self._path_may_match = (re.compile("|".join(parts)).match for parts in (names, paths))
 
     @classmethod
-    def from_option(cls, patterns: str | Iterable[str]) -> "Patterns | None":
-        lines = [patterns] if isinstance(patterns, str) else list(patterns)
+    def from_option(cls, lines: list[str] | None) -> "Patterns | None":
         return cls(re.sub(r"^\./", "/", line) for line in lines) if lines else None
+
+    def seen_from(self, folder: str) -> "Patterns":
+        """These patterns for paths that start at a folder further down."""
+        moved = copy.copy(self)
+        moved._base, moved._above = "", folder[len(self._base) :]
+        return moved
+
+    def sparing(self, folder: str) -> "Patterns":
+        """These patterns without those that match the folder itself."""
+        rest, inner = copy.copy(self), folder[len(self._base) :].removesuffix("/")
+        rest._rules = [rule for rule in self._rules if not rule[0].match(inner)]
+        return rest
 
     def verdict(self, path: str, name: str) -> bool | None:
         """Whether the entry itself is matched (True), taken back by a `!` pattern (False) or not mentioned."""
-        inner = path[len(self._base) :].removesuffix("/")
+        inner = self._above + path[len(self._base) :].removesuffix("/")
         if self._name_may_match(name) or self._path_may_match(inner):
             for expression, folders_only, verdict in self._rules:
                 if (path.endswith("/") or not folders_only) and expression.match(inner):

@@ -5,16 +5,19 @@ import io
 import os
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
+from dataclasses import fields
 from functools import partial
 from pathlib import Path
+from stat import S_ISREG
 from typing import Any, BinaryIO
 
 from bm25db.documents import Document, as_id, encode, id_of
 from bm25db.errors import DocumentError, OptionError, SourceError
+from bm25db.ingest.files import SQLITE_HEADER, outwait_tick, reading, was_written
 from bm25db.ingest.json_records import Malformed, Rows, json_lines, json_values
 from bm25db.ingest.scratch import Claims
-from bm25db.ingest.source import Failure, Item, Scan, digest
+from bm25db.ingest.source import Failure, Item, Origin, Scan, digest
 from bm25db.ingest.table import Table, TableOptions, column_name
 from bm25db.ingest.text import codec, printable, undecodable
 
@@ -24,7 +27,8 @@ FORMATS = ("jsonl", "json", "csv", "tsv")
 class RecordFile:
     """A path or a binary stream. Iterate over it for its documents, or sync it as a source.
 
-    A bad record raises SourceError, or with `skip_bad` is left out and listed in `failures`.
+    A bad record raises SourceError, or with `skip_bad` is left out and listed in `failures`. In a sync, an option
+    that is left out, here or in `table`, is as the index has stored it.
     """
 
     parallel = False
@@ -37,8 +41,8 @@ class RecordFile:
         name: str | None = None,
         format: str | None = None,
         id: str | None = None,
-        encoding: str = "utf-8",
-        skip_bad: bool = False,
+        encoding: str | None = None,
+        skip_bad: bool | None = None,
         table: TableOptions | None = None,
     ) -> None:
         if format not in (None, *FORMATS):
@@ -52,11 +56,20 @@ class RecordFile:
         self._format = format or (suffix if suffix in ("json", "csv", "tsv") else None)
         self._id, self._encoding, self._skip_bad = id, codec(encoding), skip_bad
         self._options = table or TableOptions()
+        options = {"format": format, "id": id, "encoding": encoding, "skip_bad": skip_bad}
+        options_of_table = vars(self._options) | {"types": dict(self._options.types) or None}
+        location = str(self.path) if self.path else None
+        self.origin = Origin("records", location, location, options | options_of_table)
         self._raw: _Counted | None = None
         self._table: Table | None = None
         self._line = 0
         self.size: int | None = None  # Bytes on disk, once reading has begun; None for a pipe.
         self.failures: list[Failure] = []
+
+    def with_options(self, options: Mapping[str, Any]) -> "RecordFile":
+        given = {name: value for name, value in options.items() if value is not None}
+        table = {field.name: given.pop(field.name) for field in fields(TableOptions) if field.name in given}
+        return RecordFile(self._file, name=self.name, table=TableOptions(**table), **given)
 
     @property
     def position(self) -> int:
@@ -69,11 +82,21 @@ class RecordFile:
         return self._format in ("csv", "tsv")
 
     def __iter__(self) -> Iterator[Document]:
+        return self._read(must_be_whole=False)
+
+    def _read(self, must_be_whole: bool) -> Iterator[Document]:
         self.failures = []
         try:
             with ExitStack() as stack:
                 claim = stack.enter_context(closing(Claims())).claim
-                rows = self._open(stack)
+                file = self._file
+                if isinstance(file, str | os.PathLike):
+                    file = stack.enter_context(reading(file))
+                before = _status(file)
+                self.size = before.st_size if self.path and before and before.st_size else None
+                if must_be_whole and before:
+                    outwait_tick(before)
+                rows = self._rows(file)
                 key = column_name(self._id) if self._id and self._table else self._id
                 for self._line, record in rows:
                     try:
@@ -91,6 +114,9 @@ class RecordFile:
                         self._refuse(str(error))
                     else:
                         yield record
+                if must_be_whole and before and was_written(before, os.fstat(file.fileno())):
+                    message = f"{self._label} changed while it was read, so nothing was deleted: sync it again"
+                    self.failures.append(Failure("", message, is_prefix=True))
         except Malformed as error:
             raise SourceError(f"{self._label}, line {error.line}: {error.reason}") from None
         except UnicodeError:
@@ -103,7 +129,7 @@ class RecordFile:
             raise OptionError("to sync a stream, give it a name (--name), by which the next sync knows its documents")
         if self.path in {Path(os.path.realpath(path)) for path in avoid}:
             raise SourceError(f"{self._label} is the index itself")
-        for document in self:
+        for document in self._read(must_be_whole=True):
             try:
                 id, record = encode(document)
             except DocumentError as error:
@@ -121,17 +147,13 @@ class RecordFile:
         # A record without a readable id may be any of the earlier ones, so none of them is known to be gone.
         self.failures.append(Failure(id, message, is_prefix=not id))
 
-    def _open(self, stack: ExitStack) -> Rows:
-        file = self._file
-        if isinstance(file, str | os.PathLike):
-            file = stack.enter_context(Path(file).open("rb"))  # noqa: SIM115
-            self.size = os.fstat(file.fileno()).st_size or None
+    def _rows(self, file: BinaryIO) -> Rows:
         self._raw, self._table, self._line = _Counted(file), None, 0
         data: Any = io.BufferedReader(self._raw, 1 << 18)
         if data.peek(2).startswith(b"\x1f\x8b"):
             data = gzip.GzipFile(fileobj=data)
         head = data.peek(4096)[:4096]
-        if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"SQLite format 3")):
+        if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", SQLITE_HEADER)):
             raise SourceError(f"{self._label} is a workbook, archive or database: save its records as CSV or JSON")
         first = head.decode(self._encoding, "ignore").lstrip()[:1]
         format = self._format or {"[": "json", "{": "jsonl"}.get(first, "jsonl" if ".jsonl" in self._label else "csv")
@@ -142,6 +164,14 @@ class RecordFile:
             return (json_lines if format == "jsonl" else json_values)(text, problem)
         self._table = Table(text, problem, self._id, self._options, "\t,;|" if format == "tsv" else ",;\t|")
         return iter(self._table)
+
+
+def _status(file: BinaryIO) -> os.stat_result | None:
+    """None for a pipe or a stream in memory."""
+    with suppress(AttributeError, OSError):
+        if S_ISREG((status := os.fstat(file.fileno())).st_mode):
+            return status
+    return None
 
 
 def _identify(record: Document, key: str | None) -> str:

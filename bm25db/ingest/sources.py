@@ -8,7 +8,6 @@ from typing import Any
 
 from bm25db.errors import OptionError
 from bm25db.ingest.folder import Folder
-from bm25db.ingest.passages import as_passages
 from bm25db.ingest.records import RecordFile
 from bm25db.ingest.source import Source, Target
 from bm25db.ingest.sync import Summary, sync
@@ -34,8 +33,8 @@ def _resolve(given: Any, options: Mapping[str, Any], *extra: str) -> tuple[Sourc
         own = list(signature(kind).parameters)[1:]
         given = kind(given, **{name: rest.pop(name) for name in own if name in rest})
         known += own
-    elif not hasattr(given, "scan"):
+    elif not hasattr(given, "origin"):
         raise OptionError(f"a source is a path, a Folder, a RecordFile or a SqlTable, not {type(given).__name__}")
     if unknown := [name for name in rest if name not in known]:
         raise OptionError(f"{unknown[0]!r} is no option for a {type(given).__name__}; use {', '.join(known)}")
-    return given, rest | {"passages": as_passages(rest.get("passages"))}
+    return given, rest

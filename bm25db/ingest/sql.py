@@ -18,7 +18,7 @@ from bm25db.documents import Document, as_id, decode, encode
 from bm25db.errors import DocumentError, OptionError, SourceError
 from bm25db.ingest.records import adopt_id
 from bm25db.ingest.scratch import Spool
-from bm25db.ingest.source import Failure, Item, Scan, digest
+from bm25db.ingest.source import Failure, Item, Origin, Scan, digest
 
 # The URL parameters that say which database is meant. Any other may be a secret.
 _ADDRESS = ("host", "port", "dbname", "database", "schema", "service", "service_name", "unix_socket")
@@ -30,6 +30,7 @@ class SqlTable:
     """The rows of `query`: a table's name, SQL text or a SQLAlchemy select.
 
     With `updated`, a column that changes whenever its row does, only new and changed rows are fetched in full.
+    If `id` or `updated` is left out, it is as the index has stored it; at first the id is the column "id".
     """
 
     parallel = False
@@ -41,13 +42,13 @@ class SqlTable:
         database: str | sa.URL | sa.Engine,
         query: str | sa.SelectBase,
         *,
-        id: str = "id",
+        id: str | None = None,
         updated: str | None = None,
         name: str | None = None,
     ) -> None:
         self._engine = database if isinstance(database, sa.Engine) else None
         self._url = url = _parse(database.url if isinstance(database, sa.Engine) else database)
-        self._query, self._id, self._updated = query, id, updated
+        self._query, self._id, self._updated = query, id or "id", updated
         self._file = None
         if (
             url.get_backend_name() == "sqlite"
@@ -65,6 +66,17 @@ class SqlTable:
         if not isinstance(query, str):
             self._statement += f" {digest(repr(query.compile().params).encode(), 4)}"
         self.name = name or f"{address} {self._statement}"
+        self.origin = Origin(
+            "sql",
+            address.set(drivername=url.drivername).render_as_string(),
+            str(self._file) if self._file else None,
+            {"id": id, "updated": updated},
+            query=query if isinstance(query, str) else None,
+            is_censored=bool(url.password or url.query.keys() - place.keys()),
+        )
+
+    def with_options(self, options: Mapping[str, Any]) -> "SqlTable":
+        return SqlTable(self._engine or self._url, self._query, name=self.name, **options)
 
     def scan(self, marks: Mapping[str, str], avoid: Sequence[Path]) -> Scan:
         if self._file and not self._file.is_file():

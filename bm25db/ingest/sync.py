@@ -1,7 +1,7 @@
 """Keep an index in step with a source: compare marks, load what changed, and delete only after a complete scan."""
 
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -11,7 +11,8 @@ from typing import Any
 from bm25db.documents import encode
 from bm25db.errors import Error, OptionError, SourceError
 from bm25db.ingest.passages import Passages
-from bm25db.ingest.source import Failure, Item, Scan, Source, Target, Update, digest
+from bm25db.ingest.source import Failure, Item, Scan, Source, Target, Update
+from bm25db.ingest.stored import Settings, mark_prefix
 
 BATCH_ITEMS = 5000
 BATCH_BYTES = 8 << 20
@@ -55,7 +56,8 @@ def sync(
     target: Target,
     source: Source,
     *,
-    passages: Passages | None = None,
+    passages: Passages | int | None = None,
+    reset: str | Iterable[str] = (),
     dry_run: bool = False,
     allow_empty: bool = False,
     workers: int = 1,
@@ -63,12 +65,16 @@ def sync(
 ) -> Summary:
     """Make the target hold what the source holds. `progress` is called for each item, and cancels by returning False.
 
-    Commits as it goes, so that the next run resumes a cancelled or interrupted one.
+    Commits as it goes, so that the next run resumes a cancelled or interrupted one. The options are stored
+    just before the first commit, so a sync that fails at once leaves them as they were.
     """
     if type(workers) is not int or workers < 1:
         raise OptionError(f"workers is a whole number from 1, not {workers!r}")
-    run = _Run(target, source, passages, dry_run, progress)
-    load = partial(_load, passages, source.unsearched)
+    marks = target.marks(source.name)
+    settings = Settings(target, source, marks, passages, reset)
+    source = settings.source
+    run = _Run(target, settings, marks, dry_run, progress)
+    load = partial(_load, settings.passages, source.unsearched)
     with closing(source.scan(run.marks, target.files())) as scan:
         loaded: Generator[tuple[Item, Records | str | None], None, None]
         if workers > 1 and source.parallel:
@@ -85,6 +91,8 @@ def sync(
     run.flush()
     if not run.cancelled:
         run.remove_unseen(allow_empty)
+    if not dry_run:
+        settings.save()
     return Summary(**run.counts, failures=tuple(run.failures), cancelled=run.cancelled)
 
 
@@ -95,7 +103,7 @@ def _load(passages: Passages | None, unsearched: tuple[str, ...], item: Item) ->
             return []
         if passages is None:
             return [encode(document, unsearched)]
-        return [encode(passage, (*unsearched, "parent")) for passage in passages.split(document)]
+        return [encode(passage, (*unsearched, "parent")) for passage in passages.split(document, unsearched)]
     except Error as error:
         return str(error)
 
@@ -106,15 +114,15 @@ class _Run:
     def __init__(
         self,
         target: Target,
-        source: Source,
-        passages: Passages | None,
+        settings: Settings,
+        marks: dict[str, str],
         dry_run: bool,
         progress: Callable[[Progress], object] | None,
     ) -> None:
-        self.target, self.name, self.dry_run, self.progress = target, source.name, dry_run, progress
-        self.stored = self.marks = target.marks(source.name)
-        # Other passage options make other documents, so a mark only counts under the options that made it.
-        self.prefix = f"\x1e{digest(repr(passages).encode(), 4)}" if passages else ""
+        self.target, self.name, self.dry_run, self.progress = target, settings.source.name, dry_run, progress
+        self.settings = settings
+        self.stored = self.marks = marks
+        self.prefix = mark_prefix(settings.passages)
         if self.prefix:
             self.marks = {k: m.removeprefix(self.prefix) for k, m in self.stored.items() if m.startswith(self.prefix)}
         self.seen: set[str] = set()
@@ -172,7 +180,7 @@ class _Run:
     def flush(self) -> None:
         if not self.batch:
             return
-        refused = self.target.commit(self.name, self.batch, (), dry_run=self.dry_run)
+        refused = self.commit(self.batch, [])
         for update in self.batch:
             if update.key in refused:
                 self.failures.append(Failure(update.key, refused[update.key]))
@@ -180,6 +188,11 @@ class _Run:
                 kind = "changed" if self.is_indexed(update.key) else "added" if update.records else "skipped"
                 self.counts[kind] += 1
         self.batch, self.batch_bytes = [], 0
+
+    def commit(self, updates: list[Update], removals: list[str]) -> dict[str, str]:
+        if not self.dry_run:
+            self.settings.save()
+        return self.target.commit(self.name, updates, removals, dry_run=self.dry_run)
 
     def is_indexed(self, key: str) -> bool:
         return not self.stored.get(key, _SKIPPED).endswith(_SKIPPED)
@@ -196,5 +209,5 @@ class _Run:
                 "Nothing was deleted; if they are really gone, sync with allow_empty (--allow-empty)"
             )
         for start in range(0, len(gone), BATCH_ITEMS):
-            self.target.commit(self.name, (), gone[start : start + BATCH_ITEMS], dry_run=self.dry_run)
+            self.commit([], gone[start : start + BATCH_ITEMS])
         self.counts["removed"] = removed

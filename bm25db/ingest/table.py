@@ -1,13 +1,14 @@
 """CSV and TSV as spreadsheets save them."""
 
 import csv
+import importlib.util
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice
-from typing import TextIO
+from typing import Any, TextIO
 
 from bm25db.documents import MAX_BYTES
 from bm25db.errors import OptionError
@@ -17,6 +18,18 @@ from bm25db.ingest.scratch import Spool
 
 HEADER_WITHIN = 50
 _TOTALS = {"Total", "TOTAL", "Totals", "Subtotal", "Grand Total", "Grand total"}
+
+
+def _own_parser() -> Any:
+    """A second instance of the module behind `csv`, whose limit on a cell's size is not the host program's."""
+    spec: Any = importlib.util.find_spec("_csv")
+    parser = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(parser)
+    parser.field_size_limit(MAX_BYTES)
+    return parser
+
+
+_PARSER = _own_parser()
 
 
 def column_name(header: str) -> str:
@@ -29,7 +42,7 @@ class TableOptions:
     """What a table leaves open. `types` maps a column to "text", "number" or "date"."""
 
     delimiter: str | None = None
-    quoted: bool = True
+    quoted: bool | None = None  # Quotation marks enclose cells unless this is False.
     decimal: str | None = None
     dates: str | None = None
     types: Mapping[str, str] = field(default_factory=dict)
@@ -54,7 +67,6 @@ class Table:
         self.ids = [column_name(id)] if id else ["id", "_id"]
         self.delimiters = options.delimiter or delimiters
         self.lines = 0
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
 
     def __iter__(self) -> Rows:
         lines = self._lines()
@@ -96,15 +108,15 @@ class Table:
             yield line
 
     def _rows(self, lines: Iterator[str], delimiter: str, above: int = 0) -> Iterator[tuple[int, list[str]]]:
-        quoting = csv.QUOTE_MINIMAL if self.options.quoted else csv.QUOTE_NONE
-        reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True)  # type: ignore[arg-type]
+        quoting = csv.QUOTE_MINIMAL if self.options.quoted in (None, True) else csv.QUOTE_NONE
+        reader = _PARSER.reader(lines, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True)
         line = above + 1
         try:
             for cells in reader:
                 if any(map(str.strip, cells)):
                     yield line, cells
                 line = above + reader.line_num + 1
-        except csv.Error as error:
+        except _PARSER.Error as error:
             remedy = "close or double the quote, or read quotes as plain text (--no-quoted)"
             raise Malformed(line, f"the row is malformed ({error}): {remedy}") from None
 

@@ -6,8 +6,10 @@ import os
 from bm25db.errors import OptionError
 
 
-def codec(encoding: str) -> str:
-    """The codec for an `encoding` option. UTF-8 may start with a byte-order mark."""
+def codec(encoding: str | None) -> str:
+    """The codec for an `encoding` option. UTF-8, the default, may start with a byte-order mark."""
+    if encoding is None:
+        return "utf-8-sig"
     try:
         "".encode(encoding)
         name = codecs.lookup(encoding).name

@@ -16,12 +16,14 @@ from bm25db.errors import Error
 In = TypeVar("In")
 Out = TypeVar("Out")
 
+MAX_WORKERS = 61  # The most that Windows can wait for.
+
 
 def spread(
     function: Callable[[In], Out], values: Iterable[In], workers: int
 ) -> Generator[tuple[In, Out | None], None, None]:
     """Each value with its result, or with None if its process died. Only a few are in flight, to bound memory."""
-    values = iter(values)
+    values, workers = iter(values), min(workers, MAX_WORKERS)
     while waiting := deque(islice(values, 8 * workers)):
         futures: deque[Future[Out]] = deque()
         pool = _pool(min(workers, len(waiting)))

@@ -198,3 +198,49 @@ def test_an_unmounted_subfolder_keeps_its_documents(index, root, write):
     assert "mount it again" in summary.failures[0].message
     (root / "usb").rmdir()
     assert index.sync(root, follow_links=True).removed == 1
+
+
+@pytest.mark.parametrize(
+    "git",
+    [
+        {"repo/.git/info/exclude": "private.txt\nkept.txt"},
+        {"repo/.git": "gitdir: ../modules/m\n", "modules/m/info/exclude": "private.txt"},
+        {
+            "repo/.git": "gitdir: ../main/trees/w",
+            "main/trees/w/commondir": "../..\n",
+            "main/info/exclude": "private.txt",
+        },
+    ],
+    ids=["repository", "submodule", "worktree"],
+)
+def test_a_subfolder_honours_what_its_repository_ignores(index, root, write, git):
+    for name, content in git.items():
+        write(name, content)
+    write(".gitignore", "*.txt")
+    write("repo/.gitignore", "*.env\n/a/docs/built/\n/top.txt\n!kept.txt")
+    write("repo/a/.gitignore", "!public.env\ndocs/draft.txt")
+    kept = ["kept.txt", "public.env", "top.txt"]
+    for name in (*kept, "secret.env", "sub/secret.env", "built/x.txt", "draft.txt", "private.txt"):
+        write(f"repo/a/docs/{name}")
+    index.sync(root / "repo/a/docs")
+    assert paths(index) == kept
+    assert index.sync(root / "repo", name="whole").added == 3
+    assert index.sync(root / "repo/a/docs", gitignore=False).added == 5
+
+
+def test_an_ignored_folder_can_be_asked_for(index, root, write):
+    write(".git/HEAD")
+    write(".gitignore", "*\n*.env")
+    write("docs/a.txt")
+    write("docs/secret.env")
+    index.sync(root / "docs")
+    assert paths(index) == ["a.txt"]
+
+
+def test_a_file_with_too_many_keys_fails_alone(index, root, write):
+    write("a.txt")
+    write("keys.md", "---\n" + "".join(f"key{number}: word\n" for number in range(4200)) + "---\ntext")
+    write("z.txt")
+    (failure,) = index.sync(root).failures
+    assert "keys.md" in failure.message and "limit" in failure.message
+    assert paths(index) == ["a.txt", "z.txt"]

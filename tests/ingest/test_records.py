@@ -1,3 +1,4 @@
+import csv
 import gzip
 import io
 import json
@@ -122,3 +123,23 @@ def test_a_skipped_record_is_not_taken_for_a_deleted_one(index, write):
     write("a.jsonl", '{"id": 1\n{"id": 2}\n{"id": 3}\n')
     assert "a.jsonl, line 1" in index.sync(source).failures[0].message
     assert len(index) == 3
+
+
+def test_a_file_that_is_rewritten_during_its_sync_deletes_nothing(index, write):
+    lines = [json.dumps({"id": number, "text": "x" * 4000}).ljust(4095) + "\n" for number in range(200)]
+    file = write("a.jsonl", "".join(lines))
+    index.sync(file)
+    summary = index.sync(file, progress=lambda step: step.done > 1 or write("a.jsonl", lines[0]))
+    assert (summary.removed, len(index)) == (0, 200)
+    assert "changed while it was read" in summary.failures[0].message
+    assert index.sync(file).removed == 199
+
+
+def test_the_hosts_limit_on_csv_cells_is_left_alone():
+    before = csv.field_size_limit(10)
+    try:
+        records = iter(RecordFile(io.BytesIO(b"id,text\n1," + b"x" * 200_000 + b"\n2,y")))
+        assert len(next(records)["text"]) == 200_000
+        assert csv.field_size_limit() == 10
+    finally:
+        csv.field_size_limit(before)

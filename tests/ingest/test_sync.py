@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
 import pytest
@@ -73,7 +74,7 @@ def test_passages_are_replaced_and_deleted_with_their_parent(index, folder, root
     (root / "1.txt").unlink()
     index.sync(folder, passages=Passages(4, 1))
     assert len(index) == 1 + 4 * 2
-    assert index.sync(folder).changed == 5
+    assert index.sync(folder, passages=False).changed == 5
 
 
 @pytest.mark.parametrize("text", [" one two\n\nthree " * 7, "潮汐は月に従う" * 9])
@@ -106,3 +107,10 @@ def test_watch_follows_changes_and_outlasts_a_missing_folder(index, folder, root
     assert next(summaries).added == 1
     stop.set()
     assert list(summaries) == []
+
+
+def test_more_workers_than_windows_allows(monkeypatch):
+    sizes = []
+    monkeypatch.setattr("bm25db.ingest.workers._pool", lambda size: sizes.append(size) or ThreadPoolExecutor(1))
+    assert len(list(spread(abs, range(100), 100))) == 100
+    assert sizes == [61]

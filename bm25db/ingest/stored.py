@@ -1,0 +1,112 @@
+"""What the index remembers of a source, so that its options change only when they are given."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from bm25db.errors import OptionError, SourceError
+from bm25db.ingest.passages import Passages, as_passages
+from bm25db.ingest.source import Origin, Source, Target, digest
+
+_SPLIT = "\x1e"  # Starts the mark of an item that was split into passages.
+
+
+class Settings:
+    """The options of one sync: those that were given, over the stored ones that are not `reset`."""
+
+    def __init__(
+        self,
+        target: Target,
+        source: Source,
+        marks: Mapping[str, str],
+        passages: Passages | int | None,
+        reset: str | Iterable[str],
+    ) -> None:
+        self._target, self._name, given = target, source.name, source.origin
+        self._reset = {name.replace("-", "_") for name in ([reset] if isinstance(reset, str) else reset)}
+        if unknown := self._reset.difference(known := [*given.options, "passages", "location"]):
+            raise OptionError(f"{min(unknown)!r} is no stored option of this source; reset {', '.join(known)}")
+        self._stored = stored = target.origin(source.name)
+        self._refuse_second(stored, given)
+
+        options = dict(given.options)
+        if stored and stored.kind == given.kind:
+            left_out = [name for name, value in options.items() if value is None and name not in self._reset]
+            options |= {name: stored.options.get(name) for name in left_out}
+        self.source = source if options == given.options else source.with_options(options)
+
+        former = None
+        if "passages" not in self._reset:
+            if stored and stored.passages:
+                former = Passages(**stored.passages)
+            elif not stored and passages is None:
+                former = _passages_behind(source.name, marks)
+        self.passages = _merged(passages, former)
+        self._origin = replace(given, options=options, passages=asdict(self.passages) if self.passages else None)
+
+    def save(self) -> None:
+        def checked(current: Origin | None) -> Origin:
+            self._refuse_second(current, self._origin)  # Another sync may have taken the name meanwhile.
+            return self._origin
+
+        if self._stored != self._origin:
+            self._target.remember(self._name, checked)
+            self._stored = self._origin
+
+    def _refuse_second(self, first: Origin | None, second: Origin) -> None:
+        if first and "location" not in self._reset and _is_another(first, second):
+            raise SourceError(
+                f"the name {self._name!r} belongs to {first.location!r}, which still exists and whose documents "
+                "would be deleted. Give this source another --name or, if it replaces that one, use --reset location"
+            )
+
+
+def _is_another(first: Origin, second: Origin) -> bool:
+    """Whether the first source is still there, and is not the second."""
+    if first.path is None:  # Of a server or a stream we cannot tell, but neither turns into another kind.
+        return first.location is not None and first.kind != second.kind
+    if first.path == second.path or not Path(first.path).exists():
+        return False
+    return not (second.path and Path(second.path).exists() and _same_file(first.path, second.path))
+
+
+def _same_file(one: str, other: str) -> bool:
+    return Path(one).resolve() == Path(other).resolve() or (Path(one).stat().st_ino != 0 and Path(one).samefile(other))
+
+
+def _merged(given: Passages | int | None, former: Passages | None) -> Passages | None:
+    if given is None:
+        return former
+    if not (new := as_passages(given)) or not former:
+        return new
+    keeps_overlap = new.overlap is None and (former.overlap or 0) < new.words
+    return Passages(new.words, former.overlap if keeps_overlap else new.overlap, new.key or former.key)
+
+
+def mark_prefix(passages: Passages | None) -> str:
+    """Other passage options make other documents, so a mark only counts under the options that made it."""
+    return _prefix(repr(passages)) if passages else ""
+
+
+def _prefix(options: str) -> str:
+    return _SPLIT + digest(options.encode(), 4)
+
+
+def _passages_behind(name: str, marks: Mapping[str, str]) -> Passages | None:
+    """Release 0.1 stored no options, but its marks hold a digest of the passage options. Try the likely ones."""
+    prefixes = {mark[: len(_prefix(""))] for mark in marks.values() if mark.startswith(_SPLIT)}
+    if not prefixes:
+        return None
+    sizes: Iterable[tuple[int, Any]] = chain(
+        ((words, None) for words in range(1, 10_001)),
+        ((words, overlap) for words in range(1, 513) for overlap in range(words)),
+    )
+    for words, overlap in sizes:
+        if prefixes == {_prefix(f"Passages(words={words}, overlap={overlap}, key='text')")}:
+            return Passages(words, overlap)
+    raise OptionError(
+        f"{name} was split into passages before options were stored: "
+        "give `passages` (--passages) once more, or undo them with --reset passages"
+    )

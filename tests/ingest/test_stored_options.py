@@ -1,0 +1,108 @@
+import shutil
+import sqlite3
+from contextlib import closing
+from hashlib import blake2b
+
+import pytest
+
+from bm25db import Folder, OptionError, Passages, RecordFile, SourceError, SqlTable, TableOptions
+from bm25db.ingest.source import Update
+from bm25db.syncing import SyncTarget
+
+
+def ids(index):
+    return [document["id"] for document in index]
+
+
+@pytest.mark.parametrize("as_object", [False, True])
+def test_a_folders_options_change_only_when_given(index, root, write, as_object):
+    def sync(**options):
+        index.sync(Folder(root, name="n", **options)) if as_object else index.sync(root, name="n", **options)
+        return [id.removeprefix("n/") for id in ids(index)]
+
+    for name in (".hidden", "a.txt", "salary.txt"):
+        write(name, b"caf\xe9")
+    assert sync(exclude="salary.txt", hidden=True, encoding="cp1252") == sync() == [".hidden", "a.txt"]
+    assert sync(hidden=False) == sync() == ["a.txt"]
+    assert sync(exclude=[]) == sync() == ["a.txt", "salary.txt"]
+
+
+def test_options_are_forgotten_on_request_and_with_their_source(index, root, write):
+    write("a.txt", "a b c d")
+    write("b.txt")
+    index.sync(root, name="n", exclude="b.txt", passages=Passages(3, 2))
+    index.sync(root, name="n", reset=["exclude", "passages"], dry_run=True)
+    assert index.sync(root, name="n").unchanged == 1
+    index.sync(root, name="n", passages=3)
+    assert index.get("n/a.txt#2")["text"] == "b c d"
+    index.sync(root, name="n", reset="passages")
+    assert ids(index) == ["n/a.txt"]
+    with pytest.raises(OptionError, match="'exlude'"):
+        index.sync(root, name="n", reset="exlude")
+    index.remove_source("n")
+    assert index.sync(root, name="n").added == 2
+    assert index.check() == []
+
+
+def test_a_record_files_options_are_kept_one_by_one(index, write):
+    file = write("a.csv", "sku,zip,on\na,12,01/02/2024\n")
+    index.sync(file, id="sku", table=TableOptions(dates="dmy", types={"zip": "text"}))
+    with pytest.raises(SourceError):
+        index.sync(file, id="typo")
+    assert index.sync(RecordFile(file)).unchanged == 1
+    index.sync(RecordFile(file, table=TableOptions(dates="mdy")))
+    assert (index.get("a")["zip"], index.get("a")["on"].month) == ("12", 1)
+
+
+def test_a_tables_options_are_kept_but_no_password(index, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "app.db")) as connection:
+        connection.executescript("CREATE TABLE t (sku); INSERT INTO t VALUES ('a')")
+    url = f"sqlite:///{tmp_path / 'app.db'}"
+    index.sync(SqlTable(url, "t", id="sku"))
+    assert index.sync(SqlTable(url, "t")).unchanged == 1
+    origin = SqlTable("postgresql+psycopg://me:hunter2@db/app?token=hunter2", "t").origin
+    assert origin.location == "postgresql+psycopg://me@db/app" and "hunter2" not in repr(origin)
+
+
+@pytest.mark.parametrize("kind", ["folder", "file"])
+def test_a_name_in_use_is_refused_until_its_source_has_gone(index, root, write, kind):
+    files = [write(f"{name}/{name}.jsonl", f'{{"id": "{name}"}}') for name in "abc"]
+    first, second, third = (file.parent if kind == "folder" else file for file in files)
+    index.sync(first, name="n")
+    before = ids(index)
+    with pytest.raises(SourceError, match="still exists"):
+        index.sync(second, name="n")
+    assert ids(index) == before
+    shutil.rmtree(root / "a")
+    assert index.sync(second, name="n").removed == 1
+    assert index.sync(third, name="n", reset="location").removed == 1
+
+
+def test_a_name_that_is_taken_during_the_scan_is_refused(index, root, write):
+    write("a/a.txt")
+    write("b/b.txt")
+    with pytest.raises(SourceError, match="still exists"):
+        index.sync(root / "a", name="n", progress=lambda _: index.sync(root / "b", name="n"))
+    assert ids(index) == ["n/b.txt"]
+
+
+def mark_as_the_first_release(index, overlap, key):
+    options = f"Passages(words=3, overlap={overlap}, key={key!r})"
+    mark = "\x1e" + blake2b(options.encode(), digest_size=4).hexdigest() + "7 1 1"
+    SyncTarget(index._store).commit("n", [Update("a.txt", mark, [])], [])
+
+
+@pytest.mark.parametrize(("overlap", "last"), [(None, "d"), (1, "c d")])
+def test_passages_from_before_options_were_stored_are_kept(index, root, write, overlap, last):
+    write("a.txt", "a b c d")
+    mark_as_the_first_release(index, overlap, "text")
+    index.sync(root, name="n")
+    assert index.get("n/a.txt#2")["text"] == last
+
+
+def test_passages_that_cannot_be_recognised_are_asked_for(index, root, write):
+    write("a.txt")
+    mark_as_the_first_release(index, None, "body")
+    with pytest.raises(OptionError, match="--passages"):
+        index.sync(root, name="n")
+    assert index.sync(root, name="n", reset="passages").changed == 1
