@@ -183,6 +183,7 @@ def test_a_broken_file_keeps_its_document(index, root, write, name, content, mes
     assert index.get(f"n/{name}")["text"] == "words"
 
 
+@posix
 def test_an_unmounted_subfolder_keeps_its_documents(index, root, write):
     if not (drive := Path("/dev/shm")).is_dir() or drive.stat().st_dev == root.stat().st_dev:
         pytest.skip("there is no second file system to stand in for a drive")
