@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 import msgspec
 
-from bm25db.documents import MAX_BYTES, from_tagged
+from bm25db.documents import MAX_BYTES, from_exported
 
 _decode = msgspec.json.Decoder().decode
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -38,7 +38,7 @@ def _parse(text: str, line: int, undecodable: str) -> Any:
     try:
         value = _decode(text)
         # A search for one character is many times faster than one for two.
-        return from_tagged(value) if "$" in text and '"$' in text else value
+        return from_exported(value) if "$" in text and '"$' in text else value
     except UnicodeError:
         return Malformed(line, undecodable)
     except (msgspec.DecodeError, RecursionError) as error:

@@ -7,7 +7,6 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import fields
-from functools import partial
 from pathlib import Path
 from stat import S_ISREG
 from typing import Any, BinaryIO
@@ -100,7 +99,7 @@ class RecordFile:
                 key = column_name(self._id) if self._id and self._table else self._id
                 for self._line, record in rows:
                     try:
-                        if type(record) is not dict:
+                        if not isinstance(record, dict):
                             raise DocumentError(
                                 record.reason
                                 if type(record) is Malformed
@@ -135,9 +134,7 @@ class RecordFile:
             except DocumentError as error:
                 self._refuse(str(error), id_of(document))
             else:
-                yield Item(
-                    id, digest(record), partial(dict, document), self.position / self.size if self.size else None
-                )
+                yield Item(id, digest(record), document.copy, self.position / self.size if self.size else None)
         yield from self.failures
 
     def _refuse(self, reason: str, id: str = "") -> None:
