@@ -3,16 +3,17 @@
 The application owns the journal mode, durability and checkpoints, and only it ends its transactions.
 """
 
+import copy
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, cast
 
 import sqlalchemy
 from sqlalchemy.exc import DBAPIError
-from sqlalchemy.pool import SingletonThreadPool, StaticPool
+from sqlalchemy.pool import StaticPool
 
 from bm25db.errors import BusyError, OptionError, StorageError
 from bm25db.store.database import transaction
@@ -20,26 +21,32 @@ from bm25db.store.sql import Connection, execute
 
 # A StaticPool gives every thread the same connection.
 _SHARED_CONNECTION = threading.RLock()
+_borrowed: list[Connection] = []  # The shared connections that the thread with that lock is using.
 
 
 class Guest:
     """`bind` is a connection or session of the application, whose transaction all work then joins."""
 
-    def __init__(self, engine: sqlalchemy.Engine, readonly: bool, timeout: float, bind: Any = None) -> None:
+    def __init__(self, engine: sqlalchemy.Engine, readonly: bool, timeout: float) -> None:
         if (engine.name, engine.driver) != ("sqlite", "pysqlite"):
             raise OptionError(f"an index needs a sqlite+pysqlite engine, not {engine.name}+{engine.driver}")
         self.engine = engine
         self.readonly = readonly
-        self.path = Path(engine.url.database) if engine.url.database not in (None, "", ":memory:") else None
         self._timeout = timeout
-        self.bind = bind
+        self.bind: Any = None
         self._closed = False
         self._process = os.getpid()
+        # The engine's URL does not tell: it may be a URI, or a `creator` may ignore it.
+        with self._lease() as db, decoding(db, os.fsdecode):
+            _, _, file = execute(db, "PRAGMA database_list")[0]
+        self.path = Path(file) if Path(file).is_file() else None
 
     def using(self, bind: Any) -> "Guest":
         if not isinstance(bind, sqlalchemy.Connection) and not hasattr(bind, "get_bind"):
             raise OptionError(f"`using` takes a SQLAlchemy Connection or Session, not {type(bind).__name__}")
-        return Guest(self.engine, self.readonly, self._timeout, bind)
+        joined = copy.copy(self)
+        joined.bind = bind
+        return joined
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -56,7 +63,7 @@ class Guest:
             raise StorageError("the index is open read-only")
         with self._lease() as db, _pragmas(db, secure_delete=1, busy_timeout=int(self._timeout * 1000 * wait)):
             # The driver begins the application's transaction only at its first write, which this may be.
-            if join and self.bind is not None and not db.in_transaction and db.isolation_level is not None:
+            if join and self.bind is not None and not db.in_transaction and not _autocommits(db):
                 execute(db, "BEGIN IMMEDIATE")
             with _savepoint(db) if db.in_transaction else transaction(db, "BEGIN IMMEDIATE"):
                 yield db
@@ -99,16 +106,43 @@ class Guest:
         return cast(Connection, connection.connection.driver_connection)
 
     def _borrow(self, stack: ExitStack) -> Connection:
+        """With the driver's `autocommit=False` even an idle connection is in a transaction, which we step out of.
+
+        Where the pool shares a connection that is in use, our work becomes part of its user's transaction.
+        """
         pool = self.engine.pool
         if isinstance(pool, StaticPool):  # Handing its one connection back would roll back the application's work.
             stack.enter_context(_SHARED_CONNECTION)
-            return cast(Connection, pool.connection.dbapi_connection)
-        db = cast(Connection, stack.enter_context(self.engine.connect()).connection.driver_connection)
-        if db.in_transaction and not isinstance(pool, SingletonThreadPool):
-            # With the driver's `autocommit=False`, even an idle connection is in a transaction.
-            execute(db, "ROLLBACK")
-            stack.callback(execute, db, "BEGIN")
+            db = cast(Connection, pool.connection.dbapi_connection)
+            idle = getattr(db, "autocommit", None) is False and not pool.connection.in_use and db not in _borrowed
+            _borrowed.append(db)
+            stack.callback(_borrowed.remove, db)
+        else:
+            pooled = stack.enter_context(self.engine.connect()).connection
+            db = cast(Connection, pooled.driver_connection)
+            idle = cast(Any, pooled)._counter == 1  # A SingletonThreadPool counts the thread's users here.
+        if idle and db.in_transaction:
+            # A StaticPool loses track of overlapping users, whose rows must not be lost.
+            execute(db, "COMMIT" if isinstance(pool, StaticPool) else "ROLLBACK")
+            if not _autocommits(db):
+                stack.callback(execute, db, "BEGIN")
         return db
+
+
+def _autocommits(db: Connection) -> bool:
+    """Whether the application expects each statement to commit, and so would never end a transaction of ours."""
+    mode = getattr(db, "autocommit", None)  # Since Python 3.12, True or False overrules `isolation_level`.
+    return mode if isinstance(mode, bool) else db.isolation_level is None
+
+
+@contextmanager
+def decoding(db: Connection, decode: Callable[[bytes], str]) -> Iterator[None]:
+    """Read text this way, whatever the application has chosen."""
+    before, db.text_factory = db.text_factory, decode
+    try:
+        yield
+    finally:
+        db.text_factory = before
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Creating and upgrading the tables, with the Alembic revisions in migrations/."""
 
-import threading
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,6 @@ _PACKAGE = Path(__file__).parent.parent
 # A wheel has the revisions inside the package, and a checkout beside it.
 SCRIPTS = _PACKAGE / "migrations" if (_PACKAGE / "migrations").is_dir() else _PACKAGE.parent / "migrations"
 
-_ALEMBIC = threading.Lock()  # Its context is global.
 _VERSION = Statement(lambda: sqlalchemy.select(schema.version))
 
 
@@ -50,18 +48,26 @@ def revision(db: Connection) -> str | None:
 
 
 def upgrade(db: Connection) -> None:
-    """Run the missing revisions inside the connection's write transaction."""
-    from alembic import command  # Slow to import, and rarely needed.
-    from alembic.config import Config
+    """Run the missing revisions inside the connection's write transaction.
+
+    Alembic's commands would take over `alembic.op` and `alembic.context`, which are global and which a migration of
+    the application may be using. So the revisions are loaded afresh, and given an `op` of their own.
+    """
+    from alembic.migration import MigrationContext  # Slow to import, and rarely needed.
+    from alembic.operations import Operations
+    from alembic.script import ScriptDirectory
     from alembic.util import CommandError
 
-    config = Config()
-    config.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
+    scripts, current = ScriptDirectory(str(SCRIPTS)), revision(db)
     engine = sqlalchemy.create_engine("sqlite://", creator=lambda: _Borrowed(db), poolclass=sqlalchemy.NullPool)
     try:
-        with _ALEMBIC, engine.begin() as connection:
-            config.attributes["connection"] = connection
-            command.upgrade(config, schema.REVISION)
+        with engine.begin() as connection:
+            context = MigrationContext.configure(connection, opts={"version_table": schema.version.name})
+            for script in reversed(list(scripts.walk_revisions(current or "base", schema.REVISION))):
+                if script.revision != current:
+                    vars(script.module)["op"] = Operations(context)
+                    script.module.upgrade()
+            context.stamp(scripts, schema.REVISION)
     except DBAPIError as error:
         raise explained(error.orig) from error  # type: ignore[arg-type]
     except CommandError as error:
