@@ -1,7 +1,7 @@
 """Recomputing everything from the stored documents, and naming what differs."""
 
 import copy
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import TypeVar
@@ -12,7 +12,7 @@ from bm25db.analysis.analyzer import Analyzer
 from bm25db.arrays import Mask, union
 from bm25db.documents import id_of, pack, unpack
 from bm25db.errors import DamagedError
-from bm25db.store import blocks, columns, dictionary, resources, schema, vectors
+from bm25db.store import blocks, columns, dictionary, follow, resources, schema, vectors
 from bm25db.store.dictionary import Dictionary
 from bm25db.store.inversion import MAX_WINDOWS, WINDOW, Inverted, invert
 from bm25db.store.segments import Layout, Layouts, Segment, count_strays, read_tokens
@@ -23,6 +23,7 @@ from bm25db.store.state import Field, State
 K = TypeVar("K")
 
 _EXAMPLES = 5
+_ID_SHOWN = 200  # Characters.
 
 
 def check(reader: Reader) -> list[str]:
@@ -30,7 +31,8 @@ def check(reader: Reader) -> list[str]:
     problems = _attempt("the file", audit.pages)
     for segment in reader.snapshot.segments:
         problems += _attempt(f"segment {segment.id}", lambda: audit.segment(segment))  # noqa: B023
-    return problems + _attempt("the totals", audit.totals) + _attempt("the tables", audit.tables)
+    problems += _attempt("the totals", audit.totals) + _attempt("the tables", audit.tables)
+    return problems + _attempt("the followed tables", audit.rows)
 
 
 def _attempt(subject: str, step: Callable[[], Iterable[str]]) -> list[str]:
@@ -138,6 +140,13 @@ class _Audit:
             yield f"{strays} vectors have the wrong size or no document"
         for name in self._stored.resources:
             resources.read(self._db, self._stored, name)
+
+    def rows(self) -> Iterator[str]:
+        ids_by_reason = defaultdict(list)
+        for id, reason in follow.set_aside(self._db, self._stored).items():
+            ids_by_reason[reason].append(id if len(id) <= _ID_SHOWN else f"{id[:_ID_SHOWN]}...")
+        for reason, ids in ids_by_reason.items():
+            yield f"{_some(ids)}: {reason}"
 
 
 def _differing(stored: dict[K, int], expected: dict[K, int]) -> list[K]:
