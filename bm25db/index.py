@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TextIO
 
@@ -27,7 +27,8 @@ from bm25db.results import Results
 from bm25db.search import suggestions
 from bm25db.search.explanation import Explanation
 from bm25db.settings import UNSET
-from bm25db.store import blocks, follow, inspection, maintenance, resources
+from bm25db.store import blocks, follow, inspection, maintenance, resources, restoring
+from bm25db.store.contexts import contextmanager
 from bm25db.store.opening import open_store
 from bm25db.store.writer import Changes
 from bm25db.syncing import SyncTarget
@@ -59,7 +60,7 @@ class Index:
     ) -> None:
         self._embeddings = Embeddings(embedder)
         initial = settings.initial_state(fields, language, journal)
-        self._store = open_store(path, initial, create, readonly, number("timeout", timeout, 1e6))
+        self._store = open_store(path, initial if create else None, readonly, number("timeout", timeout, 1e6))
         self._store.embed = self._embeddings.of_records
         self.log = FeatureLog(self._store)
         try:
@@ -69,6 +70,7 @@ class Index:
         except BaseException:
             self._store.close(tidy=False)
             raise
+        self._store.close_when_dropped()
 
     def close(self) -> None:
         """Release the file, after wiping the last traces of deleted documents from it."""
@@ -338,3 +340,7 @@ class Index:
     def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Copy the last commit to a new file, while others go on reading and writing."""
         maintenance.backup(self._store, Path(path).expanduser(), overwrite)
+
+    def restore(self, path: str | os.PathLike[str]) -> None:
+        """Check a backup, then replace the whole index by it in one commit. Others may have the index open."""
+        restoring.restore(self._store, Path(path).expanduser())

@@ -16,7 +16,7 @@ VERBS = {
     "searching": ("search", "count", "explain", "suggest", "correct", "similar", "request"),
     "settings": ("configure", "synonyms", "rule"),
     "ranking": ("evaluate", "compare", "tune", "embed", "train", "log", "feedback"),
-    "admin": ("stats", "terms", "analyze", "check", "rebuild", "optimize", "backup", "migrate"),
+    "admin": ("stats", "terms", "analyze", "check", "rebuild", "optimize", "backup", "restore", "migrate"),
 }
 
 

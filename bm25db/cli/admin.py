@@ -8,7 +8,9 @@ from typer import Argument, Exit, Option
 from bm25db.cli.flags import Database, Fields, Json, Language, Timeout, existing, language_of, pairs
 from bm25db.cli.output import note, safe, show_json, show_table
 from bm25db.documents import to_json
+from bm25db.query.options import number
 from bm25db.settings import UNSET
+from bm25db.store.restoring import restore_file
 
 
 def stats(db: Database, as_json: Json = False) -> None:
@@ -110,6 +112,12 @@ def backup(
     """Copy the index while it is in use."""
     with existing(db) as index:
         index.backup(copy, overwrite=overwrite)
+
+
+def restore(db: Database, copy: Path, timeout: Timeout = 30) -> None:
+    """Check a backup and put it back, also if the index is in use, damaged or missing."""
+    if aside := restore_file(db, copy.expanduser(), number("timeout", timeout, 1e6)):
+        note(f"{db} was no database, and is kept as {aside}")
 
 
 def migrate(db: Database, timeout: Timeout = 30) -> None:

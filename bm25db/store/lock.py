@@ -5,23 +5,66 @@ SQLite's own lock is not enough. It lets back-to-back transactions starve a wait
 
 `DB-lock` is the lock. A writer that must wait leaves a ticket in the folder `DB-queue`, and holds a lock on
 the ticket so that others can tell it from that of a dead process. Tickets only decide whose turn it is:
-losing one costs a place in the queue, never safety.
+losing one costs a place in the queue, never safety. So errors in the queue are ignored, such as the sharing
+violation that Windows reports while another writer removes the folder.
 """
 
 import os
 import secrets
+import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
+from io import FileIO
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from bm25db.errors import BusyError, StorageError
-
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
+from bm25db.store.contexts import Finally, contextmanager
+from bm25db.store.sql import reason
 
 _POLL_SECONDS = 0.002
+
+if sys.platform == "win32":
+    import msvcrt
+
+    def _set_lock(file: FileIO, locked: bool) -> None:
+        msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK if locked else msvcrt.LK_UNLCK, 1)
+else:
+    import fcntl
+
+    def _set_lock(file: FileIO, locked: bool) -> None:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if locked else fcntl.LOCK_UN)
+
+
+class _FileLock:
+    """The file is stored before it is locked, so `release` frees it wherever an interrupt struck.
+
+    The `filelock` package can lose a locked descriptor to an interrupt.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._file: FileIO | None = None
+
+    def acquire(self) -> bool:
+        self._file = self._file or FileIO(self.path, "a")
+        try:
+            _set_lock(self._file, True)
+        except (BlockingIOError, PermissionError):
+            return False
+        return True
+
+    def release(self) -> None:
+        if self._file and not self._file.closed:
+            with suppress(OSError):  # Windows objects if it was not locked.
+                _set_lock(self._file, False)
+            self._file.close()
+
+    def discard(self) -> None:
+        self.release()
+        with suppress(OSError):
+            self.path.unlink(missing_ok=True)
+            self.path.parent.rmdir()
 
 
 class WriterLock:
@@ -31,65 +74,42 @@ class WriterLock:
 
     @contextmanager
     def held(self, timeout: float) -> Iterator[None]:
-        lock = _file_lock(self._path)
-        try:
+        lock = _FileLock(self._path)
+        with Finally(lock.release):
             try:
-                if self._tickets() or not _try(lock):
-                    self._wait(lock, timeout)
+                acquired = (not self._tickets() and lock.acquire()) or self._wait(lock, timeout)
             except OSError as error:
-                if isinstance(error, BusyError):
-                    raise
-                raise StorageError(f"cannot lock the index for writing: {error}") from error
+                raise StorageError(f"cannot lock {self._path} for writing: {reason(error)}") from error
+            if not acquired:
+                raise BusyError(f"another writer held the index for over {timeout:g} s; raise `timeout` to wait")
             yield
-        finally:
-            lock.release()
 
-    def _wait(self, lock: "BaseFileLock", timeout: float) -> None:
+    def _wait(self, lock: _FileLock, timeout: float) -> bool:
         deadline = time.monotonic() + timeout
         name = f"{time.time_ns():020}-{secrets.token_hex(4)}"
-        ticket = _file_lock(self._queue / name)
-        with ExitStack() as cleanup:
-            cleanup.callback(self._discard, ticket)
+        ticket, queued = _FileLock(self._queue / name), False
+        with Finally(ticket.discard):
             while True:
-                with suppress(OSError):  # The last one out may be removing the folder just now.
-                    if not ticket.is_locked:
-                        _try(ticket)
-                if not any(self._is_alive(other) for other in self._tickets() if other < name) and _try(lock):
-                    return
+                if not queued:
+                    with suppress(OSError):
+                        self._queue.mkdir(exist_ok=True)
+                        queued = ticket.acquire()
+                if not any(self._is_alive(other) for other in self._tickets() if other < name) and lock.acquire():
+                    return True
                 if time.monotonic() >= deadline:
-                    raise BusyError(f"another writer held the index for over {timeout:g} s; raise `timeout` to wait")
+                    return False
                 time.sleep(_POLL_SECONDS)
 
     def _tickets(self) -> list[str]:
         try:
             return os.listdir(self._queue)  # noqa: PTH208
-        except FileNotFoundError:
+        except OSError:
             return []
 
     def _is_alive(self, name: str) -> bool:
-        ticket = _file_lock(self._queue / name)
-        with suppress(OSError):
-            if not _try(ticket):
+        ticket = _FileLock(self._queue / name)
+        with Finally(ticket.release), suppress(OSError):
+            if not ticket.acquire():
                 return True
-        self._discard(ticket)
+        ticket.discard()
         return False
-
-    def _discard(self, ticket: "BaseFileLock") -> None:
-        ticket.release()
-        with suppress(OSError):
-            Path(ticket.lock_file).unlink(missing_ok=True)
-            self._queue.rmdir()
-
-
-def _file_lock(path: Path) -> "BaseFileLock":
-    from filelock import FileLock  # Slow to import, and a search needs none.
-
-    return FileLock(path)
-
-
-def _try(lock: "BaseFileLock") -> bool:
-    try:
-        lock.acquire(blocking=False)
-    except TimeoutError:
-        return False
-    return True

@@ -6,11 +6,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from bm25db.errors import BusyError, DamagedError, StorageError
-from bm25db.store import log
+from bm25db.store import log, stamps
 from bm25db.store.check import check as audit
-from bm25db.store.database import OwnFile, connect
+from bm25db.store.database import OwnFile
 from bm25db.store.merging import next_merge
-from bm25db.store.sql import execute
+from bm25db.store.schema import APPLICATION_ID
+from bm25db.store.sql import connect, execute, reason
 from bm25db.store.store import Store
 
 
@@ -23,7 +24,6 @@ def bring_up_to_date(store: Store, journal: str | None) -> None:
         state, stale = reader.state, reader.snapshot.stale
         expired = state.log and log.expired(reader.db, state.log)
     if isinstance(database, OwnFile) and journal not in (None, state.journal):
-        database.drop_readers()
         database.journal = str(journal)
         with store.write() as writer:
             writer.state.journal, writer.dirty = database.journal, True
@@ -70,27 +70,32 @@ def backup(store: Store, path: Path, overwrite: bool) -> None:
             raise StorageError(f"{path} is the index itself")
         if path.exists() and not overwrite:
             raise StorageError(f"{path} exists; choose another name, or allow replacing it with `overwrite`")
-        if Path(f"{path}-wal").exists():
+        if Path(f"{path}-wal").exists() or Path(f"{path}-journal").exists():
             raise StorageError(f"{path} is a database that is in use, or whose log is left over; choose another name")
         # The copy is no more readable than the original, even while it is written.
         partial.touch(database.path.stat().st_mode & 0o777 | 0o200 if database.path else 0o600, exist_ok=False)
         # A connection of its own takes no writer lock, so writes go on meanwhile.
-        source = (
-            closing(database.connect_reader(())) if isinstance(database, OwnFile) else database.outside_transaction()
-        )
+        source = database.read_alone() if isinstance(database, OwnFile) else database.outside_transaction()
         with source as db:
             execute(db, "VACUUM INTO ?", [str(partial.absolute())])
         with closing(connect(partial.absolute(), "mode=rw", 0, ("secure_delete=ON", "journal_mode=MEMORY"))) as db:
             store.scrub_copy(db)
-        _sync(partial, os.O_RDWR)
-        partial.replace(path)
-        if os.name == "posix":
-            _sync(path.parent, os.O_RDONLY)
+            if isinstance(database, OwnFile) and stamps.header(db).application_id == APPLICATION_ID:
+                stamps.stamp(db, after=None)
+        move_into_place(partial, path)
     except OSError as error:
-        raise StorageError(f"cannot write the backup {path}: {error.strerror}") from error
+        raise StorageError(f"cannot write the backup {path}: {reason(error)}") from error
     finally:
         if partial.exists():
             partial.unlink()
+
+
+def move_into_place(finished: Path, path: Path) -> None:
+    """Durably. Nobody may have `finished` open."""
+    _sync(finished, os.O_RDWR)
+    finished.replace(path)
+    if os.name == "posix":
+        _sync(path.parent, os.O_RDONLY)
 
 
 def _sync(path: Path, flags: int) -> None:

@@ -8,15 +8,15 @@ import sqlalchemy
 
 from bm25db.errors import OptionError, StorageError
 from bm25db.store import migrate, schema
-from bm25db.store.database import Database, OwnFile, connect
+from bm25db.store.database import Database, OwnFile
 from bm25db.store.guest import Guest
-from bm25db.store.sql import execute
+from bm25db.store.sql import UnusableFileError, connect, execute
 from bm25db.store.state import State, read_state
 from bm25db.store.store import Store
 
 
-def open_store(target: object, initial: State, create: bool, readonly: bool, timeout: float) -> Store:
-    """`initial` is the state of an index that turns out to be new."""
+def open_store(target: object, initial: State | None, readonly: bool, timeout: float) -> Store:
+    """`initial` is the state of an index that turns out to be new. Without it, the index must exist."""
     scratch = None
     if isinstance(target, sqlalchemy.Engine):
         database: Database = Guest(target, readonly, timeout)
@@ -24,13 +24,13 @@ def open_store(target: object, initial: State, create: bool, readonly: bool, tim
         if target == ":memory:":  # SQLite's own would be another database in each thread.
             scratch = TemporaryDirectory(prefix="bm25db-", ignore_cleanup_errors=True)
         path = Path(scratch.name, "index.db") if scratch else Path(target)
-        database = _database_at(path, create and not readonly, readonly, timeout)
+        database = _database_at(path, initial is not None and not readonly, readonly, timeout)
     else:
         raise OptionError(f"an index opens from a path or a SQLAlchemy engine, not {target!r:.60}")
     store = Store(database)
     store.scratch = scratch
     try:
-        _prepare(database, initial, create)
+        _prepare(database, initial)
     except BaseException:
         store.close(tidy=False)
         raise
@@ -66,8 +66,8 @@ def _database_at(given: Path, create: bool, readonly: bool, timeout: float) -> D
             return own
     except BaseException as error:
         own.close()
-        if type(error) is StorageError:
-            raise StorageError(f"cannot open {given} as a bm25db index: {error}") from error
+        if type(error) in (StorageError, UnusableFileError):
+            raise type(error)(f"cannot open {given} as a bm25db index: {error}") from error
         raise
     own.close()
     url = sqlalchemy.URL.create("sqlite", database=str(path))
@@ -82,7 +82,7 @@ def _is_blank(path: Path) -> bool:
     return not path.exists() or path.stat().st_size == 0
 
 
-def _prepare(database: Database, initial: State, create: bool) -> None:
+def _prepare(database: Database, initial: State | None) -> None:
     own = database if isinstance(database, OwnFile) else None
     found = None
     if not (own and own.path and _is_blank(own.path)):
@@ -94,17 +94,17 @@ def _prepare(database: Database, initial: State, create: bool) -> None:
                 )
     if found == schema.REVISION:
         return
-    if found is None and (database.readonly or not create):
+    if found is None and (database.readonly or initial is None):
         raise StorageError(f"{database.path or 'the database'} holds no bm25db index")
     if database.readonly:
         raise StorageError(f"the index has the older format {found}; `migrate` a writable copy of it")
-    if own and found is None:
+    if own and initial and found is None:
         own.journal = initial.journal
     with database.write() as db:
         found = migrate.revision(db)  # Another process may have come first.
         if found != schema.REVISION:
             migrate.upgrade(db)
-        if found is None:
+        if initial and found is None:
             initial.save(db)
             if own:
                 own.claim(db)

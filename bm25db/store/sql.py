@@ -1,10 +1,14 @@
 """Core statements, compiled once and run on the driver's cursor, which is ten times as fast for small ones."""
 
+import errno
+import os
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any, TypeAlias
+from urllib.parse import quote_from_bytes
 
 import msgspec
 from sqlalchemy import ClauseElement, ColumnElement, Table, bindparam, func, literal_column, select
@@ -18,8 +22,29 @@ Connection: TypeAlias = sqlite3.Connection
 _DIALECT = sqlite.dialect(paramstyle="qmark")
 _NAMED = sqlite.dialect(paramstyle="named")
 _ROWS_PER_INSERT = 100
+# SQLite says "full" only when a plain write finds no space, and does not pass on the system's error for the rest.
+_CANNOT_GROW = (
+    sqlite3.SQLITE_IOERR_WRITE,
+    sqlite3.SQLITE_IOERR_FSYNC,
+    sqlite3.SQLITE_IOERR_TRUNCATE,
+    sqlite3.SQLITE_IOERR_SHMOPEN,
+    sqlite3.SQLITE_IOERR_SHMSIZE,
+)
 
 quote = _DIALECT.identifier_preparer.quote_identifier
+
+
+class UnusableFileError(StorageError):
+    """The file is no database, or has another file's log beside it."""
+
+
+def busy() -> BusyError:
+    return BusyError("another connection kept the database locked; try again, or raise `timeout`")
+
+
+def reason(error: OSError) -> str:
+    full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return f"the disk is full ({error.strerror})" if full else error.strerror or str(error)
 
 
 def damaged(cause: object) -> DamagedError:
@@ -33,13 +58,15 @@ def explained(error: sqlite3.Error) -> StorageError:
     code = getattr(error, "sqlite_errorcode", 0)
     if code == sqlite3.SQLITE_BUSY_SNAPSHOT:
         return BusyError("the index must write, but this transaction began before the last commit; end it and retry")
+    if code in _CANNOT_GROW:
+        return StorageError(f"the disk is full, at a quota or file size limit, or failing (SQLite reported: {error})")
     match code & 0xFF:
         case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
-            return BusyError("another connection kept the database locked; try again, or raise `timeout`")
+            return busy()
         case sqlite3.SQLITE_CORRUPT:
             return damaged(error)
         case sqlite3.SQLITE_NOTADB:
-            return StorageError("the file is not a bm25db index, or its header is damaged and it needs restoring")
+            return UnusableFileError("the file is not a bm25db index, or its header is damaged and it needs restoring")
         case sqlite3.SQLITE_FULL:
             return StorageError("the disk is full; nothing was written")
         case sqlite3.SQLITE_READONLY:
@@ -55,6 +82,22 @@ def execute(db: Connection, sql: str, parameters: Sequence[Any] | dict[str, Any]
         return db.execute(sql, parameters).fetchall()
     except sqlite3.Error as error:
         raise explained(error) from error
+
+
+def connect(path: Path, mode: str, timeout: float, pragmas: tuple[str, ...] = ()) -> Connection:
+    # With its separators escaped too, no part of a Windows network path is taken for the URI's host.
+    uri = f"file:{quote_from_bytes(os.fsencode(path), safe='')}?{mode}"
+    try:
+        db = sqlite3.connect(uri, timeout=timeout, uri=True, isolation_level=None, check_same_thread=False)
+    except sqlite3.Error as error:
+        raise StorageError(f"cannot open {path}: {explained(error)}") from error
+    try:
+        for pragma in pragmas:
+            execute(db, f"PRAGMA {pragma}")
+    except BaseException:
+        db.close()
+        raise
+    return db
 
 
 class Statement:

@@ -2,16 +2,18 @@
 
 import copy
 import threading
+import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from functools import cache
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from bm25db.analysis.analyzer import Analyzer
-from bm25db.errors import BusyError, DamagedError, DocumentError, ModelError, OptionError, StorageError
+from bm25db.errors import BusyError, DamagedError, DocumentError, Error, ModelError, OptionError, StorageError
 from bm25db.store import follow, log
-from bm25db.store.database import Database, OwnFile, transaction
+from bm25db.store.contexts import Finally, contextmanager
+from bm25db.store.database import Database, OwnFile, ReplacedError, transaction
 from bm25db.store.guest import Guest
 from bm25db.store.reanalysis import reanalyse
 from bm25db.store.segments import Layouts, read_segments
@@ -27,6 +29,9 @@ class _Current(threading.local):
     writer: Writer | None = None
     bind: Any = None
 
+    def clear(self) -> None:
+        self.writer = self.bind = None
+
 
 class Store:
     def __init__(self, database: Database) -> None:
@@ -38,12 +43,24 @@ class Store:
         self._current = _Current()
         self._wrote = threading.Event()
         self._closed = False
+        self._origin: Store | None = None
+        self._finalizer: weakref.finalize[[], Store] | None = None
+
+    def close_when_dropped(self) -> None:
+        """Also at exit. A finalizer may not refer to its object, so it closes a twin that shares the database."""
+        self._finalizer = weakref.finalize(self, copy.copy(self)._close_unattended)
+
+    def _close_unattended(self) -> None:
+        """This can run in the middle of any code, so it waits for no lock, and it has nobody to report to."""
+        with suppress(Error):
+            self.close(tidy=self._wrote.is_set(), wait=False)
 
     def using(self, bind: Any) -> "Store":
         if not isinstance(self.database, Guest):
             raise OptionError("`using` needs an index that was opened on the application's engine")
         joined = copy.copy(self)
         joined.database = self.database.using(bind)
+        joined._origin = self  # Keeps the index open.
         return joined
 
     @property
@@ -105,18 +122,15 @@ class Store:
                 writer.failure = error
                 raise
             return
-        with self.database.write(join, wait) as db:
+        with self.database.write(join, wait) as db, Finally(self._current.clear):
             self._wrote.set()
             self._current.bind = bind
             self._current.writer = writer = Writer(db, self._memory.layouts, self._analyzers, self.embed)
-            try:
-                if writer.state.analysis != writer.analyzer.fingerprint and not repairing:
-                    reanalyse(writer)
-                yield writer
-                writer.publish()
-                self._memory.layouts.keep(writer.segments)
-            finally:
-                self._current.writer = None
+            if writer.state.analysis != writer.analyzer.fingerprint and not repairing:
+                reanalyse(writer)
+            yield writer
+            writer.publish()
+            self._memory.layouts.keep(writer.segments)
 
     def catch_up(self, wait: bool = True) -> None:
         """Take in the followed tables' changes. If a row cannot be indexed, the next search tells."""
@@ -149,18 +163,20 @@ class Store:
             writer.scrub()
             writer.publish()
 
-    def close(self, tidy: bool = True) -> None:
+    def close(self, tidy: bool = True, wait: bool = True) -> None:
         if self.in_transaction:
             raise StorageError("the index cannot be closed inside its own transaction")
         try:
             if tidy and not (self._closed or self.scratch or self.database.readonly):
                 self._closed, wrote = True, self._wrote.is_set()
                 # A writer that is in the way does the same when it closes, and damage has been reported.
-                with suppress(BusyError, DamagedError if wrote else StorageError):
-                    self.scrub(wait=wrote)  # Even a reader does: the last writer may have been killed.
+                with suppress(BusyError, ReplacedError, DamagedError if wrote else StorageError):
+                    self.scrub(wait and wrote)  # Even a reader does: the last writer may have been killed.
                     if self._wrote.is_set() and isinstance(self.database, OwnFile):
-                        self.database.empty_log()
+                        self.database.empty_log(wait)
         finally:
+            if self._finalizer and self._origin is None:
+                self._finalizer.detach()
             self.database.close()
             self._memory = Memory()
             if self.scratch:

@@ -102,6 +102,45 @@ def test_an_interrupt_at_any_call_leaves_a_whole_commit(index, tiny):
     assert (index.get(0)["turn"], index.count("kayak"), index.check()) == (turn, 3, [])
 
 
+def test_an_interrupt_that_is_kept_leaves_no_transaction_and_no_lock(path):
+    """A notebook keeps the last traceback, and with it every frame."""
+    modules = (
+        "contextlib",
+        "bm25db.index",
+        *(f"bm25db.store.{name}" for name in "contexts database lock store".split()),
+    )
+    kept = []
+
+    def interrupt_after(steps):
+        remaining = count(steps, -1)
+
+        def trace(frame, event, _):
+            if frame.f_globals.get("__name__") not in modules:
+                return None
+            if event in ("call", "line") and next(remaining) == 0:
+                raise KeyboardInterrupt
+            return trace
+
+        return trace
+
+    with Index(path, timeout=0) as index, Index(path, timeout=0) as other:
+        for turn in count():
+            previous = sys.gettrace()
+            sys.settrace(interrupt_after(turn))
+            try:
+                with index.transaction():
+                    pass
+                break
+            except KeyboardInterrupt as error:
+                kept.append(error)
+            finally:
+                sys.settrace(previous)
+            other.delete("absent")
+            index.add({"id": "turn", "number": turn})
+            assert other.get("turn")["number"] == turn
+    assert len(kept) > 100
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_use_after_a_fork_is_refused(texts, path):
