@@ -173,15 +173,15 @@ class Index:
         with self._store.read() as reader:
             return request_search(reader, self._embeddings, body, options).results()
 
-    def suggest(self, text: str, limit: int = 10) -> list[str]:
-        """The text with its last word completed, likeliest first."""
+    def suggest(self, text: str, limit: int = 10, *, where: Mapping[str, Any] | None = None) -> list[str]:
+        """The text with its last word completed, likeliest first. `where` limits the documents that offer words."""
         with self._store.read() as reader:
-            return suggestions.suggest(reader, check_query(text), whole("limit", limit))
+            return suggestions.suggest(reader, check_query(text), whole("limit", limit), where)
 
-    def correct(self, text: str) -> str | None:
-        """Did you mean: the text with its unknown words respelt, or None."""
+    def correct(self, text: str, *, where: Mapping[str, Any] | None = None) -> str | None:
+        """Did you mean: the text with its unknown words respelt, or None. `where` is as in `suggest`."""
         with self._store.read() as reader:
-            return suggestions.correct(reader, check_query(text))
+            return suggestions.correct(reader, check_query(text), where)
 
     # Stored settings
 

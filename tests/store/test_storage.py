@@ -98,12 +98,20 @@ def test_deleted_text_is_in_no_backup_and_does_not_outlast_a_killed_writer(tmp_p
     assert b"quokka" not in b"".join([*everything_in(home), *everything_in(copies)])
 
 
+def is_open(db):
+    try:
+        db.cursor()
+    except sqlite3.ProgrammingError:
+        return False
+    return True
+
+
 def test_the_pragmas_that_safety_rests_on(path, monkeypatch):
     connections, connect = [], sqlite3.connect
     monkeypatch.setattr(sqlite3, "connect", lambda *a, **k: connections.append(connect(*a, **k)) or connections[-1])
     with Index(path) as index:
         assert len(index) == 0
-        writer, reader = connections
+        writer, reader = filter(is_open, connections)
         names = "journal_mode", "synchronous", "fullfsync", "secure_delete", "mmap_size", "foreign_keys"
         assert [writer.execute(f"PRAGMA {name}").fetchone()[0] for name in names] == ["wal", 2, 1, 1, 0, 0]
         assert reader.execute("PRAGMA query_only").fetchone() == (1,)
