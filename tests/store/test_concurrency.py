@@ -107,7 +107,7 @@ def test_an_interrupt_that_is_kept_leaves_no_transaction_and_no_lock(path):
     modules = (
         "contextlib",
         "bm25db.index",
-        *(f"bm25db.store.{name}" for name in "contexts database lock store".split()),
+        *(f"bm25db.store.{name}" for name in ["contexts", "database", "lock", "store"]),
     )
     kept = []
 

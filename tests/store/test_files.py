@@ -250,3 +250,11 @@ def test_only_the_path_is_passed_to_the_driver_by_position(path, monkeypatch):
 @pytest.mark.skipif(sys.platform != "win32", reason="a Windows form of path")
 def test_an_extended_windows_path_opens(path, copy):
     assert ids(f"\\\\?\\{path}") == {"a", "later"}
+
+
+def test_an_engine_with_a_uri_is_backed_up(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with Index(sqlalchemy.create_engine("sqlite:///file:x.db?uri=true", poolclass=sqlalchemy.NullPool)) as index:
+        index.add({"id": "a"})
+        index.backup("copy.db")
+    assert ids("copy.db") == {"a"}
