@@ -152,9 +152,12 @@ class Index:
             results.request_id = self.log.record(*entry)
         return results
 
-    def count(self, query: str = "", **options: Any) -> int:
+    def count(self, query: str | None = None, **options: Any) -> int:
+        """How many documents match. Without a query, how many pass `where`, or are in the index."""
+        if query is None and options.get("where") is None:
+            options["where"] = {}
         with self._store.read() as reader:
-            return len(Search(reader, self._embeddings, query, options).all_slots())
+            return len(Search(reader, self._embeddings, "" if query is None else query, options).all_slots())
 
     def explain(self, query: str | Mapping[str, Any], id: str | int, **options: Any) -> Explanation:
         """How a document gets its score for a query, or for the body of a `request`."""
