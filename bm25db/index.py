@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TextIO
 from sqlalchemy import Engine
 
 from bm25db import settings, writing
-from bm25db.documents import Document, as_id, decode
+from bm25db.documents import Document, as_id, decode, decode_marked
 from bm25db.errors import StorageError
 from bm25db.evaluation.compare import Comparison
 from bm25db.evaluation.metrics import Evaluation
@@ -132,7 +132,7 @@ class Index:
             if not records:
                 return
             after = next(reversed(numbers))
-            yield from map(decode, records)
+            yield from map(decode_marked, records)
 
     def export(self, file: TextIO) -> None:
         """Write the documents of one commit as JSON Lines, which `RecordFile` reads back unchanged."""

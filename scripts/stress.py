@@ -17,7 +17,7 @@ from stressing.faults import faults
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--faults", "--kills", type=int, default=10_000, help="how many faults (10,000)")
+    parser.add_argument("--faults", type=int, default=10_000, help="how many faults (10,000)")
     parser.add_argument("--seconds", type=float, default=60, help="how long the four writers run (60)")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()

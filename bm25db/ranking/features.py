@@ -37,7 +37,8 @@ def versions(reader: Reader) -> dict[str, Any]:
 
 
 def corpus_state(reader: Reader) -> dict[str, Any]:
-    return {"documents": reader.state.documents, "commit": f"{reader.snapshot.token:016x}", **reader.state.resources}
+    digests = {name: digest for name, digest in reader.state.resources.items() if name != "sources"}
+    return {"documents": reader.state.documents, "commit": f"{reader.snapshot.token:016x}", **digests}
 
 
 def features(found: Retrieval, slots: Integers) -> dict[str, Floats]:

@@ -7,7 +7,7 @@ import copy
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, cast
 
@@ -16,6 +16,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.pool import StaticPool
 
 from bm25db.errors import BusyError, OptionError, StorageError
+from bm25db.store.contexts import contextmanager
 from bm25db.store.database import transaction
 from bm25db.store.sql import Connection, execute
 

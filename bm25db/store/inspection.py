@@ -10,7 +10,7 @@ from bm25db.analysis import words
 from bm25db.arrays import is_first
 from bm25db.documents import decode_marked, id_of, to_exported, to_json
 from bm25db.errors import OptionError
-from bm25db.store import blocks, claims, dictionary, log, schema, vectors
+from bm25db.store import blocks, claims, dictionary, follow, log, schema, vectors
 from bm25db.store.inversion import WINDOW
 from bm25db.store.segments import read_postings
 from bm25db.store.snapshot import Reader
@@ -35,6 +35,7 @@ def stats(reader: Reader) -> dict[str, Any]:
         "format": int(schema.REVISION),
         "defaults": msgspec.to_builtins(state.defaults),
         "sources": claims.sources(db),
+        "set_aside": follow.set_aside(db, state),
         "vectors": embedding
         and {"model": embedding.name, "dimension": embedding.dimension, "documents": vectors.count(db)},
         "ranker": ranker and {key: msgspec.to_builtins(value) for key, value in ranker.items() if key != "trees"},

@@ -35,6 +35,9 @@ def bring_up_to_date(store: Store, journal: str | None) -> None:
 
 
 def check(store: Store) -> list[str]:
+    if not store.database.readonly:
+        with suppress(StorageError):  # Only catching up shows which rows cannot be indexed.
+            store.catch_up()
     try:
         with store.read(catch_up=False) as reader:
             return audit(reader)

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from bm25db.analysis.analyzer import Analyzer
-from bm25db.errors import BusyError, DamagedError, DocumentError, Error, ModelError, OptionError, StorageError
+from bm25db.errors import BusyError, DamagedError, Error, OptionError, StorageError
 from bm25db.store import follow, log
 from bm25db.store.contexts import Finally, contextmanager
 from bm25db.store.database import Database, OwnFile, ReplacedError, transaction
@@ -21,8 +21,6 @@ from bm25db.store.snapshot import Memory, Reader, Snapshot
 from bm25db.store.sql import Connection
 from bm25db.store.state import read_state, read_token
 from bm25db.store.writer import Embed, Writer
-
-_UNFIT_ROW = DocumentError, ModelError, OptionError
 
 
 class _Current(threading.local):
@@ -133,12 +131,12 @@ class Store:
             self._memory.layouts.keep(writer.segments)
 
     def catch_up(self, wait: bool = True) -> None:
-        """Take in the followed tables' changes. If a row cannot be indexed, the next search tells."""
+        """Take in the followed tables' changes. If a table or column is gone, the next search tells."""
         with self.database.read() as db:
             state = read_state(db)
             behind = state.follows and follow.is_behind(db, state)
         if behind:
-            with suppress(*_UNFIT_ROW), self.write(wait=wait) as writer:
+            with suppress(OptionError), self.write(wait=wait) as writer:
                 follow.catch_up(writer)
 
     def scrub(self, wait: bool = True) -> None:
@@ -157,7 +155,7 @@ class Store:
         with transaction(db, "BEGIN IMMEDIATE"):
             writer = Writer(db, Layouts(), self._analyzers, self.embed)
             if writer.state.analysis == writer.analyzer.fingerprint:
-                with suppress(*_UNFIT_ROW), writer.savepoint():
+                with suppress(OptionError), writer.savepoint():
                     follow.catch_up(writer)
             writer.publish()
             writer.scrub()
