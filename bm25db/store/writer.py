@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import TypeAlias
@@ -14,6 +13,7 @@ from bm25db.analysis.analyzer import Analyzer
 from bm25db.arrays import find
 from bm25db.errors import StorageError
 from bm25db.store import blocks, claims, columns, log, segments, vectors
+from bm25db.store.contexts import contextmanager
 from bm25db.store.dictionary import Dictionary
 from bm25db.store.inversion import Inverted, invert, texts_of
 from bm25db.store.merging import fill, next_merge
