@@ -1,5 +1,6 @@
 """The command line: `bm25db VERB DB ...`. Commands only translate flags and print."""
 
+import errno
 import io
 import os
 import sys
@@ -42,6 +43,12 @@ def application(first: str = "") -> typer.Typer:
     return app
 
 
+def _is_closed_pipe(error: Exception) -> bool:
+    """Windows reports one as an invalid argument, with no file named."""
+    invalid = isinstance(error, OSError) and error.errno == errno.EINVAL and error.filename is None
+    return isinstance(error, BrokenPipeError) or (invalid and os.name == "nt")
+
+
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):  # JSON is UTF-8, whatever the locale.
@@ -51,9 +58,9 @@ def main(arguments: list[str] | None = None) -> None:
             application(*arguments[:1])(arguments, prog_name="bm25db")
         finally:
             sys.stdout.flush()
-    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
     except (Error, OSError) as error:
+        if _is_closed_pipe(error):  # The reader, such as `head`, has seen enough.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(1)
         print(f"error: {safe(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, OptionError) else 1)

@@ -51,7 +51,7 @@ def postings_differences(
     stored = windows[kept]
     stored["document"] = (chosen.cumsum() - 1)[stored["document"]]
     openings = np.diff(layout.texts, prepend=0)[kept] > 0
-    if not (np.array_equal(stored, expected.windows) and np.array_equal(openings, expected.openings)):
+    if not (stored.tobytes() == expected.windows.tobytes() and np.array_equal(openings, expected.openings)):
         yield "the lengths differ from those of the documents"
     tokens = read_tokens(db, segment)
     indices = (tokens >> 8) & (MAX_WINDOWS - 1)

@@ -31,6 +31,12 @@ class _Current(threading.local):
         self.writer = self.bind = None
 
 
+class _Usage:
+    """Shared by a store and its copies. An interrupt can leave a `threading.Event` locked, so this is none."""
+
+    wrote = False
+
+
 class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -39,7 +45,7 @@ class Store:
         self._memory = Memory()
         self._analyzers = cache(Analyzer)
         self._current = _Current()
-        self._wrote = threading.Event()
+        self._usage = _Usage()
         self._closed = False
         self._origin: Store | None = None
         self._finalizer: weakref.finalize[[], Store] | None = None
@@ -51,7 +57,7 @@ class Store:
     def _close_unattended(self) -> None:
         """This can run in the middle of any code, so it waits for no lock, and it has nobody to report to."""
         with suppress(Error):
-            self.close(tidy=self._wrote.is_set(), wait=False)
+            self.close(tidy=self._usage.wrote, wait=False)
 
     def using(self, bind: Any) -> "Store":
         if not isinstance(self.database, Guest):
@@ -121,7 +127,7 @@ class Store:
                 raise
             return
         with self.database.write(join, wait) as db, Finally(self._current.clear):
-            self._wrote.set()
+            self._usage.wrote = True
             self._current.bind = bind
             self._current.writer = writer = Writer(db, self._memory.layouts, self._analyzers, self.embed)
             if writer.state.analysis != writer.analyzer.fingerprint and not repairing:
@@ -166,11 +172,11 @@ class Store:
             raise StorageError("the index cannot be closed inside its own transaction")
         try:
             if tidy and not (self._closed or self.scratch or self.database.readonly):
-                self._closed, wrote = True, self._wrote.is_set()
+                self._closed, wrote = True, self._usage.wrote
                 # A writer that is in the way does the same when it closes, and damage has been reported.
                 with suppress(BusyError, ReplacedError, DamagedError if wrote else StorageError):
                     self.scrub(wait and wrote)  # Even a reader does: the last writer may have been killed.
-                    if self._wrote.is_set() and isinstance(self.database, OwnFile):
+                    if self._usage.wrote and isinstance(self.database, OwnFile):
                         self.database.empty_log(wait)
         finally:
             if self._finalizer and self._origin is None:

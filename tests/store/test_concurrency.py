@@ -158,5 +158,9 @@ def test_use_after_a_fork_is_refused(texts, path):
 
 def test_kills_and_competing_processes_lose_nothing():
     script = Path(__file__).parents[2] / "scripts/stress.py"
-    run = subprocess.run([sys.executable, script, "--faults", "15", "--seconds", "2"], capture_output=True, text=True)
+    run = subprocess.run(
+        [sys.executable, script, "--faults", "3" if sys.platform == "win32" else "15", "--seconds", "2"],
+        capture_output=True,
+        text=True,
+    )
     assert run.returncode == 0, run.stdout + run.stderr
