@@ -23,12 +23,12 @@ if TYPE_CHECKING:
     from bm25db.ingest.records import RecordFile
     from bm25db.ingest.sql import SqlTable
     from bm25db.ingest.table import TableOptions
-    from bm25db.ranking.fusion import fuse
-    from bm25db.ranking.onnx import CrossEncoder, OnnxEmbedder
     from bm25db.results import Hit, Results
     from bm25db.search.explanation import Explanation
     from bm25db.search.snippets import Snippet
-    from bm25db.store.schema import include_name
+    from bm25db.store.sqlite.schema import include_name
+    from bm25db.vectors.fusion import fuse
+    from bm25db.vectors.onnx import CrossEncoder, OnnxEmbedder
 
 __all__ = [
     "BusyError",
@@ -67,12 +67,12 @@ _ON_FIRST_USE = {
     "ingest.records": ["RecordFile"],
     "ingest.sql": ["SqlTable"],
     "ingest.table": ["TableOptions"],
-    "ranking.fusion": ["fuse"],
-    "ranking.onnx": ["CrossEncoder", "OnnxEmbedder"],
+    "vectors.fusion": ["fuse"],
+    "vectors.onnx": ["CrossEncoder", "OnnxEmbedder"],
     "results": ["Hit", "Results"],
     "search.explanation": ["Explanation"],
     "search.snippets": ["Snippet"],
-    "store.schema": ["include_name"],
+    "store.sqlite.schema": ["include_name"],
 }
 
 

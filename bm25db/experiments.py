@@ -11,16 +11,18 @@ from bm25db.errors import OptionError
 from bm25db.evaluation import metrics, tuning
 from bm25db.evaluation.collection import Collection, load_collection
 from bm25db.evaluation.compare import Comparison, compare
-from bm25db.pipeline import Search, with_defaults
+from bm25db.learning import features
+from bm25db.learning import ranker as learning
+from bm25db.learning.log import plain
+from bm25db.learning.ranker import Example, Training
+from bm25db.pipeline.ranking import Search, with_defaults
 from bm25db.query.options import SCORING, parse_options
-from bm25db.ranking import features, learning, policy
-from bm25db.ranking.embedding import Embeddings
-from bm25db.ranking.learning import Example, Training
-from bm25db.ranking.log import plain
-from bm25db.ranking.retrieval import searched_fields
-from bm25db.store import resources
-from bm25db.store.snapshot import Reader
+from bm25db.search import policy
+from bm25db.search.retrieval import searched_fields
+from bm25db.store.reader import Reader
 from bm25db.store.store import Store
+from bm25db.store.tables import resources
+from bm25db.vectors.embedder import Embeddings
 
 Dataset: TypeAlias = Collection | str | PathLike[str]
 Progress: TypeAlias = Callable[[int, int], Any] | None

@@ -5,17 +5,17 @@ from typing import Any
 
 from bm25db.analysis.analyzer import Analyzer, check_language
 from bm25db.errors import OptionError
-from bm25db.pipeline import with_defaults
+from bm25db.learning.log import plain
+from bm25db.pipeline.ranking import with_defaults
 from bm25db.query.options import STORABLE, field_weights, parse_options
 from bm25db.query.syntax import check_query
 from bm25db.query.text import phrase
-from bm25db.ranking import policy
-from bm25db.ranking.log import plain
-from bm25db.ranking.retrieval import searched_fields
-from bm25db.store import resources
-from bm25db.store.reanalysis import rebuild as reindex
-from bm25db.store.state import MAX_FIELDS, State, default_weight
+from bm25db.search import policy
+from bm25db.search.retrieval import searched_fields
 from bm25db.store.store import Store
+from bm25db.store.tables import resources
+from bm25db.store.tables.state import MAX_FIELDS, State, default_weight
+from bm25db.store.upkeep.reanalysis import rebuild as reindex
 
 UNSET: Any = type("Unset", (), {"__repr__": lambda _: "..."})()
 

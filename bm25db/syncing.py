@@ -8,10 +8,10 @@ from pathlib import Path
 from bm25db.documents import same_document
 from bm25db.errors import OptionError
 from bm25db.ingest.source import Origin, Update
-from bm25db.store import blocks, claims, resources
-from bm25db.store.sql import Connection
-from bm25db.store.state import State
+from bm25db.store.sqlite.sql import Connection
 from bm25db.store.store import Store
+from bm25db.store.tables import blocks, claims, resources
+from bm25db.store.tables.state import State
 from bm25db.store.writer import Writer
 from bm25db.writing import SPLIT, Embedded, delete
 

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 from bm25db.documents import Marked, as_id, decode_marked, encode, id_of, same_document, whole_id
 from bm25db.errors import DocumentError
+from bm25db.follow import catching_up as follow
 from bm25db.ingest.passages import Passages
-from bm25db.ranking.embedding import same_model
-from bm25db.store import claims, follow
-from bm25db.store.state import State
 from bm25db.store.store import Store
+from bm25db.store.tables import claims
+from bm25db.store.tables.state import State
 from bm25db.store.writer import Changes, Writer
+from bm25db.vectors.embedder import same_model
 
 Records: TypeAlias = list[tuple[str, bytes]]
 

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from bm25db import Index
-from bm25db.store import blocks, segments
+from bm25db.store.postings import segments
+from bm25db.store.tables import blocks
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.register_profile("long", settings.get_profile("seeded"), derandomize=False, max_examples=3000)

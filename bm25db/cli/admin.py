@@ -10,7 +10,7 @@ from bm25db.cli.output import note, safe, show_json, show_table
 from bm25db.documents import to_json
 from bm25db.query.options import number
 from bm25db.settings import UNSET
-from bm25db.store.restoring import restore_file
+from bm25db.store.upkeep.restoring import restore_file
 
 
 def stats(db: Database, as_json: Json = False) -> None:

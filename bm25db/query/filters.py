@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from msgspec import Struct
 
 from bm25db.errors import QueryError
-from bm25db.query.values import Interval, intervals
+from bm25db.values import Interval, intervals
 
 MAX_NESTING = 50
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from bm25db.arrays import Floats
 from bm25db.errors import QueryError
-from bm25db.query.values import DATE, DAY, NUMBER, order_key
+from bm25db.values import DATE, DAY, NUMBER, order_key
 
 # The names and meanings are Elasticsearch's, so "log" is to base 10.
 MODIFIERS: dict[str, Callable[[Floats], Floats]] = {

@@ -15,7 +15,7 @@ from bm25db.documents import as_id
 from bm25db.errors import OptionError
 from bm25db.query.filters import Filter, check_key, parse_filter
 from bm25db.query.functions import Function, parse_function
-from bm25db.query.values import DATE, order_key
+from bm25db.values import DATE, order_key
 
 Check: TypeAlias = Callable[[str, Any], Any]
 

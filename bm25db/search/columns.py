@@ -12,11 +12,11 @@ import numpy as np
 from bm25db.arrays import Floats, Integers, Mask, is_first
 from bm25db.documents import values_at
 from bm25db.query import filters
-from bm25db.query.values import DATE, MAPPING, Key, order_key
 from bm25db.search.counts import as_counts, typed
 from bm25db.search.matches import Matches
-from bm25db.store.segments import Segment
-from bm25db.store.snapshot import Reader
+from bm25db.store.postings.segments import Segment
+from bm25db.store.reader import Reader
+from bm25db.values import DATE, MAPPING, Key, order_key
 
 
 class Column:

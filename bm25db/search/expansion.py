@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from bm25db.analysis.folding import fold
 from bm25db.query.tree import Word
-from bm25db.store import dictionary
-from bm25db.store.snapshot import Reader
+from bm25db.store.reader import Reader
+from bm25db.store.tables import dictionary
 
 
 class Tier(NamedTuple):

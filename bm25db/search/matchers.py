@@ -13,7 +13,7 @@ from bm25db.search.explanation import Explanation
 from bm25db.search.matches import Highlight, Matcher, Matches, summed
 from bm25db.search.phrases import Phrase
 from bm25db.search.terms import Scope, Term
-from bm25db.store.snapshot import Reader
+from bm25db.store.reader import Reader
 
 SYNONYM_SHARE = 0.9
 MAX_SCORE = 1e100  # Boosts and functions multiply, and must not overflow.

@@ -12,8 +12,8 @@ from bm25db.search.boolean import Clauses
 from bm25db.search.explanation import Explanation
 from bm25db.search.matches import NO_MATCHES, Highlight, Matcher, Matches
 from bm25db.search.terms import Scope, Term
-from bm25db.store.inversion import texts_of
-from bm25db.store.postings import slots_with
+from bm25db.store.postings.codec import slots_with
+from bm25db.store.postings.inversion import texts_of
 
 
 def spans(

@@ -20,8 +20,8 @@ from bm25db.analysis.words import is_unspaced, locate
 from bm25db.arrays import Integers, is_first, union
 from bm25db.search import phrases
 from bm25db.search.matches import Highlight
-from bm25db.store.inversion import texts_of
-from bm25db.store.snapshot import Reader
+from bm25db.store.postings.inversion import texts_of
+from bm25db.store.reader import Reader
 
 LENGTH = 200  # Characters.
 WINDOW = 24  # The words within which matches count as together.

@@ -16,11 +16,11 @@ from bm25db.search.expansion import all_words, near_words, own_terms, prefixes
 from bm25db.search.matchers import bind
 from bm25db.search.scoring import BM25
 from bm25db.search.terms import Scope
-from bm25db.store import dictionary
-from bm25db.store.dictionary import WordRow
-from bm25db.store.inversion import texts_of
-from bm25db.store.postings import postings
-from bm25db.store.snapshot import Reader
+from bm25db.store.postings.codec import postings
+from bm25db.store.postings.inversion import texts_of
+from bm25db.store.reader import Reader
+from bm25db.store.tables import dictionary
+from bm25db.store.tables.dictionary import WordRow
 
 SIMILAR_WORDS = 25
 _COMPLETIONS_TRIED = 200

@@ -12,8 +12,8 @@ from bm25db.search.expansion import Tier, expand, own_terms
 from bm25db.search.explanation import Explanation
 from bm25db.search.matches import NO_MATCHES, Highlight, Matcher, Matches, by_slot
 from bm25db.search.scoring import Scorer
-from bm25db.store.postings import Postings, places, postings
-from bm25db.store.snapshot import Reader
+from bm25db.store.postings.codec import Postings, places, postings
+from bm25db.store.reader import Reader
 
 # Scoring this many postings takes about as long as looking a term up for a few documents. So a common term is only
 # looked up, until its third search shows that its scores are worth keeping.

@@ -7,12 +7,12 @@ from tempfile import TemporaryDirectory
 import sqlalchemy
 
 from bm25db.errors import OptionError, StorageError
-from bm25db.store import migrate, schema
-from bm25db.store.database import Database, OwnFile
-from bm25db.store.guest import Guest
-from bm25db.store.sql import UnusableFileError, connect, execute
-from bm25db.store.state import State, read_state
+from bm25db.store.sqlite import migrate, schema
+from bm25db.store.sqlite.database import Database, OwnFile
+from bm25db.store.sqlite.guest import Guest
+from bm25db.store.sqlite.sql import UnusableFileError, connect, execute
 from bm25db.store.store import Store
+from bm25db.store.tables.state import State, read_state
 
 
 def open_store(target: object, initial: State | None, readonly: bool, timeout: float) -> Store:

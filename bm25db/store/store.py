@@ -10,16 +10,17 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from bm25db.analysis.analyzer import Analyzer
+from bm25db.contexts import Finally, contextmanager
 from bm25db.errors import BusyError, DamagedError, Error, OptionError, StorageError
-from bm25db.store import follow, log
-from bm25db.store.contexts import Finally, contextmanager
-from bm25db.store.database import Database, OwnFile, ReplacedError, transaction
-from bm25db.store.guest import Guest
-from bm25db.store.reanalysis import reanalyse
-from bm25db.store.segments import Layouts, read_segments
-from bm25db.store.snapshot import Memory, Reader, Snapshot
-from bm25db.store.sql import Connection
-from bm25db.store.state import read_state, read_token
+from bm25db.follow import catching_up as follow
+from bm25db.store.postings.segments import Layouts, read_segments
+from bm25db.store.reader import Memory, Reader, Snapshot
+from bm25db.store.sqlite.database import Database, OwnFile, ReplacedError, transaction
+from bm25db.store.sqlite.guest import Guest
+from bm25db.store.sqlite.sql import Connection
+from bm25db.store.tables import log
+from bm25db.store.tables.state import read_state, read_token
+from bm25db.store.upkeep.reanalysis import reanalyse
 from bm25db.store.writer import Embed, Writer
 
 

@@ -11,15 +11,16 @@ from msgspec import Raw
 
 from bm25db.analysis.analyzer import Analyzer
 from bm25db.arrays import find
+from bm25db.contexts import contextmanager
 from bm25db.errors import StorageError
-from bm25db.store import blocks, claims, columns, log, segments, vectors
-from bm25db.store.contexts import contextmanager
-from bm25db.store.dictionary import Dictionary
-from bm25db.store.inversion import Inverted, invert, texts_of
-from bm25db.store.merging import fill, next_merge
-from bm25db.store.segments import Layouts, Segment
-from bm25db.store.sql import Connection, damaged, execute
-from bm25db.store.state import MAX_FIELDS, State, read_state
+from bm25db.store.postings import segments
+from bm25db.store.postings.inversion import Inverted, invert, texts_of
+from bm25db.store.postings.merging import fill, next_merge
+from bm25db.store.postings.segments import Layouts, Segment
+from bm25db.store.sqlite.sql import Connection, damaged, execute
+from bm25db.store.tables import blocks, claims, columns, log, vectors
+from bm25db.store.tables.dictionary import Dictionary
+from bm25db.store.tables.state import MAX_FIELDS, State, read_state
 
 MAX_VOCABULARY_BYTES = 140 << 20
 

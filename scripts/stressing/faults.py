@@ -14,7 +14,7 @@ from contextlib import closing
 from pathlib import Path
 
 from bm25db import Error, Index, StorageError
-from bm25db.store import migrate, schema
+from bm25db.store.sqlite import migrate, schema
 from stressing.history import PROCESSES, Progress, commit, last_commit, problems
 from stressing.victim import FAULTS, KILL, WRITER, Fault, Victim
 

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from bm25db import Index
-from bm25db.store import segments
+from bm25db.store.postings import segments
 
 GROUP = 3  # Every commit rewrites this many documents, which a search must see together.
 NOTES = 40

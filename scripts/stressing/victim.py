@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from bm25db import DamagedError, Index, StorageError
-from bm25db.store import migrate, schema
+from bm25db.store.sqlite import migrate, schema
 from stressing.history import Progress, commit, last_commit, write
 
 if sys.platform != "win32":

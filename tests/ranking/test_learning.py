@@ -5,8 +5,8 @@ import lightgbm
 import pytest
 
 from bm25db import Collection, Index, ModelError, OptionError
+from bm25db.learning import ranker as learning
 from bm25db.query import tree
-from bm25db.ranking import learning
 from tests.helpers import ids, open_transaction, sql
 
 TOPICS = [f"topic{number}" for number in range(40)]

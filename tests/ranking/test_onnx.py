@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 from bm25db.errors import Error, ModelError
-from bm25db.ranking.onnx import CrossEncoder, OnnxEmbedder
+from bm25db.vectors.onnx import CrossEncoder, OnnxEmbedder
 
 VOCABULARY = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "moon", "tide", "潮", *(f"w{n}" for n in range(200))]
 TABLE = np.random.default_rng(0).normal(size=(len(VOCABULARY), 4)).astype(np.float32)

@@ -136,7 +136,7 @@ def test_facets_tell_booleans_from_numbers(index):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="slow under Wine, and the same on every system")
 def test_deleting_large_documents_holds_only_a_segment_of_them(index, monkeypatch):
-    monkeypatch.setattr("bm25db.store.segments.MAX_BYTES", 200_000)
+    monkeypatch.setattr("bm25db.store.postings.segments.MAX_BYTES", 200_000)
     index.add_many({"id": at, "text": "." * 100_000} for at in range(200))
     tracemalloc.start()
     index.delete_many(range(200))

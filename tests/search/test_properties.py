@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from bm25db import Index
 from bm25db.search import boolean, terms
-from bm25db.store import segments
+from bm25db.store.postings import segments
 from tests.helpers import found, scores
 
 WORDS = ["ant", "bat", "cat", "cow", "dog", "elk", "fox"]

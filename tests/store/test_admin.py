@@ -14,7 +14,7 @@ from alembic.script import ScriptDirectory
 
 from bm25db import DamagedError, Index, StorageError
 from bm25db.analysis import analyzer, vocabulary
-from bm25db.store import migrate, schema
+from bm25db.store.sqlite import migrate, schema
 from tests.helpers import found, scores, sql
 
 DOCUMENTS = [{"id": at, "title": f"Häuser {at}", "text": "red kayak " * at, "year": at % 3} for at in range(20)]

@@ -107,7 +107,9 @@ def test_an_interrupt_that_is_kept_leaves_no_transaction_and_no_lock(path):
     modules = (
         "contextlib",
         "bm25db.index",
-        *(f"bm25db.store.{name}" for name in ["contexts", "database", "lock", "store"]),
+        "bm25db.index.documents",
+        "bm25db.contexts",
+        *(f"bm25db.store.{name}" for name in ["sqlite.database", "sqlite.lock", "store"]),
     )
     kept = []
 

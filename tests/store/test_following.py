@@ -8,7 +8,7 @@ import sqlalchemy
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from bm25db import Index, documents
-from bm25db.store.state import MAX_FIELDS
+from bm25db.store.tables.state import MAX_FIELDS
 from tests.helpers import found, sql
 
 

@@ -1,0 +1,1 @@
+"""An application's tables -> documents."""

@@ -1,0 +1,1 @@
+"""Learning to rank: features, the log and the ranker."""

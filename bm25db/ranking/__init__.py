@@ -1,1 +1,0 @@
-"""Everything after keyword retrieval: vectors, fusion, features, learning and policy."""

@@ -1,0 +1,48 @@
+"""What overrides scores: pinned and hidden documents, and at most so many hits for each value of a key."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from bm25db.analysis.folding import fold, normalize
+from bm25db.arrays import is_first
+from bm25db.documents import decode_marked, whole_id
+from bm25db.search import columns
+from bm25db.search.matches import Matches
+from bm25db.store.reader import Reader
+from bm25db.store.tables import claims
+
+
+def rule_key(query: str) -> str:
+    """A rule holds for its query in any case, with or without accents and extra spaces."""
+    return " ".join(map(fold, normalize(query).casefold().split()))
+
+
+def rule_for(reader: Reader, query: str) -> Mapping[str, list[str]]:
+    rules = reader.resource("rules")
+    rule: Mapping[str, list[str]] = rules.get(rule_key(query), {}) if rules else {}
+    return rule
+
+
+def slots_of(reader: Reader, ids: Sequence[str]) -> list[list[int]]:
+    """For each id that is in the index, its slot or those of its passages."""
+    found = {id: [slot] for id, slot in reader.slots_of(ids).items()}
+    if absent := [id for id in ids if id not in found]:
+        slots = list(reader.slots_of(claims.numbered(reader.db, absent)).values())
+        for slot, record in zip(slots, reader.records(slots), strict=True):
+            found.setdefault(whole_id(decode_marked(record)), []).append(slot)
+    return [found[id] for id in ids if id in found]
+
+
+def diversified(reader: Reader, ranked: Matches, quotas: Mapping[str, int]) -> Matches:
+    """A document without the key is always kept, and one with a list counts under its lowest value."""
+    for key, most in quotas.items():
+        by_slot = ranked.slots.argsort()
+        groups = np.empty(len(by_slot))
+        groups[by_slot] = columns.ranks(reader, key, False, ranked.slots.take(by_slot))
+        by_group = groups.argsort(kind="stable")
+        places = np.arange(len(groups))
+        earlier = np.empty_like(places)
+        earlier[by_group] = places - np.maximum.accumulate(places * is_first(groups.take(by_group)))
+        ranked = ranked.where((earlier < most) | np.isinf(groups))
+    return ranked

@@ -1,0 +1,1 @@
+"""The inverted index: how documents become postings, and how segments keep them."""

@@ -1,0 +1,1 @@
+"""Connections, transactions, the writer lock, statements and the schema."""

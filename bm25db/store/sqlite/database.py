@@ -1,0 +1,337 @@
+"""Connections and transactions for an index in a file of its own."""
+
+import os
+import sqlite3
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import ClassVar, NamedTuple, Protocol
+
+from bm25db.contexts import Finally, contextmanager
+from bm25db.errors import BusyError, StorageError
+from bm25db.store.sqlite import stamps
+from bm25db.store.sqlite.lock import WriterLock
+from bm25db.store.sqlite.schema import APPLICATION_ID
+from bm25db.store.sqlite.sql import Connection, UnusableFileError, connect, execute
+
+_LOG_BYTES = 8 << 20
+# Builds of SQLite differ in their defaults, so everything that we rely on is set.
+_READER_PRAGMAS = ("query_only=ON", "mmap_size=0", "cache_size=-2000", "temp_store=MEMORY")
+_WRITER_PRAGMAS = (
+    "mmap_size=0",
+    "cache_size=-8000",
+    "synchronous=FULL",
+    "fullfsync=ON",
+    "checkpoint_fullfsync=ON",
+    "secure_delete=ON",
+    "foreign_keys=OFF",
+    f"journal_size_limit={_LOG_BYTES}",
+)
+PAGE_SIZE = 4096
+_IDLE_READERS = 4
+
+
+class ReplacedError(StorageError):
+    """The open file is no longer the one that has its name."""
+
+
+class Database(Protocol):
+    """Where an index lives: its own file, or an application's database."""
+
+    path: Path | None
+    readonly: bool
+
+    def read(self) -> AbstractContextManager[Connection]:
+        """A connection that sees one commit throughout."""
+
+    def write(self, join: bool = True, wait: bool = True) -> AbstractContextManager[Connection]:
+        """A connection in a write transaction. Without `join`, it never opens one for the application to end."""
+
+    def outside_transaction(self) -> AbstractContextManager[Connection]:
+        """A connection for VACUUM."""
+
+    def close(self) -> None: ...
+
+
+@contextmanager
+def transaction(db: Connection, begin: str) -> Iterator[Connection]:
+    with Finally(partial(_roll_back, db)):
+        execute(db, begin)
+        yield db
+        execute(db, "COMMIT")
+
+
+def _roll_back(db: Connection) -> None:
+    if db.in_transaction:
+        execute(db, "ROLLBACK")
+
+
+class _Status(NamedTuple):
+    """Changes whenever the file does."""
+
+    identity: tuple[int, int]
+    size: int
+    modified: int
+    changed: int
+
+
+def _status(path: Path) -> _Status | None:
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return _Status((found.st_dev, found.st_ino), found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+
+
+@dataclass
+class _Link:
+    """A connection, and the file's status when it was last known to be the file that the connection has cached."""
+
+    db: Connection
+    verified: _Status | None = None
+
+
+class OwnFile:
+    _open: ClassVar["weakref.WeakSet[OwnFile]"] = weakref.WeakSet()
+
+    def __init__(self, path: Path, readonly: bool, timeout: float) -> None:
+        self.path: Path | None = path
+        self.file = path
+        self.readonly = readonly
+        self.journal = "wal"
+        self._wal = Path(f"{path}-wal")
+        self._timeout = timeout
+        self._lock = WriterLock(path)
+        self._readers: list[_Link] = []
+        self._writer: _Link | None = None
+        self._journal_in_use = ""
+        self._log_limit = _LOG_BYTES
+        self._closed = self._replaced = False
+        self._process = os.getpid()
+        self._opened = _status(path)
+        # SQLite cannot read a WAL file without creating files beside it, unless it may take it for immutable.
+        self._sealed = readonly and not os.access(path.parent, os.W_OK)
+        for other in list(self._open):
+            if other.path == path:
+                other._check_process()
+        if log := stamps.foreign_log(path):
+            raise UnusableFileError(
+                f"{log} is left from another file that had this name, and would damage this one. Run `bm25db restore "
+                f"DB COPY`, or stop every program that uses the index and delete {log.name} and any {path.name}-shm"
+            )
+        self._open.add(self)
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        if self._sealed:
+            with self.read_alone(_READER_PRAGMAS) as db:
+                execute(db, "BEGIN")
+                yield db
+            return
+        self._check_usable()
+        try:
+            link = self._readers.pop()
+        except IndexError:
+            link = _Link(self._connect_reader(_READER_PRAGMAS))
+        try:
+            with Finally(link.db.rollback):
+                execute(link.db, "BEGIN")
+                self._verify(link)
+                yield link.db
+        finally:
+            self._readers.append(link)
+            if self._closed or len(self._readers) > _IDLE_READERS:
+                self._drop_readers(keep=0 if self._closed else _IDLE_READERS)
+
+    @contextmanager
+    def read_alone(self, pragmas: tuple[str, ...] = ()) -> Iterator[Connection]:
+        """A new connection, outside any transaction."""
+        self._check_usable()
+        before = _status(self.file)
+        if not self._sealed or self._wal.exists() or Path(f"{self.file}-journal").exists():
+            with closing(self._connect_reader(pragmas)) as db:
+                yield db
+            return
+
+        def has_changed() -> bool:
+            return _status(self.file) != before
+
+        # An immutable connection takes no locks, so the file's owner may write under it.
+        try:
+            with closing(connect(self.file, "immutable=1", 0, pragmas)) as db:
+                db.set_progress_handler(has_changed, 1000)  # A scan of a torn file might never end.
+                yield db
+        except Exception:
+            if not has_changed():
+                raise
+        if has_changed():
+            raise BusyError(
+                f"{self.file} changed while it was read; try again. A reader that may write its folder is not disturbed"
+            )
+
+    def _connect_reader(self, pragmas: tuple[str, ...]) -> Connection:
+        self._check_identity()
+        if stamps.foreign_log(self.file):
+            raise self._lost()
+        return connect(self.file, "mode=ro" if self.readonly else "mode=rw", max(self._timeout, 5), pragmas)
+
+    @contextmanager
+    def write(self, join: bool = True, wait: bool = True) -> Iterator[Connection]:
+        with self._writing(wait) as link:
+            db, changes = link.db, link.db.total_changes
+            with transaction(db, "BEGIN IMMEDIATE"):
+                if self.journal != "wal":  # A journal must hold the header before any other page is overwritten.
+                    stamps.stamp(db, after=db)
+                yield db
+                if self.journal == "wal" and db.total_changes != changes:
+                    self._verify(link)
+                    stamps.stamp(db, after=db)
+            self._check_identity()
+            self._bound_log(db, seconds=1 if wait else 0.05)
+
+    @contextmanager
+    def outside_transaction(self, wait: bool = True) -> Iterator[Connection]:
+        with self._writing(wait) as link:
+            yield link.db
+
+    @contextmanager
+    def _writing(self, wait: bool) -> Iterator[_Link]:
+        self._check_usable()
+        if self.readonly:
+            raise StorageError(f"{self.path} is open read-only")
+        with self._lock.held(self._timeout if wait else 0):
+            self._check_usable()
+            if self._writer is None:
+                if self._opened and self._opened.size:
+                    with self.read():  # Only a connection from before it can notice a replacement.
+                        pass
+                self._writer = _Link(connect(self.file, "mode=rwc", self._timeout, _WRITER_PRAGMAS))
+                self._opened = self._opened or _status(self.file)
+            link = self._writer
+            self._verify(link)
+            if self._journal_in_use != self.journal:
+                self._drop_readers()  # They would keep the mode from changing.
+                execute(link.db, f"PRAGMA page_size={PAGE_SIZE}")  # Has an effect only on a new file.
+                execute(link.db, f"PRAGMA journal_mode={self.journal}")
+                self._journal_in_use = self.journal
+            try:
+                yield link
+            finally:
+                if self._closed:
+                    link.db.close()
+
+    def claim(self, db: Connection) -> None:
+        execute(db, f"PRAGMA application_id={APPLICATION_ID}")
+
+    def empty_log(self, wait: bool = True) -> None:
+        """Deleted text stays in the write-ahead log until that is truncated.
+
+        A reader in another process can prevent it. Then SQLite removes the log when the last of them closes.
+        """
+        with self.outside_transaction(wait) as db:
+            self._checkpoint(db, "TRUNCATE", min(self._timeout, 2))
+
+    def _bound_log(self, db: Connection, seconds: float) -> None:
+        """SQLite starts the log anew only if no reader is using it, and searches that overlap always are."""
+        log = _status(self._wal)
+        if log is None or log.size <= _LOG_BYTES:
+            self._log_limit = _LOG_BYTES
+        elif log.size > self._log_limit:
+            self._log_limit = 2 * log.size  # So that one long read does not hold up every commit.
+            with suppress(StorageError):  # The commit has happened.
+                self._checkpoint(db, "RESTART", seconds)
+
+    def _checkpoint(self, db: Connection, mode: str, seconds: float) -> None:
+        """In short attempts, because SQLite goes on waiting for a reader's slot after a newer reader has taken it."""
+        deadline = time.monotonic() + seconds
+        with Finally(partial(execute, db, f"PRAGMA busy_timeout={int(self._timeout * 1000)}")):
+            execute(db, "PRAGMA busy_timeout=10")
+            while execute(db, f"PRAGMA wal_checkpoint({mode})")[0][0] and time.monotonic() < deadline:
+                pass
+
+    def _drop_readers(self, keep: int = 0) -> None:
+        with suppress(IndexError):  # Another thread took the last one.
+            while len(self._readers) > keep:
+                self._readers.pop().db.close()
+
+    def close(self) -> None:
+        if self._process != os.getpid() or self._closed:
+            return
+        self._closed = True
+        self._open.discard(self)
+        if self._writer is not None and not self._writer.db.in_transaction:  # If it is, its own thread closes it.
+            self._readers.append(self._writer)
+        self._writer = None
+        links = []
+        with suppress(IndexError):
+            while True:
+                links.append(self._readers.pop())
+        for link in links:
+            with suppress(StorageError), transaction(link.db, "BEGIN"):
+                self._verify(link)
+        if self._replaced and links:
+            with suppress(StorageError, OSError):
+                self._leave_replacement([link.db for link in links])
+        for link in links:
+            link.db.close()
+
+    def _leave_replacement(self, connections: list[Connection]) -> None:
+        """Close without checkpointing onto the file that now has our name, and take our log away from it."""
+        now = _status(self.file)
+        if now is None:
+            return  # SQLite leaves the log of a file that has moved, which may yet come back.
+        overwritten = self._opened is not None and now.identity == self._opened.identity
+        if overwritten:
+            # Only the last connection to close checkpoints, and a read-only one cannot.
+            with closing(connect(self.file, "mode=ro", 0)) as last:
+                with suppress(StorageError):
+                    stamps.header(last)
+                for db in connections:
+                    db.close()
+        if not self.readonly:
+            with self._lock.held(self._timeout):
+                if stamps.foreign_log(self.file) == self._wal:
+                    if not overwritten:  # The old file may live on under another name.
+                        with suppress(sqlite3.Error):
+                            connections[0].execute("PRAGMA wal_checkpoint")
+                    self._wal.unlink()
+                    Path(f"{self.file}-shm").unlink(missing_ok=True)
+
+    def _verify(self, link: _Link) -> None:
+        """Checkpoints change the file too, so a change of status only calls for a closer look."""
+        now = self._check_identity()
+        if now and now != link.verified and (now.size or link.verified):
+            if stamps.foreign_log(self.file) or not stamps.has_commit(self.file, stamps.header(link.db)):
+                raise self._lost()
+            link.verified = now
+
+    def _check_identity(self) -> _Status | None:
+        now = _status(self.file)
+        if self._opened and (now is None or now.identity != self._opened.identity):
+            raise self._lost()
+        return now
+
+    def _lost(self) -> ReplacedError:
+        self._replaced = True
+        return ReplacedError(
+            f"{self.file} was replaced, moved or deleted while it was open; close the index and open it again. "
+            "`restore` puts a backup back safely"
+        )
+
+    def _check_usable(self) -> None:
+        if self._closed:
+            raise StorageError("the index is closed")
+        if self._replaced:
+            raise self._lost()
+        self._check_process()
+
+    def _check_process(self) -> None:
+        if self._process != os.getpid():
+            raise StorageError(
+                f"{self.path} was open when this process forked, and using it here could lose commits; "
+                "close it before forking, or start workers with the 'spawn' method"
+            )

@@ -1,0 +1,73 @@
+"""Which item of which source each synced document came from, and the change mark that the item had."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import bindparam, func, select, tuple_
+
+from bm25db.store.sqlite.schema import claims, marks
+from bm25db.store.sqlite.sql import Connection, Insert, Statement, among, listed, replacing
+
+_of_ids = among(claims.c.id, "ids")
+_of_items = (claims.c.source == bindparam("source")) & among(claims.c.key, "keys")
+
+_ANY = Statement(lambda: select(claims.c.id).limit(1))
+_OWNERS = Statement(lambda: select(claims).where(_of_ids))
+_parents = func.json_each(bindparam("ids")).table_valued("value")
+_NUMBERED = Statement(
+    lambda: select(claims.c.id).where(claims.c.id.between(_parents.c.value.concat("#1"), _parents.c.value.concat("#:")))
+)
+_IDS = Statement(lambda: select(claims.c.id).where(_of_items))
+_ALL_IDS = Statement(lambda: select(claims.c.id).where(claims.c.source == bindparam("source")))
+_MARKS = Statement(lambda: select(marks.c.key, marks.c.mark).where(marks.c.source == bindparam("source")))
+_SOURCES = Statement(lambda: select(claims.c.source, func.count()).group_by(claims.c.source))
+_RELEASE = Statement(lambda: claims.delete().where(_of_ids))
+_SPOIL_MARKS = Statement(
+    lambda: (
+        marks.update()
+        .values(mark="")
+        .where(tuple_(marks.c.source, marks.c.key).in_(select(claims.c.source, claims.c.key).where(_of_ids)))
+    )
+)
+_UNMARK = Statement(lambda: marks.delete().where(marks.c.source == bindparam("source"), among(marks.c.key, "keys")))
+claim = Insert(claims, replacing)
+mark = Insert(marks, replacing)
+
+
+def exist(db: Connection) -> bool:
+    return bool(_ANY(db))
+
+
+def owners(db: Connection, ids: Sequence[str]) -> dict[str, tuple[str, str]]:
+    """The source and item key of the ids that have one."""
+    return {id: (source, key) for id, source, key in _OWNERS(db, ids=listed(ids))}
+
+
+def numbered(db: Connection, ids: Sequence[str]) -> list[str]:
+    """The claimed ids that could be passages of these: `id#1` and so on."""
+    return [id for (id,) in _NUMBERED(db, ids=listed(ids))]
+
+
+def ids_of(db: Connection, source: str, keys: Sequence[str]) -> list[str]:
+    return [id for (id,) in _IDS(db, source=source, keys=listed(keys))]
+
+
+def all_ids(db: Connection, source: str) -> list[str]:
+    return [id for (id,) in _ALL_IDS(db, source=source)]
+
+
+def marks_of(db: Connection, source: str) -> dict[str, str]:
+    return dict(_MARKS(db, source=source))
+
+
+def sources(db: Connection) -> dict[str, int]:
+    return {source: count for source, count in _SOURCES(db) if source}
+
+
+def release(db: Connection, ids: Sequence[str]) -> None:
+    """These documents are gone, so the next sync must read their items again."""
+    _SPOIL_MARKS(db, ids=listed(ids))
+    _RELEASE(db, ids=listed(ids))
+
+
+def unmark(db: Connection, source: str, keys: Sequence[str]) -> None:
+    _UNMARK(db, source=source, keys=listed(keys))

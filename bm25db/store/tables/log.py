@@ -1,0 +1,133 @@
+"""The feature log: one request per logged search, and one impression per hit that it showed.
+
+requests.data and impressions.features are MessagePack mappings.
+"""
+
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import bindparam, func, literal_column, select, tuple_
+
+from bm25db.store.sqlite.schema import impressions, requests
+from bm25db.store.sqlite.sql import Connection, Insert, Statement, among, clear, ignoring, listed
+from bm25db.store.tables.state import Retention
+
+
+class Impression(NamedTuple):
+    request: str
+    document: str
+    position: int  # From 1.
+    score: float
+    features: bytes
+    clicked: int = 0
+    grade: int | None = None
+
+
+class Request(NamedTuple):
+    id: str
+    time: float
+    data: bytes
+    shown: list[Impression]
+
+
+_of_request = impressions.c.request == bindparam("request")
+_of_documents = among(impressions.c.document, "ids")
+_rowid: Any = literal_column("rowid")
+
+_ADD_REQUESTS = Insert(requests, ignoring)
+_ADD_IMPRESSIONS = Insert(impressions, ignoring)
+_PAGE = Statement(
+    lambda: (
+        select(requests)
+        .where(tuple_(requests.c.time, requests.c.id) > tuple_(bindparam("time"), bindparam("id")))
+        .order_by(requests.c.time, requests.c.id)
+        .limit(200)
+    )
+)
+_COUNT = Statement(lambda: select(func.count()).select_from(requests))
+_SHOWN = Statement(lambda: select(impressions).where(_of_request).order_by(impressions.c.position))
+# Rows are only appended and dropped from the old end, so rowids count requests without a scan.
+_EXPIRED = Statement(
+    lambda: (
+        select(requests.c.id)
+        .where(requests.c.time < bindparam("before"))
+        .union_all(
+            select(requests.c.id).where(
+                _rowid <= select(func.max(_rowid)).select_from(requests).scalar_subquery() - bindparam("most")
+            )
+        )
+    )
+)
+_DROP = [
+    Statement(lambda: impressions.delete().where(among(impressions.c.request, "ids"))),
+    Statement(lambda: requests.delete().where(among(requests.c.id, "ids"))),
+]
+_FORGET = Statement(lambda: impressions.delete().where(_of_documents))
+_FEEDBACK = Statement(
+    lambda: (
+        impressions.update()
+        .where(impressions.c.request == bindparam("shown_in"), impressions.c.document == bindparam("id"))
+        .values(
+            clicked=func.max(impressions.c.clicked, bindparam("click")),
+            grade=func.coalesce(bindparam("given"), impressions.c.grade),
+        )
+        .returning(impressions.c.position)
+    )
+)
+_CLICKS = Statement(
+    lambda: (
+        select(impressions.c.document, func.sum(impressions.c.clicked), func.count())
+        .where(_of_documents)
+        .group_by(impressions.c.document)
+    )
+)
+
+
+def append(db: Connection, logged: Sequence[Request]) -> None:
+    """Two threads may bring the same request."""
+    _ADD_REQUESTS(db, (request[:3] for request in logged))
+    _ADD_IMPRESSIONS(db, (impression for request in logged for impression in request.shown))
+
+
+def read_after(db: Connection, retention: Retention | None, moment: float, id: str) -> list[Request]:
+    """The next requests that have not expired, oldest first."""
+    moment, id = max((moment, id), (_cutoff(retention) if retention else 0.0, ""))
+    rows = _PAGE(db, time=moment, id=id)
+    return [Request(*row, list(map(Impression._make, _SHOWN(db, request=row[0])))) for row in rows]  # type: ignore[call-arg]
+
+
+def count(db: Connection) -> int:
+    total: int = _COUNT(db)[0][0]
+    return total
+
+
+def record_feedback(db: Connection, request: str, id: str, clicked: bool, grade: int | None) -> bool:
+    return bool(_FEEDBACK(db, shown_in=request, id=id, click=int(clicked), given=grade))
+
+
+def clicks(db: Connection, ids: Sequence[str]) -> dict[str, tuple[int, int]]:
+    """How often each document was clicked and shown."""
+    return {id: (clicked, shown) for id, clicked, shown in _CLICKS(db, ids=listed(ids))}
+
+
+def expired(db: Connection, retention: Retention) -> list[str]:
+    return [id for (id,) in _EXPIRED(db, before=_cutoff(retention), most=retention.requests)]
+
+
+def expire(db: Connection, retention: Retention) -> None:
+    if ids := expired(db, retention):
+        for drop in _DROP:
+            drop(db, ids=listed(ids))
+
+
+def forget(db: Connection, ids: Sequence[str]) -> None:
+    _FORGET(db, ids=listed(ids))
+
+
+def erase(db: Connection) -> None:
+    clear(db, impressions, requests)
+
+
+def _cutoff(retention: Retention) -> float:
+    return time.time() - retention.days * 86400

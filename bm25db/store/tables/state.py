@@ -1,0 +1,129 @@
+"""The one row that holds an index's settings and totals, as JSON.
+
+Its token is drawn at random by every write. Caches are keyed on it: a counter would repeat after a
+rollback or a restore.
+"""
+
+import secrets
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from sqlalchemy import select
+
+from bm25db.analysis.analyzer import Fingerprint
+from bm25db.errors import DocumentError, OptionError
+from bm25db.store.sqlite import schema
+from bm25db.store.sqlite.sql import Connection, Insert, Statement, damaged, replacing
+
+MAX_FIELDS = 4096
+TITLE_WEIGHT = 2.0
+
+_READ_TOKEN = Statement(lambda: select(schema.state.c.token))
+_READ = Statement(lambda: select(schema.state.c.data))
+_WRITE = Insert(schema.state, replacing)
+
+
+class Field(msgspec.Struct):
+    """Totals over the live documents that have a word in the field."""
+
+    id: int
+    documents: int = 0
+    words: int = 0
+
+
+class Followed(msgspec.Struct):
+    key: str
+    columns: list[str]
+    prefix: str
+    kinds: dict[str, str]  # The columns that hold dates, booleans or JSON, which SQLite stores as something else.
+    names: dict[str, str] = {}  # The key in the documents, for each column that has another name there.
+
+
+class Embedding(msgspec.Struct):
+    name: str
+    dimension: int
+    loadable: bool  # Whether `name` is a model that can be loaded, not a label for a callable or for given vectors.
+    fields: list[str] | None
+    token: int  # Changes when stored documents get vectors.
+    given: bool = False  # Whether the caller brings the vectors, so that a document may arrive without one.
+
+    def definition(self) -> list[Any]:
+        return [self.name, self.dimension, self.fields]
+
+
+class Retention(msgspec.Struct):
+    days: float
+    requests: int
+
+
+class State(msgspec.Struct):
+    language: str | None
+    weights: dict[str, float] | None  # None searches every top-level text.
+    analysis: Fingerprint
+    journal: str = "wal"
+    defaults: dict[str, Any] = {}  # Search options.
+    documents: int = 0
+    fields: dict[str, Field] = {}
+    next_number: int = 0
+    next_term: int = 0
+    resources: dict[str, str] = {}  # The digest of each row of the resources table.
+    follows: dict[str, Followed] = {}
+    embedding: Embedding | None = None
+    log: Retention | None = None
+    logging: bool = False
+
+    def weight(self, field: str) -> float:
+        return default_weight(field) if self.weights is None else self.weights[field]
+
+    def field_ids(self, names: Iterable[str]) -> list[int]:
+        """The id of each field. A new one takes the lowest id that is free."""
+        taken = {field.id for field in self.fields.values()}
+        free = (id for id in range(MAX_FIELDS) if id not in taken)
+        ids = []
+        for name in names:
+            if name not in self.fields:
+                if (id := next(free, None)) is None:
+                    raise DocumentError(
+                        f"the key {name!r} would pass the limit of {MAX_FIELDS} searched fields; "
+                        "name the ones to search with `fields`"
+                    )
+                self.fields[name] = Field(id)
+            ids.append(self.fields[name].id)
+        return ids
+
+    def drop_unused_fields(self) -> None:
+        """Masked postings may still name a dropped field's id, so readers must allow for ids that no field has."""
+        self.fields = {name: field for name, field in self.fields.items() if field.documents}
+
+    def save(self, db: Connection) -> None:
+        try:
+            msgspec.json.decode(data := msgspec.json.encode(self), type=State)
+        except (TypeError, ValueError) as error:  # Such a state would lock everyone out.
+            raise OptionError(f"a setting cannot be stored: {error}") from None
+        _WRITE(db, [(1, new_token(), data.decode())])
+
+
+def default_weight(field: str) -> float:
+    return TITLE_WEIGHT if field.lower() == "title" else 1.0
+
+
+def new_token() -> int:
+    return secrets.randbits(63)
+
+
+def read_token(db: Connection) -> int:
+    rows = _READ_TOKEN(db)
+    if not rows:
+        raise damaged("its settings are missing")
+    token: int = rows[0][0]
+    return token
+
+
+def read_state(db: Connection) -> State:
+    try:
+        state = msgspec.json.decode(_READ(db)[0][0], type=State)
+    except (IndexError, TypeError, msgspec.DecodeError) as error:
+        raise damaged(f"its settings cannot be read: {error}") from error
+    state.drop_unused_fields()
+    return state

@@ -1,0 +1,1 @@
+"""Checking, rebuilding, optimizing, backing up and restoring."""

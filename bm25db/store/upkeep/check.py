@@ -1,0 +1,160 @@
+"""Recomputing everything from the stored documents, and naming what differs."""
+
+import copy
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import TypeVar
+
+import numpy as np
+
+from bm25db.analysis.analyzer import Analyzer
+from bm25db.arrays import Mask, union
+from bm25db.documents import id_of, pack, unpack
+from bm25db.errors import DamagedError
+from bm25db.follow import catching_up as follow
+from bm25db.store.postings.inversion import MAX_WINDOWS, WINDOW, Inverted, invert
+from bm25db.store.postings.segments import Layout, Layouts, Segment, count_strays, read_tokens
+from bm25db.store.reader import Reader
+from bm25db.store.sqlite import schema
+from bm25db.store.sqlite.sql import Connection, execute
+from bm25db.store.tables import blocks, columns, dictionary, resources, vectors
+from bm25db.store.tables.dictionary import Dictionary
+from bm25db.store.tables.state import Field, State
+
+K = TypeVar("K")
+
+_EXAMPLES = 5
+_ID_SHOWN = 200  # Characters.
+
+
+def check(reader: Reader) -> list[str]:
+    audit = _Audit(reader)
+    problems = _attempt("the file", audit.pages)
+    for segment in reader.snapshot.segments:
+        problems += _attempt(f"segment {segment.id}", lambda: audit.segment(segment))  # noqa: B023
+    problems += _attempt("the totals", audit.totals) + _attempt("the tables", audit.tables)
+    return problems + _attempt("the followed tables", audit.rows)
+
+
+def _attempt(subject: str, step: Callable[[], Iterable[str]]) -> list[str]:
+    try:
+        return [f"{subject}: {problem}" for problem in step()]
+    except (DamagedError, LookupError, TypeError, ValueError) as error:  # Whatever arrays make of damaged bytes.
+        return [f"{subject}: cannot be read: {str(error).partition('. `check`')[0]}"]
+
+
+def postings_differences(
+    db: Connection, segment: Segment, layout: Layout, chosen: Mask, expected: Inverted, terms: Dictionary
+) -> Iterator[str]:
+    """Compare what a segment holds about the chosen documents with a fresh inversion of just those."""
+    windows = layout.windows.view(WINDOW)
+    kept = chosen[windows["document"]]
+    stored = windows[kept]
+    stored["document"] = (chosen.cumsum() - 1)[stored["document"]]
+    openings = np.diff(layout.texts, prepend=0)[kept] > 0
+    if not (stored.tobytes() == expected.windows.tobytes() and np.array_equal(openings, expected.openings)):
+        yield "the lengths differ from those of the documents"
+    tokens = read_tokens(db, segment)
+    indices = (tokens >> 8) & (MAX_WINDOWS - 1)
+    tokens = (tokens - ((~kept).cumsum()[indices] << 8))[kept[indices]]
+    ids = terms.term_ids()
+    wanted = np.sort(ids[expected.tokens >> 32] << 32 | expected.tokens & 0xFFFFFFFF)
+    if not np.array_equal(tokens, wanted):
+        names = dict(zip(ids.tolist(), terms.vocabulary.terms, strict=True))
+        wrong = union(np.setxor1d(tokens, wanted) >> 32).tolist()
+        yield f"the postings or positions differ for {_some([names.get(id, f'term {id}') for id in wrong])}"
+
+
+class _Audit:
+    def __init__(self, reader: Reader) -> None:
+        self._db = reader.db
+        self._stored = reader.state
+        self._state: State = copy.deepcopy(reader.state)
+        self._state.documents = 0
+        self._state.fields = {name: Field(field.id) for name, field in reader.state.fields.items()}
+        self._analyzer = reader.analyzer
+        if reader.snapshot.stale:
+            stems = {row.spelling: row.term for row in dictionary.words_starting(self._db, "")}
+            self._analyzer = Analyzer(reader.state.language, stems)
+        self._frequencies: Counter[str] = Counter()
+        self._occurrences: Counter[tuple[str, str, str]] = Counter()
+        self._vectors = 0
+        self._last_number = -1
+
+    def pages(self) -> Iterator[str]:
+        own = execute(self._db, "PRAGMA application_id")[0][0] == schema.APPLICATION_ID
+        for scope in [str(_EXAMPLES)] if own else schema.metadata.tables:
+            yield from (row for (row,) in execute(self._db, f"PRAGMA integrity_check({scope})") if row != "ok")
+
+    def segment(self, segment: Segment) -> Iterator[str]:
+        layout, live = Layouts().of(self._db, segment), segment.live()
+        if not self._last_number < segment.first == layout.numbers[0] or segment.dead != segment.size - live.sum():
+            yield "its row in the segments table is wrong"
+        self._last_number = layout.numbers[-1]
+        numbers = layout.numbers[live].tolist()
+        terms = Dictionary(self._db, self._state, self._analyzer)
+        inverted = invert(blocks.read(self._db, numbers), self._state, terms.vocabulary)
+        terms.count(inverted, 1)
+        self._frequencies.update(dict(zip(terms.vocabulary.terms, terms.frequencies.tolist(), strict=True)))
+        self._occurrences.update({row[:3]: row[3] for row in terms.word_rows()})
+        yield from postings_differences(self._db, segment, layout, live, inverted, terms)
+
+        ids = [id_of(unpack(pack(document))) for document in inverted.documents]
+        registered = blocks.numbers_of(self._db, ids)
+        if wrong := [id for id, number in zip(ids, numbers, strict=True) if registered.get(id) != number]:
+            yield f"the documents table is wrong for {_some(wrong)}"
+        offsets = np.flatnonzero(live)
+        wanted = {
+            key: (offsets[at].tolist(), values) for key, (at, values) in columns.by_key(inverted.documents).items()
+        }
+        stored = {
+            key: column for key, column in columns.read_live_columns(self._db, segment).items() if column != ([], [])
+        }
+        if wrong := [key for key in wanted | stored if stored.get(key, ()) not in (None, wanted.get(key))]:
+            yield f"the filter values differ for {_some(wrong)}"
+
+        sizes = dict(vectors.sizes(self._db, segment.first, int(layout.numbers[-1])))
+        width = 4 * self._state.embedding.dimension if self._state.embedding else 0
+        self._vectors += sum(bool(width and sizes.get(number) and sizes[number] % width == 0) for number in numbers)
+
+    def totals(self) -> Iterator[str]:
+        if self._stored.documents != self._state.documents:
+            yield f"the document count is {self._stored.documents}, not {self._state.documents}"
+        if wrong := [name for name, field in self._state.fields.items() if self._stored.fields.get(name) != field]:
+            yield f"the total lengths differ for {_some(wrong)}"
+        stored = list(dictionary.all_terms(self._db))
+        if wrong := _differing({term: documents for term, _, documents in stored}, self._frequencies):
+            yield f"the document frequencies differ for {_some(wrong)}"
+        if self._last_number >= self._stored.next_number or any(id >= self._stored.next_term for _, id, _ in stored):
+            yield "the next document number or term id is already in use"
+        words = {row[:3]: row[3] for row in dictionary.words_starting(self._db, "")}
+        if wrong := [spelling for _, spelling, _ in _differing(words, self._occurrences)]:
+            yield f"the words table differs for {_some(wrong)}"
+
+    def tables(self) -> Iterator[str]:
+        for name, count in ("ids", blocks.count_ids(self._db)), ("records", sum(1 for _ in blocks.scan(self._db))):
+            if count != self._state.documents:
+                yield f"there are {count} stored {name} for {self._state.documents} indexed documents"
+        if strays := count_strays(self._db):
+            yield f"{strays} rows of postings belong to no segment"
+        if strays := vectors.count(self._db) - self._vectors:
+            yield f"{strays} vectors have the wrong size or no document"
+        for name in self._stored.resources:
+            resources.read(self._db, self._stored, name)
+
+    def rows(self) -> Iterator[str]:
+        ids_by_reason = defaultdict(list)
+        for id, reason in follow.set_aside(self._db, self._stored).items():
+            ids_by_reason[reason].append(id if len(id) <= _ID_SHOWN else f"{id[:_ID_SHOWN]}...")
+        for reason, ids in ids_by_reason.items():
+            yield f"{_some(ids)}: {reason}"
+
+
+def _differing(stored: dict[K, int], expected: dict[K, int]) -> list[K]:
+    return [key for key in stored | expected if stored.get(key) != expected.get(key)]
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _EXAMPLES} more" if len(names) > _EXAMPLES else ""
+    return ", ".join(map(repr, islice(names, _EXAMPLES))) + more

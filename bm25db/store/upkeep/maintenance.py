@@ -1,0 +1,110 @@
+"""Looking after an index that may be in use: upkeep on opening, checking, optimizing and backing up."""
+
+import os
+import secrets
+from contextlib import closing, suppress
+from pathlib import Path
+
+from bm25db.errors import BusyError, DamagedError, StorageError
+from bm25db.store.postings.merging import next_merge
+from bm25db.store.sqlite import stamps
+from bm25db.store.sqlite.database import OwnFile
+from bm25db.store.sqlite.schema import APPLICATION_ID
+from bm25db.store.sqlite.sql import connect, execute, reason
+from bm25db.store.store import Store
+from bm25db.store.tables import log
+from bm25db.store.upkeep.check import check as audit
+
+
+def bring_up_to_date(store: Store, journal: str | None) -> None:
+    """Follow a new stemmer or journal mode, and drop what has expired from the log."""
+    database = store.database
+    if database.readonly:
+        return
+    with store.read(catch_up=False) as reader:
+        state, stale = reader.state, reader.snapshot.stale
+        expired = state.log and log.expired(reader.db, state.log)
+    if isinstance(database, OwnFile) and journal not in (None, state.journal):
+        database.journal = str(journal)
+        with store.write() as writer:
+            writer.state.journal, writer.dirty = database.journal, True
+    if stale or expired:
+        # Until this succeeds, searches use the stored stems. Any write tries again, and `rebuild` must stay in reach.
+        with suppress(BusyError, DamagedError), store.write(wait=False) as writer:
+            if writer.state.log:
+                log.expire(writer.db, writer.state.log)
+
+
+def check(store: Store) -> list[str]:
+    if not store.database.readonly:
+        with suppress(StorageError):  # Only catching up shows which rows cannot be indexed.
+            store.catch_up()
+    try:
+        with store.read(catch_up=False) as reader:
+            return audit(reader)
+    except DamagedError as error:
+        return [str(error)]
+
+
+def optimize(store: Store, vacuum: bool | None) -> None:
+    """Each merge is a commit of its own, so other writers get their turn."""
+    if store.in_transaction:
+        raise StorageError("`optimize` cannot run inside a transaction")
+    store.catch_up()  # A followed table's deletions come before the merge that drops their postings.
+    more = True
+    while more:
+        with store.write() as writer:
+            writer.merge(budget=0.5, thorough=True)
+            more = next_merge(writer.segments, thorough=True) is not None
+    store.scrub()
+    own = store.database if isinstance(store.database, OwnFile) else None
+    if own is not None if vacuum is None else vacuum:
+        with store.database.outside_transaction() as db:
+            execute(db, "VACUUM")
+    if own:
+        own.empty_log()
+
+
+def backup(store: Store, path: Path, overwrite: bool) -> None:
+    """Copying the file itself would miss what is still in the write-ahead log."""
+    database = store.database
+    partial = path.with_name(f"{path.name}.{secrets.token_hex(4)}.partial")
+    try:
+        if path.exists() and database.path and database.path.exists() and path.samefile(database.path):
+            raise StorageError(f"{path} is the index itself")
+        if path.exists() and not overwrite:
+            raise StorageError(f"{path} exists; choose another name, or allow replacing it with `overwrite`")
+        if Path(f"{path}-wal").exists() or Path(f"{path}-journal").exists():
+            raise StorageError(f"{path} is a database that is in use, or whose log is left over; choose another name")
+        # The copy is no more readable than the original, even while it is written.
+        partial.touch(database.path.stat().st_mode & 0o777 | 0o200 if database.path else 0o600, exist_ok=False)
+        # A connection of its own takes no writer lock, so writes go on meanwhile.
+        source = database.read_alone() if isinstance(database, OwnFile) else database.outside_transaction()
+        with source as db:
+            execute(db, "VACUUM INTO ?", [str(partial.absolute())])
+        with closing(connect(partial.absolute(), "mode=rw", 0, ("secure_delete=ON", "journal_mode=MEMORY"))) as db:
+            store.scrub_copy(db)
+            if isinstance(database, OwnFile) and stamps.header(db).application_id == APPLICATION_ID:
+                stamps.stamp(db, after=None)
+        move_into_place(partial, path)
+    except OSError as error:
+        raise StorageError(f"cannot write the backup {path}: {reason(error)}") from error
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+def move_into_place(finished: Path, path: Path) -> None:
+    """Durably. Nobody may have `finished` open."""
+    _sync(finished, os.O_RDWR)
+    finished.replace(path)
+    if os.name == "posix":
+        _sync(path.parent, os.O_RDONLY)
+
+
+def _sync(path: Path, flags: int) -> None:
+    descriptor = os.open(path, flags)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

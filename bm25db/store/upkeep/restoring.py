@@ -1,0 +1,114 @@
+"""Putting a backup back. It is first copied, upgraded and checked in a scratch folder beside the index."""
+
+import secrets
+import sqlite3
+import stat
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from bm25db.contexts import contextmanager
+from bm25db.errors import DamagedError, StorageError
+from bm25db.store.opening import open_store
+from bm25db.store.sqlite import schema, stamps
+from bm25db.store.sqlite.database import OwnFile
+from bm25db.store.sqlite.lock import WriterLock
+from bm25db.store.sqlite.sql import UnusableFileError, busy, connect, execute, explained, reason
+from bm25db.store.store import Store
+from bm25db.store.upkeep import maintenance
+
+_APPLICATION = (
+    "is an application's database, and `restore` is for an index in a file of its own. Stop the application, delete "
+    "its database's -wal, -shm and -journal files, and copy the backup over the database"
+)
+
+
+def restore(store: Store, copy: Path) -> None:
+    """One commit replaces every page, so other connections see it as they see any other."""
+    database = store.database
+    if not isinstance(database, OwnFile):
+        raise StorageError(f"{database.path or 'this'} {_APPLICATION}")
+    if store.in_transaction:
+        raise StorageError("`restore` cannot run inside a transaction")
+    if database.readonly:
+        raise StorageError(f"{database.path} is open read-only")
+    with (
+        _staged(copy, database.file, database.journal) as staged,
+        closing(connect(staged, "mode=rw", 0)) as source,
+        database.outside_transaction() as db,
+    ):
+        stamps.stamp(source, after=db)
+        try:
+            source.backup(db, progress=_refuse_busy)
+        except sqlite3.Error as error:
+            raise explained(error) from error
+    with suppress(StorageError):  # The restore has happened, and the last connection to close empties the log too.
+        database.empty_log()
+
+
+def restore_file(path: Path, copy: Path, timeout: float) -> Path | None:
+    """Restore an index that may be missing or fail to open. A file that is no database is set aside, and returned."""
+    path = path.expanduser().resolve()
+    if path.exists() and path.stat().st_size > 1:
+        with suppress(DamagedError, UnusableFileError), _opened(path, timeout) as store:
+            restore(store, copy)
+            return None
+    found, aside = stamps.stored_header(path), None
+    if found and found.application_id != schema.APPLICATION_ID:
+        raise StorageError(f"{path} {_APPLICATION}")
+    with _staged(copy, path, None) as staged, WriterLock(path).held(timeout):
+        staged.chmod(stat.S_IMODE((path if path.exists() else copy).stat().st_mode) | stat.S_IWUSR)
+        if not found and path.exists() and path.stat().st_size:
+            aside = path.rename(f"{path}.{secrets.token_hex(4)}.damaged")
+        for end in "-wal", "-shm", "-journal":
+            Path(f"{path}{end}").unlink(missing_ok=True)
+        maintenance.move_into_place(staged, path)
+    return aside
+
+
+@contextmanager
+def _staged(copy: Path, target: Path, journal: str | None) -> Iterator[Path]:
+    """A sound copy of the backup, in this release's format. The backup itself stays as it is."""
+    try:
+        if not copy.is_file():
+            raise StorageError(f"there is no backup at {copy}: no such file")
+        if target.exists() and copy.samefile(target):
+            raise StorageError(f"{copy} is the index itself")
+        with TemporaryDirectory(".partial", f"{target.name}.", target.parent, ignore_cleanup_errors=True) as folder:
+            staged = Path(folder, "index.db")
+            try:
+                _stage(copy.resolve(), staged, journal)
+            except StorageError as error:
+                raise StorageError(f"cannot restore from {copy}, so nothing was changed: {error}") from error
+            yield staged
+    except OSError as error:
+        if isinstance(error, StorageError):
+            raise
+        raise StorageError(f"cannot restore {target}: {reason(error)}") from error
+
+
+def _stage(copy: Path, staged: Path, journal: str | None) -> None:
+    with closing(OwnFile(copy, readonly=True, timeout=30)) as source, source.read_alone() as db:
+        if stamps.header(db).application_id != schema.APPLICATION_ID:
+            raise StorageError(f"it holds no index, or it {_APPLICATION}")
+        execute(db, "VACUUM INTO ?", [str(staged)])
+    with _opened(staged, 0) as store:
+        if problems := maintenance.check(store):
+            raise StorageError(f"it is damaged: {problems[0]}")
+        maintenance.bring_up_to_date(store, journal)
+
+
+@contextmanager
+def _opened(path: Path, timeout: float) -> Iterator[Store]:
+    store = open_store(path, None, readonly=False, timeout=timeout)
+    try:
+        yield store
+    finally:
+        store.close(tidy=False)
+
+
+def _refuse_busy(status: int, remaining: int, total: int) -> None:
+    """SQLite has waited for the timeout already, and the driver would try again for ever."""
+    if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+        raise busy()

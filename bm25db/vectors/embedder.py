@@ -1,0 +1,227 @@
+"""Turning documents and queries into unit vectors, with the model that an index names."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from typing import Any, TypeAlias
+
+import numpy as np
+import regex
+from msgspec import Raw
+from numpy.typing import NDArray
+
+from bm25db.documents import as_id
+from bm25db.errors import ModelError, OptionError
+from bm25db.query.filters import check_key
+from bm25db.store.postings.inversion import texts_of
+from bm25db.store.sqlite.sql import Connection
+from bm25db.store.store import Store
+from bm25db.store.tables import blocks, vectors
+from bm25db.store.tables.state import Embedding, State, new_token
+
+Embedder: TypeAlias = Callable[[list[str]], Any]
+Model: TypeAlias = Embedder | str | PathLike[str]
+
+BATCH = 64
+# For an embedder without a `passages` method: about 200 words, which every common model reads whole.
+_PASSAGE = regex.compile(r"(?s).{1,1000}(?:\s+|$)|.{1000}")
+
+
+def unit_rows(given: Any, dimension: int | None, source: str) -> NDArray[np.float32]:
+    try:
+        rows = np.atleast_2d(np.asarray(given if hasattr(given, "__len__") else list(given), np.float64))
+    except (TypeError, ValueError) as error:
+        raise ModelError(f"{source} is not a vector of numbers, or rows of equal length: {error}") from None
+    if rows.ndim != 2 or not rows.size or not np.isfinite(rows).all():
+        raise ModelError(f"{source} is empty, nested too deep or not finite")
+    if dimension and rows.shape[1] != dimension:
+        raise ModelError(f"{source} has {rows.shape[1]} dimensions, but the index's vectors have {dimension}")
+    unit: NDArray[np.float32] = (rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1e-300)).astype("<f4")
+    return unit
+
+
+def text_of(record: bytes | Raw, state: State) -> str:
+    """What a model reads of a document."""
+    fields = state.embedding.fields if state.embedding and state.embedding.fields else state.weights
+    return "\n".join(text for _, text in texts_of(record, fields) if text.strip())
+
+
+def _name(embedder: Embedder) -> str:
+    return str(getattr(embedder, "name", None) or getattr(embedder, "__name__", type(embedder).__name__))
+
+
+class Embeddings:
+    """Holds an index's embedder. One that was given by name, now or when the vectors were made, loads on first use."""
+
+    def __init__(self, model: Model | None) -> None:
+        if not (model is None or callable(model) or isinstance(model, str | PathLike)):
+            raise OptionError(f"an embedder is a function of a list of texts, or a model's name, not {model!r:.60}")
+        self._model = model
+        self._loaded: dict[str, Embedder] = {}
+        self._lock = threading.Lock()
+
+    def _load(self, model: Model) -> Embedder:
+        if callable(model):
+            return model
+        from bm25db.vectors.onnx import OnnxEmbedder
+
+        with self._lock:
+            if str(model) not in self._loaded:
+                embedder = OnnxEmbedder(model)
+                self._loaded[str(model)] = self._loaded[embedder.name] = embedder
+            return self._loaded[str(model)]
+
+    def _embedder(self, stored: Embedding) -> Embedder:
+        if self._model is None and not stored.loadable:
+            raise ModelError(
+                f"the index's vectors come from {stored.name or 'the caller'!r}, which it cannot load by itself; "
+                "open it with `embedder`, or pass the query's `vector`"
+            )
+        embedder = self._load(stored.name if self._model is None else self._model)
+        if stored.name not in ("", _name(embedder)):
+            raise ModelError(
+                f"the index's vectors come from {stored.name!r}, not {_name(embedder)!r}; "
+                "to change the model, embed again with `replace`"
+            )
+        return embedder
+
+    def of_query(self, state: State, text: str, given: Any) -> NDArray[np.float32]:
+        if state.embedding is None:
+            raise ModelError("the index has no vectors; `embed` it first")
+        if given is None:
+            return self._embed(self._embedder(state.embedding), [text], state.embedding.dimension)[0]
+        return unit_rows(given, state.embedding.dimension, "the query's vector")
+
+    def of_records(self, db: Connection, state: State, records: Sequence[tuple[str, bytes]]) -> dict[str, bytes]:
+        """The vectors for documents that are about to be written. Those whose text is unchanged keep theirs."""
+        if state.embedding is None:
+            return {}
+        texts = {id: text for id, record in dict(records).items() if (text := text_of(record, state))}
+        numbers = blocks.numbers_of(db, list(texts))
+        stored = vectors.read(db, numbers.values())
+        found = {
+            id: stored[number]
+            for id, number in numbers.items()
+            if number in stored and text_of(blocks.read(db, [number])[0], state) == texts[id]
+        }
+        new = [id for id in texts if id not in found]
+        if new and not (state.embedding.given and self._model is None):
+            embedder = self._embedder(state.embedding)
+            for ids in (new[start : start + BATCH] for start in range(0, len(new), BATCH)):
+                rows = self._embed(embedder, [texts[id] for id in ids], state.embedding.dimension)
+                found |= {id: row.tobytes() for id, row in zip(ids, rows, strict=True)}
+        return found
+
+    def _embed(self, embedder: Embedder, texts: list[str], dimension: int | None) -> list[NDArray[np.float32]]:
+        """For each text, a row for each of its passages."""
+        passages = list(map(getattr(embedder, "passages", _PASSAGE.findall), texts))
+        flat = [passage for parts in passages for passage in parts]
+        rows = unit_rows(embedder(flat), dimension, f"the output of {_name(embedder)!r}")
+        if len(rows) != len(flat):
+            raise ModelError(f"{_name(embedder)!r} gave {len(rows)} vectors for {len(flat)} texts")
+        return np.split(rows, np.cumsum(list(map(len, passages)))[:-1])
+
+    def adopt(self, store: Store, model: Model | None, fields: Sequence[str] | None, replace: bool) -> None:
+        """Make this the index's model. Its first vector settles the dimension."""
+        fields = None if fields is None else list(map(check_key, [fields] if isinstance(fields, str) else fields))
+        chosen = Embeddings(self._model if model is None else model)._model
+        with store.read() as reader:
+            stored = reader.state.embedding
+            if (
+                fields
+                and reader.state.documents
+                and not any(any(texts_of(one, fields)) for _, one in blocks.scan(reader.db))
+            ):
+                raise OptionError(f"no document has text under {', '.join(map(repr, fields))}")
+            number, record = next(blocks.scan(reader.db), (-1, None))
+            sample = (record and text_of(record, reader.state)) or "sample"
+            known = vectors.read(reader.db, [number]).get(number)
+        if chosen is None and stored and stored.loadable:
+            chosen = stored.name
+        if chosen is None:
+            raise ModelError("name a model to embed with, such as Xenova/all-MiniLM-L6-v2, or pass a function")
+        embedder = self._load(chosen)
+        if stored and not replace:
+            Embeddings(embedder)._embedder(stored)
+            if (
+                known and embedder is not self._model and not (stored.loadable or stored.given)
+            ):  # Functions can share a name, as all lambdas do.
+                again = self._embed(embedder, [sample], stored.dimension)[0][0]
+                if np.linalg.norm(again - np.frombuffer(known, "<f4", stored.dimension)) > 0.2:
+                    raise ModelError("this function gives other vectors than the index has; embed again with `replace`")
+            if fields not in (None, stored.fields):
+                raise ModelError("the index's vectors are of other fields; to change them, embed again with `replace`")
+        else:
+            from bm25db.vectors.onnx import OnnxEmbedder
+
+            dimension = getattr(embedder, "dimension", None) or self._embed(embedder, [sample], None)[0].shape[1]
+            with store.write() as writer:
+                embedding = Embedding(
+                    _name(embedder), dimension, isinstance(embedder, OnnxEmbedder), fields, new_token()
+                )
+                vectors.reset(writer.db, writer.state, embedding)
+                writer.dirty = True
+        self._model = embedder
+
+    def fill(self, store: Store, progress: Callable[[int, int], object] | None) -> int:
+        """Embed the documents that have no vector, committing each batch. Returns how many got one."""
+        with store.read() as reader:
+            total = reader.state.documents - vectors.count(reader.db)
+        after, done, embedded = "", 0, 0
+        while True:
+            with store.read() as reader:
+                numbers, state = vectors.lacking(reader.db, after, BATCH), reader.state
+                texts = dict(
+                    zip(numbers, (text_of(r, state) for r in blocks.read(reader.db, numbers.values())), strict=True)
+                )
+            if not numbers or state.embedding is None:
+                return embedded
+            after, done = next(reversed(numbers)), done + len(numbers)
+            if texts := {id: text for id, text in texts.items() if text}:
+                rows = self._embed(self._embedder(state.embedding), list(texts.values()), state.embedding.dimension)
+                with store.write() as writer:
+                    if not same_model(writer.state, state):
+                        raise ModelError("another writer changed the index's model meanwhile")
+                    current = set(blocks.numbers_of(writer.db, list(texts)).values())
+                    made = {
+                        numbers[id]: row.tobytes()
+                        for id, row in zip(texts, rows, strict=True)
+                        if numbers[id] in current
+                    }
+                    writer.dirty |= vectors.update(writer.db, writer.state, made)
+                embedded += len(made)
+            if progress and progress(done, max(done, total)) is False:
+                return embedded
+
+
+def same_model(one: State, other: State) -> bool:
+    """Whether a vector that was made under one state is right under the other."""
+    models = [state.embedding and state.embedding.definition() for state in (one, other)]
+    return models[0] == models[1] and one.weights == other.weights
+
+
+def store_given(store: Store, by_id: Mapping[Any, Any], model: str | None) -> None:
+    if not hasattr(by_id, "items"):
+        raise OptionError(f"vectors come as a mapping from id to vector, not {type(by_id).__name__}")
+    given = {as_id(id): vector for id, vector in by_id.items()}
+    with store.write() as writer:
+        state, numbers = writer.state, blocks.numbers_of(writer.db, list(given))
+        if state.embedding and model not in (None, state.embedding.name):
+            raise ModelError(
+                f"the index's vectors come from {state.embedding.name or 'an unnamed model'!r}, not {model!r}"
+            )
+        made = {}
+        for id, vector in given.items():
+            if id not in numbers:
+                raise OptionError(f"there is no document {id!r} to give a vector to")
+            rows = unit_rows(vector, state.embedding.dimension if state.embedding else None, f"the vector of {id!r}")
+            state.embedding = state.embedding or Embedding(model or "", rows.shape[1], False, None, 0, given=True)
+            made[numbers[id]] = rows.tobytes()
+        writer.dirty |= vectors.update(writer.db, state, made)
+
+
+def remove_vectors(store: Store) -> None:
+    with store.write() as writer:
+        vectors.reset(writer.db, writer.state, None)
+        writer.state.defaults.pop("mode", None)
+        writer.dirty = True
