@@ -13,7 +13,7 @@ import regex
 import Stemmer
 
 from bm25db.analysis.folding import fold
-from bm25db.analysis.stopwords import STOP_WORDS
+from bm25db.analysis.stopwords import stop_words
 from bm25db.errors import OptionError
 
 RULES = 1
@@ -45,7 +45,7 @@ class Analyzer:
     def __init__(self, language: str | None, stems: Mapping[str, str] | None = None) -> None:
         self.language = check_language(language)
         self.folds_first = language in _STEMS_FOLDED_WORDS
-        self._stop_words = frozenset(map(fold, STOP_WORDS.get(language or "", "").split()))
+        self._stop_words = stop_words(self.language)
         self._stems = stems
         self._local = threading.local()  # A stemmer is not safe to share between threads.
 
