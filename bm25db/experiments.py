@@ -34,7 +34,7 @@ class Experiments:
     def __init__(self, store: Store, embeddings: Embeddings) -> None:
         self._store, self._embeddings = store, embeddings
 
-    def _searcher(self, reader: Reader, collection: Collection, options: Mapping[str, Any]) -> metrics.Search:
+    def _searcher(self, reader: Reader, collection: Collection, options: Mapping[str, Any]) -> metrics.Searcher:
         ids: dict[int, str] = {}
         name = _namer(collection)
 

@@ -15,6 +15,7 @@ from bm25db.documents import Document
 from bm25db.errors import DocumentError, OptionError, SourceError
 from bm25db.index import Index
 from bm25db.ingest.folder import Folder
+from bm25db.ingest.options import RunOptions
 from bm25db.ingest.passages import Passages
 from bm25db.ingest.records import RecordFile
 from bm25db.ingest.source import Source
@@ -57,8 +58,14 @@ def _passages(words: int | None, overlap: int | None) -> Passages | None:
     return None if words is None else Passages(words, overlap)
 
 
+def _table(
+    delimiter: str | None, quoted: bool | None, decimal: Any, dates: Any, types: list[str] | None
+) -> TableOptions:
+    return TableOptions(delimiter, quoted, decimal, dates, pairs(types) or {})
+
+
 def _expanded(names: list[str]) -> Iterator[str]:
-    """The shells of Windows leave `*.jsonl` to the program."""
+    """The files that match patterns such as `*.jsonl`, which the shells of Windows do not expand."""
     for name in names:
         matches = [] if name == "-" or Path(name).exists() else glob.glob(name)  # noqa: PTH207 (it may be absolute)
         yield from sorted(matches) or [name]
@@ -94,7 +101,7 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Add or replace the records of JSON Lines, JSON, CSV or TSV files: all of them, or none."""
-    table = TableOptions(delimiter, quoted, decimal, dates, pairs(types) or {})
+    table = _table(delimiter, quoted, decimal, dates, types)
     options = {"format": format, "id": id, "encoding": encoding, "skip_bad": skip_bad, "table": table}
     readers = [_record_file(name, **options) for name in _expanded(files or ["-"])]
     split = _passages(passages, overlap)
@@ -172,24 +179,26 @@ def sync(
     elif "://" in source:
         raise OptionError("a database URL needs --query, as in 'SELECT id, title, body FROM notes'")
     elif Path(source).is_dir():
-        patterns: dict[str, Any] = {"include": include or None, "exclude": exclude or None, "gitignore": gitignore}
         chosen = Folder(
             source,
             name=name,
+            include=include or None,
+            exclude=exclude or None,
+            gitignore=gitignore,
             hidden=hidden,
             follow_links=follow_links,
             encoding=encoding,
             max_size=max_size,
-            **patterns,
         )
     else:
-        table = TableOptions(delimiter, quoted, decimal, dates, pairs(types) or {})
+        table = _table(delimiter, quoted, decimal, dates, types)
         chosen = _record_file(
             source, name=name, format=format, id=id, encoding=encoding, skip_bad=skip_bad, table=table
         )
-    split = _passages(passages, overlap)
     forget = [{"type": "types"}.get(flag, flag) for flags in reset or () for flag in flags.split(",")]
-    options = {"passages": split, "reset": forget, "dry_run": dry_run, "allow_empty": allow_empty, "workers": workers}
+    options = RunOptions(
+        passages=_passages(passages, overlap), reset=forget, dry_run=dry_run, allow_empty=allow_empty, workers=workers
+    )
     target = ":memory:" if dry_run and not db.exists() else db
     with _open(target, fields, language, timeout, isinstance(chosen, RecordFile) and chosen.is_table()) as index:
         if watch:
@@ -197,9 +206,8 @@ def sync(
                 _summarise(summary, as_json)
             return
         with progress_bar("Syncing") as report:
-            summary = index.sync(
-                chosen, progress=lambda step: report(step.fraction or 0, step.fraction and 1), **options
-            )
+            options["progress"] = lambda step: report(step.fraction or 0, 1 if step.fraction else None)
+            summary = index.sync(chosen, **options)
         if fields:
             _warn_of_unused_fields(index)
     if _summarise(summary, as_json):

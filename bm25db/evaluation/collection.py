@@ -28,7 +28,17 @@ _TOPIC_TITLE = re.compile(r"<(?:title|query)>\s*(?:Topic:)?([^<]*)", re.IGNORECA
 
 @dataclass(frozen=True)
 class Collection:
-    """Texts by query id, and grades by query id and document id. A grade above 0 means relevant."""
+    """Queries with judgments of which documents answer them, for evaluating, tuning and training.
+
+    Ids are converted to text, and queries without judgments are left out.
+
+    Args:
+        queries: The text of each query, by query id.
+        judgments: For each query id, a grade by document id. A grade above 0 means relevant, and higher is better.
+
+    Raises:
+        OptionError: There are no judgments, a judged query has no text, or a value is not such a mapping.
+    """
 
     queries: dict[str, str]
     judgments: dict[str, dict[str, int]]
@@ -50,7 +60,20 @@ class Collection:
 def load_collection(
     path: str | PathLike[str], *, split: str = "test", queries: str | PathLike[str] | None = None
 ) -> Collection:
-    """Read one split of a BEIR folder, or a qrels file and its `queries` file. Unjudged queries are left out."""
+    """Read queries and their judgments from files, which may be gzipped.
+
+    Args:
+        path: A BEIR folder, or a file of judgments (qrels), tab-separated or in TREC's format.
+        split: Which judgments of a BEIR folder to read: those in qrels/<split>.tsv.
+        queries: The file of query texts: JSON Lines, tab-separated, or TREC topics. A BEIR folder has its own.
+
+    Returns:
+        A `Collection` of the queries that have judgments.
+
+    Raises:
+        SourceError: A file is missing or malformed, the folder has no such split, or a judged query has no text.
+        OptionError: `path` is a file and `queries` was not given.
+    """
     qrels = Path(path)
     if qrels.is_dir():
         queries = queries or min(qrels.glob("queries.jsonl*"), default=qrels / "queries.jsonl")

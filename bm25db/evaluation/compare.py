@@ -16,9 +16,16 @@ _ROUNDING = 1e-12
 
 @dataclass(frozen=True)
 class Comparison:
-    """Two means and their difference, with its two-sided p-value and its 95% confidence interval.
+    """How a candidate ranking differs from a baseline, by one metric on the same queries.
 
-    `helped` and `hurt` hold (query id, change) for every query that changed, the largest change first.
+    Attributes:
+        baseline: The baseline's mean.
+        candidate: The candidate's mean.
+        difference: The candidate's mean minus the baseline's.
+        p_value: The chance of so large a difference, in either direction, if the two rankings were equally good.
+        interval: The 95% confidence interval of the difference.
+        helped: (query id, change) for each query that the candidate does better on, the largest change first.
+        hurt: The same for each query that it does worse on.
     """
 
     baseline: float
@@ -31,10 +38,15 @@ class Comparison:
 
     @property
     def significant(self) -> bool:
+        """Whether the difference, for better or worse, is unlikely to be chance: `p_value` is below 0.05."""
         return self.p_value < LEVEL
 
 
 def compare(baseline: Evaluation, candidate: Evaluation, metric: str = "ndcg@10", *, seed: int = 0) -> Comparison:
+    """Compare two evaluations by `metric`, query by query. `seed` fixes the random resampling.
+
+    Raises OptionError if either lacks the metric, or if their queries differ.
+    """
     before, after = baseline.values(metric), candidate.values(metric)
     if unpaired := before.keys() ^ after.keys():
         raise OptionError(f"a comparison needs the same queries on both sides, but only one has {min(unpaired)!r}")

@@ -16,7 +16,8 @@ from urllib.parse import quote
 from bm25db.errors import Error, OptionError
 from bm25db.evaluation.collection import Collection
 
-Search: TypeAlias = Callable[[str, int], Sequence[tuple[str, float]]]
+# From a query's text and a limit to the id and score of each hit, best first.
+Searcher: TypeAlias = Callable[[str, int], Sequence[tuple[str, float]]]
 
 
 def ndcg(found: Sequence[int], judged: Sequence[int], k: int) -> float:
@@ -59,20 +60,29 @@ def cutoff(metric: str) -> int | None:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The mean of each metric; and by query id, the metrics and the hits that they came from."""
+    """How well a ranking did on judged queries.
+
+    Attributes:
+        means: The mean over all queries by metric, such as "ndcg@10", "map", "mrr", "precision@10" and "recall@100".
+        per_query: For each query id, its value by metric.
+        run: For each query id, the (document id, score) of its hits, best first.
+    """
 
     means: dict[str, float]
     per_query: dict[str, dict[str, float]] = field(repr=False)
     run: dict[str, list[tuple[str, float]]] = field(repr=False)
 
     def values(self, metric: str) -> dict[str, float]:
-        """One metric, by query id."""
+        """The value of `metric` by query id. Raises OptionError if it is not one of those in `means`."""
         if metric not in self.means:
             raise OptionError(f"metric is one of {', '.join(self.means)}, not {metric!r}")
         return {query: values[metric] for query, values in self.per_query.items()}
 
     def write_run(self, path: str | PathLike[str], tag: str = "bm25db") -> None:
-        """Write a TREC run file. Its scores count down to 1, because trec_eval sorts by score and ignores the ranks."""
+        """Write the hits to `path` as a TREC run file, with `tag` as the run's name. Raises Error if it cannot.
+
+        The file's scores count down to 1, because trec_eval sorts by score and ignores the ranks.
+        """
         lines = (
             f"{_token(query)} Q0 {_token(id)} {rank} {len(hits) + 1 - rank} {_token(tag)}\n"
             for query, hits in self.run.items()
@@ -85,7 +95,7 @@ class Evaluation:
             raise Error(f"cannot write the run to {path}: {error.strerror}") from None
 
 
-def evaluate(search: Search, collection: Collection, *, k: int = 10, depth: int = 1000) -> Evaluation:
+def evaluate(search: Searcher, collection: Collection, *, k: int = 10, depth: int = 1000) -> Evaluation:
     """Judge the first `depth` hits of `search(text, limit)` for each query, in the order given, whatever the scores."""
     if not (isinstance(k, int) and isinstance(depth, int) and 1 <= k <= depth):
         raise OptionError(f"k and depth are whole numbers with 1 <= k <= depth, not {k!r} and {depth!r}")

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from bm25db.errors import OptionError
 from bm25db.evaluation.collection import Collection
 from bm25db.evaluation.compare import Comparison, compare_values
-from bm25db.evaluation.metrics import Search, cutoff, evaluate
+from bm25db.evaluation.metrics import Searcher, cutoff, evaluate
 
-Options: TypeAlias = dict[str, Any]
+ScoringOptions: TypeAlias = dict[str, Any]
 
 K1_VALUES = (0.4, 0.8, 1.2, 1.6, 2.0, 3.0)
 B_VALUES = (0.15, 0.3, 0.45, 0.6, 0.75, 0.9, 1.0)
@@ -21,29 +21,34 @@ WEIGHT_FACTORS = (0.25, 0.5, 2.0, 4.0)
 
 @dataclass(frozen=True)
 class Tuning:
-    """The options that did best on all the queries, with their mean, and `grid[k1][b]` at the starting weights.
+    """The result of a search for the best k1, b and field weights.
 
-    `value` flatters the winner, which was picked for it. `comparison` is the gain to expect on new queries: there
-    each query is searched with options that were picked without it.
+    Attributes:
+        metric: The metric that was maximised.
+        best: The search options that did best on all the queries.
+        value: Their mean on those queries. It is too optimistic, since the same queries chose them.
+        grid: The mean for each pair that was tried, as `grid[k1][b]`, at the starting field weights.
+        comparison: The gain over the starting options to expect on new queries. It is cross-validated: each query
+            is searched with options that were chosen without it.
     """
 
     metric: str
-    best: Options
+    best: ScoringOptions
     value: float
     grid: dict[float, dict[float, float]]
     comparison: Comparison
 
     @property
     def within_noise(self) -> bool:
-        """True unless the held-out queries show a significant gain."""
+        """True unless `comparison` shows a significant gain, in which case `best` is worth adopting."""
         return not (self.comparison.significant and self.comparison.difference > 0)
 
 
 def tune(
-    search_with: Callable[[Options], Search],
+    search_with: Callable[[ScoringOptions], Searcher],
     collection: Collection,
     *,
-    baseline: Options,
+    baseline: ScoringOptions,
     fields: dict[str, float],
     metric: str = "ndcg@10",
     folds: int = 5,
@@ -66,20 +71,20 @@ def tune(
     reweighted = {
         name: [start | {"fields": fields | {name: (weight or 1) * factor}} for factor in WEIGHT_FACTORS]
         for name, weight in fields.items()
-        if len(fields) > 1  # A lone field's weight only does what k1 does.
+        if len(fields) > 1  # With one field, changing its weight has the same effect as changing k1.
     }
     candidates = [baseline, *grid, *(options for tried in reweighted.values() for options in tried)]
     measured: dict[str, NDArray[np.float64]] = {}
 
-    def values(options: Options) -> NDArray[np.float64]:
+    def values(options: ScoringOptions) -> NDArray[np.float64]:
         if (key := repr(options)) not in measured:
             limits = {"k": k, "depth": k} if k else {}
             measured[key] = np.array([*evaluate(search_with(options), collection, **limits).values(metric).values()])
         return measured[key]
 
-    def select(training: NDArray[np.bool_]) -> Options:
-        def best(among: Iterable[Options]) -> Options:
-            # The first of equals wins, so nothing changes without a reason.
+    def select(training: NDArray[np.bool_]) -> ScoringOptions:
+        def best(among: Iterable[ScoringOptions]) -> ScoringOptions:
+            # A tie goes to the first, which is the starting point.
             return max(among, key=lambda options: round(values(options)[training].mean(), 12))
 
         weights = {name: best([start, *tried])["fields"][name] for name, tried in reweighted.items()}

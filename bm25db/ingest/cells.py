@@ -94,8 +94,13 @@ def moment(order: str, cell: str) -> date | None:
         return None
 
 
-class Column:
-    """Sees every cell and drops the readings that fail on one. What is left must agree."""
+class ColumnParser:
+    """Works out a column's type from all its cells, and then parses them.
+
+    A reading is one way to parse a cell: as a number with either decimal mark, or as a date in either order. `see`
+    drops the readings that fail on a cell, `settle` checks that those left agree, and `read` applies one of them.
+    With none left, the column is text.
+    """
 
     def __init__(self, name: str, kind: str | None, decimal: str | None, dates: str | None, trusts_point: bool) -> None:
         self.name, self.kind, self.trusts_point = name, kind, trusts_point

@@ -22,13 +22,13 @@ if TYPE_CHECKING:
 
 MAX_FILE_SIZE = 64 << 20
 
-# Not worth opening.
+# Files with these endings hold no text, so they are not opened.
 _BINARY = (".db", ".sqlite", ".sqlite3", "-wal", "-shm", ".png", ".jpg", ".jpeg", ".gif", ".mp3", ".mp4", ".zip")
 _MARKUP: dict[str, Callable[[str], Document]] = {
     **dict.fromkeys((".md", ".markdown", ".mdx"), markup.markdown),
     **dict.fromkeys((".rst", ".txt"), markup.underlined),
 }
-# What mail programs mean by these labels.
+# Mail that declares one of these charsets is often written in a superset of it.
 _WIDER_CHARSETS = {"us-ascii": "utf-8", "unknown-8bit": "utf-8", "gb2312": "gb18030", "iso-8859-1": "cp1252"}
 _PDFIUM = threading.Lock()  # PDFium is not thread-safe.
 
@@ -72,7 +72,7 @@ def _extract(path: Path, encoding: str, max_size: int) -> Document | None:
 
         return mail(email.message_from_bytes(data.removeprefix(codecs.BOM_UTF8), policy=email.policy.default))
     if suffix in (".html", ".htm", ".xhtml"):
-        if suffix == ".xhtml":  # An HTML parser would take the rest of the page for the script.
+        if suffix == ".xhtml":  # An HTML parser would take everything after a <script/> for the script's content.
             data = re.sub(rb"<(script|style|title|textarea|iframe)\b[^<>]*/>", b"", data)
         declares = b"charset" in data[:1024].lower() or is_wide
         return markup.html(data if declares else data.decode(encoding))
@@ -98,7 +98,7 @@ def mail(message: "EmailMessage") -> Document:
 
 
 def _mail_text(part: Any) -> str:
-    """All the parts that a reader is shown, and of alternatives the first with any text."""
+    """The text of all parts but attachments. Among alternative parts, the first that has any text counts."""
     if part.is_attachment():
         return ""
     if part.is_multipart():

@@ -25,7 +25,7 @@ class _Kept(NamedTuple):
 
 
 _kept: dict[int, _Kept] = {}  # By descriptor, oldest first.
-_lock = threading.RLock()  # The garbage collector may end an abandoned reader in the thread that holds it.
+_lock = threading.RLock()  # The garbage collector may close an abandoned reader while this thread holds the lock.
 
 
 def identity(status: os.stat_result) -> Identity | None:
@@ -36,7 +36,7 @@ def identity(status: os.stat_result) -> Identity | None:
 @contextmanager
 def reading(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Use this in place of `open(path, "rb")`."""
-    if os.name == "nt":  # There a lock belongs to one handle.
+    if os.name == "nt":  # On Windows a lock belongs to one handle, so closing another does no harm.
         with Path(path).open("rb") as file:
             yield file
         return
@@ -75,7 +75,10 @@ def _release(descriptor: int) -> None:
 
 
 def _close_unused() -> None:
-    """Another thread may open a database between our look and our `close`, so the newest stay open even if idle."""
+    """Close the kept descriptors of files that nothing else in the process has open.
+
+    Those of the newest databases stay, since another thread may open one between the check and the `close`.
+    """
     in_use = _open_elsewhere()
     idle = [(descriptor, kept) for descriptor, kept in list(_kept.items()) if kept.identity not in in_use]
     databases = [descriptor for descriptor, kept in idle if kept.is_database and _has_a_name(descriptor)]
@@ -103,7 +106,7 @@ def _open_elsewhere() -> set[Identity]:
 
 
 def outwait_tick(status: os.stat_result) -> None:
-    """File times advance in ticks, of 2 seconds on FAT. Read after the tick, and any later edit has another time."""
+    """Wait until a just-written file's clock has ticked (2 seconds on FAT), so that a later edit changes its time."""
     tick = 0.02 if status.st_ctime_ns % 10**7 or status.st_mtime_ns % 10**9 else 2.0
     for stamp in (status.st_mtime, status.st_ctime):
         if -tick < (age := time.time() - stamp) < tick:
@@ -111,7 +114,7 @@ def outwait_tick(status: os.stat_result) -> None:
 
 
 def was_written(before: os.stat_result, after: os.stat_result) -> bool:
-    """Whether an open file was changed in place. Renaming another over it moves only its change time and links."""
+    """Whether an open file was changed in place. Replacing it by a rename changes only its change time and links."""
     if (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
         return True
     return before.st_ctime_ns != after.st_ctime_ns and before.st_nlink == after.st_nlink

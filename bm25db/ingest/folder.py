@@ -8,13 +8,14 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from stat import S_ISDIR, S_ISREG
-from typing import Any
+from typing import Any, Unpack
 
 from bm25db.documents import Document
 from bm25db.errors import OptionError, SourceError
 from bm25db.ingest.extract import MAX_FILE_SIZE, extract
 from bm25db.ingest.files import identity, outwait_tick
 from bm25db.ingest.gitignore import Rules, ignored, rules_above, rules_of
+from bm25db.ingest.options import FolderOptions, checked, to_store
 from bm25db.ingest.patterns import Patterns
 from bm25db.ingest.source import Failure, Item, Origin, Scan
 from bm25db.ingest.text import codec, printable
@@ -24,54 +25,54 @@ _MOUNTED = " mounted"  # In the mark of a file that is on another drive than the
 
 
 class Folder:
-    """The files under `path`. A document's id is `name`, by default the folder's full path, and then the file's path.
+    """The files under a folder, as a source for `Index.sync`. Each file with text becomes a document.
 
-    `include` and `exclude` take patterns in the syntax of .gitignore. An option that is left out is as the index has
-    stored it; at first .gitignore files are honoured, hidden files and links skipped, and text is UTF-8.
+    The document's id is the source's name, a slash, and the file's path within the folder. Nothing is read before the
+    sync. An option that is left out keeps the value that the index has stored, or else has the default given here.
+
+    Args:
+        path: The folder.
+        name: The source's name; by default the folder's full path. Name a folder that may move, and its ids stay.
+        include: Read only files that match one of these patterns, which have the syntax of .gitignore.
+        exclude: Leave out files and folders that match one of these patterns.
+        gitignore: Leave out what git ignores; True by default.
+        hidden: Read files and folders whose names start with a dot; False by default.
+        follow_links: Follow symbolic links; False by default.
+        encoding: The encoding of text files; UTF-8 by default.
+        max_size: A file of more bytes than this is reported as a failure; 64 MB by default.
+
+    Raises:
+        OptionError: The path is empty, or an option is unknown or has a wrong value.
     """
 
     parallel = True
     unsearched: tuple[str, ...] = ("path", "folder", "extension")
 
-    def __init__(
-        self,
-        path: str | os.PathLike[str],
-        *,
-        name: str | None = None,
-        include: str | Iterable[str] | None = None,
-        exclude: str | Iterable[str] | None = None,
-        gitignore: bool | None = None,
-        hidden: bool | None = None,
-        follow_links: bool | None = None,
-        encoding: str | None = None,
-        max_size: int | None = None,
-    ) -> None:
+    def __init__(self, path: str | os.PathLike[str], **options: Unpack[FolderOptions]) -> None:
         if not os.fspath(path):
             raise OptionError("the folder's path is empty; the current folder is '.'")
-        if max_size is not None and (type(max_size) is not int or max_size < 1):
-            raise OptionError(f"max_size is a whole number of bytes from 1, not {max_size!r}")
-        self._root = os.path.realpath(os.path.expanduser(path))  # noqa: PTH111 (Path's version raises on '~draft')
+        given = checked(options, "Folder", FolderOptions)
+        self._root = os.path.realpath(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on '~draft')
         self.path: Path | None = Path(self._root)
-        self.name = printable(name or Path(self._root).as_posix())
-        include, exclude = _listed(include), _listed(exclude)
+        self.name = printable(given.get("name") or Path(self._root).as_posix())
+        include, exclude = _listed(given.get("include")), _listed(given.get("exclude"))
         self._include, self._exclude = Patterns.from_option(include), Patterns.from_option(exclude)
-        self._gitignore, self._hidden, self._follow_links = gitignore is None or gitignore, hidden, follow_links
-        self._encoding, self._max_size = codec(encoding), max_size or MAX_FILE_SIZE
-        options = {
-            "include": include,
-            "exclude": exclude,
-            "gitignore": gitignore,
-            "hidden": hidden,
-            "follow_links": follow_links,
-            "encoding": encoding,
-            "max_size": max_size,
-        }
-        self.origin = Origin("folder", self._root, self._root, options)
+        self._gitignore = given.get("gitignore", True)
+        self._hidden, self._follow_links = given.get("hidden", False), given.get("follow_links", False)
+        self._encoding, self._max_size = codec(given.get("encoding")), given.get("max_size", MAX_FILE_SIZE)
+        stored = to_store(given | {"include": include, "exclude": exclude}, FolderOptions)
+        self.origin = Origin("folder", self._root, self._root, stored)
 
     def with_options(self, options: Mapping[str, Any]) -> "Folder":
+        """A new `Folder` with this path and name, and with `options` in place of the other options."""
         return Folder(self._root, name=self.name, **options)
 
     def scan(self, marks: Mapping[str, str], avoid: Sequence[Path]) -> Scan:
+        """Yield an `Item` for each file but those in `avoid`, and a `Failure` for each entry that cannot be listed.
+
+        `marks`, those of the last sync, tell an unmounted drive from an emptied folder. Raises SourceError if the
+        folder itself cannot be read.
+        """
         files: list[tuple[str, str, str]] = []
         yield from self._walk(files, avoid, [key for key, mark in marks.items() if _MOUNTED in mark])
         load = partial(_load, self.name.rstrip("/"), self._encoding, self._max_size)
@@ -80,7 +81,7 @@ class Folder:
 
     def _walk(self, files: list[tuple[str, str, str]], avoid: Sequence[Path], mounted: list[str]) -> Iterator[Failure]:
         """Fill `files` with keys, marks and paths. Paths stay strings here: a Path costs more than a `stat`."""
-        own_paths = {os.path.realpath(path) for path in avoid}  # For those that appear during the walk.
+        own_paths = {os.path.realpath(path) for path in avoid}  # A journal may be created during the walk.
         own = set()
         for path in avoid:
             with suppress(OSError):
@@ -139,7 +140,7 @@ class Folder:
                     and entry.path not in own_paths
                     and (not self._include or self._include.cover(relative))
                 ):
-                    # The change time gives away an edit that puts the size and the modification time back.
+                    # The change time reveals an edit that keeps the size and restores the modification time.
                     mark = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}{suffix}"
                     files.append((printable(relative), mark, entry.path))
 

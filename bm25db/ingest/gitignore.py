@@ -31,13 +31,13 @@ def rules_above(root: Path) -> Rules:
     for name in root.relative_to(top).parts:
         rules = (*rules_of(top / path, path), *rules)
         path += name + "/"
-        if ignored(rules, path, name):  # This folder was asked for, so only the other rules hold.
+        if ignored(rules, path, name):  # The user chose this folder, so drop the patterns that would ignore it.
             rules = tuple(patterns.sparing(path) for patterns in rules)
     return tuple(patterns.seen_from(path) for patterns in rules)
 
 
 def _git_folder(top: Path) -> Path:
-    """In a submodule or worktree .git is a file that names the folder, and a worktree's names the shared one."""
+    """The folder with info/exclude. In a submodule or worktree .git points to a folder, which may point further."""
     folder = top / ".git"
     if pointer := _lines(folder):
         folder = top / pointer[0].removeprefix("gitdir:").strip()

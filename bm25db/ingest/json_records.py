@@ -37,7 +37,7 @@ def json_lines(file: TextIO, undecodable: str) -> Rows:
 def _parse(text: str, line: int, undecodable: str) -> Any:
     try:
         value = _decode(text)
-        # A search for one character is many times faster than one for two.
+        # Looking for one character first is many times faster, and rules out most lines.
         return from_exported(value) if "$" in text and '"$' in text else value
     except UnicodeError:
         return Malformed(line, undecodable)
@@ -52,28 +52,28 @@ def _parse(text: str, line: int, undecodable: str) -> Any:
 
 def json_values(file: TextIO, undecodable: str) -> Rows:
     """The elements of an array, or objects that follow one another, however they are laid out."""
-    window = _Window(file, undecodable)
-    while first := window.peek():
+    buffer = _Buffer(file, undecodable)
+    while first := buffer.peek():
         if first != "[":
-            yield window.value()
+            yield buffer.value()
             continue
-        window.advance(window.at + 1)
-        while window.peek() != "]":
-            yield window.value()
-            if window.peek() == ",":
-                window.advance(window.at + 1)
-            elif window.peek() != "]":
-                raise Malformed(window.line, "not valid JSON (expected ',' or ']'); is the file complete?")
-        window.advance(window.at + 1)
+        buffer.advance(buffer.at + 1)
+        while buffer.peek() != "]":
+            yield buffer.value()
+            if buffer.peek() == ",":
+                buffer.advance(buffer.at + 1)
+            elif buffer.peek() != "]":
+                raise Malformed(buffer.line, "not valid JSON (expected ',' or ']'); is the file complete?")
+        buffer.advance(buffer.at + 1)
 
 
-class _Window:
+class _Buffer:
     """The part of a file that holds the next value."""
 
     def __init__(self, file: TextIO, undecodable: str) -> None:
         self.file, self.undecodable = file, undecodable
         self.text, self.at, self.line = "", 0, 1
-        # Only the standard library says where a value ends. It is laxer than JSON, so it does not get to read it.
+        # msgspec cannot tell where a value ends. `json` can, but accepts NaN and the like, so it only finds the end.
         self.find_end = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
 
     def advance(self, to: int) -> None:

@@ -12,12 +12,12 @@ _FENCED = re.compile(r"^(```|~~~).*?(?:^\1|\Z)", re.DOTALL | re.MULTILINE)
 _HEADING = re.compile(r"^#{1,6}[ \t]+(\S.*)|^(\S.*)\n=+[ \t]*$", re.MULTILINE)
 _UNDERLINED = re.compile(r"^[ \t]*(\w.*)\n[ \t]*([=*#~^-])\2{2,}[ \t]*$", re.MULTILINE)
 _DECORATION = re.compile(r"\[?!\[[^][]*\]\([^()]*\)(?:\]\([^()]*\))?|\*\*|`")  # Badges, bold and code.
-_TITLE_WINDOW = 8192
+_TITLE_WITHIN = 8192
 # Keys that a file's document or its passages have already. Front matter keeps its own as `meta_id` and so on.
 _TAKEN = {"id", "path", "folder", "name", "extension", "text", "modified", "parent", "start", "end"}
 
 _UNSEEN = "script, style, template, noscript, svg, nav, [hidden], [role=navigation], [role=search], a.headerlink"
-_FURNITURE = "body > header, body > footer, body > aside, [role=banner], [role=contentinfo]"
+_AROUND_CONTENT = "body > header, body > footer, body > aside, [role=banner], [role=contentinfo]"
 _BLOCKS = (
     "address, article, aside, blockquote, br, button, caption, dd, details, div, dt, figcaption, footer, form, "
     "h1, h2, h3, h4, h5, h6, header, hr, li, option, p, pre, section, summary, td, th"
@@ -29,7 +29,7 @@ def markdown(text: str) -> Document:
     if (block := _FRONT_MATTER.match(text)) and (parsed := _front_matter(block[1], block[2])):
         keys = {f"meta_{key}" if key in _TAKEN else key: value for key, value in parsed.items()}
         text = text[block.end() :]
-    heading = _HEADING.search(_FENCED.sub("", text[:_TITLE_WINDOW]))
+    heading = _HEADING.search(_FENCED.sub("", text[:_TITLE_WITHIN]))
     title = keys.get("title") or ((heading[1] or heading[2]).strip().rstrip("#").rstrip() if heading else "")
     if heading and heading[0].rstrip().endswith(f"{title}#"):
         title = f"{title}#"  # C#, not a closing mark.
@@ -73,11 +73,11 @@ def _loader() -> Any:
 
 def underlined(text: str) -> Document:
     """Plain text or reStructuredText, whose title is an underlined line near the top."""
-    heading = _UNDERLINED.search("\n".join(text[:_TITLE_WINDOW].split("\n")[:30]))
+    heading = _UNDERLINED.search("\n".join(text[:_TITLE_WITHIN].split("\n")[:30]))
     return {"title": heading[1].strip() if heading else "", "text": text}
 
 
-def _heads(heading: str, title: str) -> bool:
+def _is_title(heading: str, title: str) -> bool:
     return not title or title.startswith(heading) or (heading in title and 2 * len(heading) > len(title))
 
 
@@ -92,11 +92,11 @@ def html(source: str | bytes) -> Document:
     text = ""
     if root:
         # Last first, so that a node is never touched after the node that held it is gone.
-        for node in reversed(root.css(_UNSEEN if main else f"{_UNSEEN}, {_FURNITURE}")):
+        for node in reversed(root.css(_UNSEEN if main else f"{_UNSEEN}, {_AROUND_CONTENT}")):
             node.decompose()
         # A <title> tends to end in the site's name, which would match on every page.
         heading = root.css_first("h1")
-        if heading and (name := heading.text().strip()) and (not title or _heads(name, title.text().strip())):
+        if heading and (name := heading.text().strip()) and (not title or _is_title(name, title.text().strip())):
             title = heading
         # Break lines at blocks only: a break at every tag would cut "<b>B</b>old" in two.
         for node in root.css(_BLOCKS):

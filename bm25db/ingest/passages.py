@@ -10,22 +10,29 @@ from bm25db.errors import DocumentError, OptionError
 
 KEYS = ("parent", "start", "end")
 
-# A longer text stays with the first passage. Lists hold tags and permissions, which are short, but also paragraphs.
+# A text of more characters is kept in the first passage only. The limit is lower within a list, where tags and
+# permissions must be copied but paragraphs must not.
 MAX_COPIED_TEXT = 1024
 MAX_COPIED_LIST_ITEM = 256
-# Up to this many bytes are copied to any number of passages. More may add up to MAX_BYTES.
+# Copied values of up to this many bytes are always accepted; larger ones only while all copies fit in MAX_BYTES.
 ALWAYS_COPIED = 4096
 
 # Scripts without spaces (Thai to Myanmar, Khmer, kana, Han) count two characters as a word, or they would never split.
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\s{_UNSPACED}]+")
+_COUNTED_WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\s{_UNSPACED}]+")
 
 
 @dataclass(frozen=True)
 class Passages:
-    """Split the text under `key` into passages of `words` words. Neighbours share `overlap`, by default a fifth.
+    """How to split long documents into overlapping passages, each of which is indexed as a document.
 
-    Without a `key`, that is `text` or, in a document that has none, its longest text.
+    Args:
+        words: The most words in a passage.
+        overlap: How many words neighbouring passages share; by default a fifth of `words`.
+        key: The key of the text to split; by default "text" or, in a document without one, that of its longest text.
+
+    Raises:
+        OptionError: `words` is below 1, `overlap` is not from 0 to `words` - 1, or a value has the wrong type.
     """
 
     words: int = 200
@@ -41,9 +48,19 @@ class Passages:
             raise OptionError(f"key names the text to split, so it cannot be {self.key!r}")
 
     def split(self, document: Document, filtered: tuple[str, ...] = ()) -> list[Document]:
-        """Passages, each with `text[start:end]` and an id like `parent#1`. A short document keeps its id.
+        """Split one document. The first passage keeps all its other values; the later ones leave out long texts.
 
-        The first has all the other values. The rest lack long texts, except under the keys in `filtered`.
+        Args:
+            document: The document, which is not changed.
+            filtered: Keys whose values every passage keeps, however long they are.
+
+        Returns:
+            The passages, with ids like "report#1", the document's id as `parent`, and their offsets in its text as
+            `start` and `end`. A short document gives one passage, which keeps the document's id.
+
+        Raises:
+            DocumentError: The document has no id or already has one of those three keys; its long text is not
+                under `key`; or the values that every passage repeats are too large.
         """
         parent = id_of(document)
         if taken := [key for key in KEYS if key in document]:
@@ -51,7 +68,7 @@ class Passages:
         key = self._key_to_split(document)
         if not isinstance(text := document.get(key), str):
             return [document | {"parent": parent}]
-        starts = [word.start() for word in _WORD.finditer(text)]
+        starts = [word.start() for word in _COUNTED_WORD.finditer(text)]
         if len(starts) <= self.words:
             return [document | {"parent": parent, "start": 0, "end": len(text)}]
         overlap = self.words // 5 if self.overlap is None else self.overlap
@@ -88,8 +105,8 @@ class Passages:
 def _prose_words(value: Any) -> int:
     """The words of a text, or of the sentences in a list or mapping. Tags and names, however many, are no long text."""
     if isinstance(value, str):
-        return len(_WORD.findall(value))
-    return sum(words for text in _texts(value) if (words := len(_WORD.findall(text))) >= 10)
+        return len(_COUNTED_WORD.findall(value))
+    return sum(words for text in _texts(value) if (words := len(_COUNTED_WORD.findall(text))) >= 10)
 
 
 def _texts(value: Any, depth: int = 0) -> Iterator[str]:

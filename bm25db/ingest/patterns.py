@@ -64,7 +64,7 @@ class Patterns:
 
 
 def _expression(pattern: str) -> str:
-    # Not pathspec: it also matches an entry through its parents, which departs from git once `!` is involved.
+    # The pathspec library would also match an entry through its parents, which differs from git for `!` patterns.
     from wcmatch import glob
 
     return "|".join(glob.translate(pattern, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX)[0])

@@ -9,85 +9,95 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import fields
 from pathlib import Path
 from stat import S_ISREG
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Unpack
 
 from bm25db.documents import Document, as_id, encode, id_of
 from bm25db.errors import DocumentError, OptionError, SourceError
 from bm25db.ingest.files import SQLITE_HEADER, outwait_tick, reading, was_written
 from bm25db.ingest.json_records import Malformed, Rows, json_lines, json_values
-from bm25db.ingest.scratch import Claims
+from bm25db.ingest.options import RecordFileOptions, checked, to_store
+from bm25db.ingest.scratch import SeenIds
 from bm25db.ingest.source import Failure, Item, Origin, Scan, digest
 from bm25db.ingest.table import Table, TableOptions, column_name
 from bm25db.ingest.text import codec, printable, undecodable
 
-FORMATS = ("jsonl", "json", "csv", "tsv")
-
 
 class RecordFile:
-    """A path or a binary stream. Iterate over it for its documents, or sync it as a source.
+    """A file of records in JSON Lines, JSON, CSV or TSV, gzipped or not. Each record becomes a document.
 
-    A bad record raises SourceError, or with `skip_bad` is left out and listed in `failures`. In a sync, an option
-    that is left out, here or in `table`, is as the index has stored it.
+    Iterate over it for its documents, or pass it to `Index.sync`. Nothing is read before that. In a sync, an option
+    that is left out, here or in `table`, keeps the value that the index has stored.
+
+    Args:
+        file: A path, or a binary stream, which is left open.
+        name: The source's name; by default the file's full path. A stream needs one to be synced.
+        format: "jsonl", "json", "csv" or "tsv"; by default the file's name or first character decides.
+        id: The key or column that holds the id; by default "id" or "_id".
+        encoding: The file's encoding; UTF-8 by default.
+        skip_bad: Leave out a bad record and list it in `failures`, instead of raising SourceError.
+        table: A `TableOptions` that says how to read CSV or TSV.
+
+    Attributes:
+        failures: A `Failure` for each record that the last reading left out.
+        size: The file's bytes on disk once reading has begun; None for a stream.
+
+    Raises:
+        OptionError: An option is unknown or has a wrong value.
     """
 
     parallel = False
     unsearched: tuple[str, ...] = ()
 
-    def __init__(
-        self,
-        file: str | os.PathLike[str] | BinaryIO,
-        *,
-        name: str | None = None,
-        format: str | None = None,
-        id: str | None = None,
-        encoding: str | None = None,
-        skip_bad: bool | None = None,
-        table: TableOptions | None = None,
-    ) -> None:
-        if format not in (None, *FORMATS):
-            raise OptionError(f"format is one of {', '.join(FORMATS)}, not {format!r}")
+    def __init__(self, file: str | os.PathLike[str] | BinaryIO, **options: Unpack[RecordFileOptions]) -> None:
+        checked(options, "RecordFile", RecordFileOptions)
+        name = options.get("name")
         self._file = file
         is_path = isinstance(file, str | os.PathLike)
         self.path = Path(os.path.realpath(file)) if isinstance(file, str | os.PathLike) else None
         self._label = printable(str(file)) if is_path else name or "standard input"
         self.name = name or (printable(self.path.as_posix()) if self.path else "")
         suffix = Path(self._label.lower().removesuffix(".gz")).suffix[1:]
-        self._format = format or (suffix if suffix in ("json", "csv", "tsv") else None)
-        self._id, self._encoding, self._skip_bad = id, codec(encoding), skip_bad
-        self._options = table or TableOptions()
-        options = {"format": format, "id": id, "encoding": encoding, "skip_bad": skip_bad}
-        options_of_table = vars(self._options) | {"types": dict(self._options.types) or None}
+        self._format = options.get("format") or (suffix if suffix in ("json", "csv", "tsv") else None)
+        self._id, self._skip_bad = options.get("id"), options.get("skip_bad")
+        self._encoding = codec(options.get("encoding"))
+        self._options = options.get("table") or TableOptions()
+        stored = to_store(options, RecordFileOptions)
+        # The table's options are stored one by one, so that giving one of them keeps the others.
+        del stored["table"]
+        stored |= vars(self._options) | {"types": dict(self._options.types) or None}
         location = str(self.path) if self.path else None
-        self.origin = Origin("records", location, location, options | options_of_table)
+        self.origin = Origin("records", location, location, stored)
         self._raw: _Counted | None = None
         self._table: Table | None = None
         self._line = 0
-        self.size: int | None = None  # Bytes on disk, once reading has begun; None for a pipe.
+        self.size: int | None = None
         self.failures: list[Failure] = []
 
     def with_options(self, options: Mapping[str, Any]) -> "RecordFile":
+        """A new `RecordFile` with this file and name, and with `options`, which may name fields of `TableOptions`."""
         given = {name: value for name, value in options.items() if value is not None}
         table = {field.name: given.pop(field.name) for field in fields(TableOptions) if field.name in given}
         return RecordFile(self._file, name=self.name, table=TableOptions(**table), **given)
 
     @property
     def position(self) -> int:
-        """How many of the file's bytes the records so far account for."""
+        """About how many bytes of the file the documents yielded so far took up. With `size`, it gives the progress."""
         read = self._raw.count if self._raw else 0
         return read * self._line // max(self._table.lines, 1) if self._table else read
 
     def is_table(self) -> bool:
-        """Whether the name or the options tell that this is CSV or TSV, whose keys `column_name` makes."""
+        """Whether the file's name or `format` says CSV or TSV, where a header like 'Unit Price' gives 'unit_price'."""
         return self._format in ("csv", "tsv")
 
     def __iter__(self) -> Iterator[Document]:
+        """Yield the documents in order. Raises SourceError for an unreadable file, or a bad record and its line."""
         return self._read(must_be_whole=False)
 
     def _read(self, must_be_whole: bool) -> Iterator[Document]:
         self.failures = []
         try:
             with ExitStack() as stack:
-                claim = stack.enter_context(closing(Claims())).claim
+                seen = stack.enter_context(closing(SeenIds()))
                 file = self._file
                 if isinstance(file, str | os.PathLike):
                     file = stack.enter_context(reading(file))
@@ -106,7 +116,7 @@ class RecordFile:
                                 else f"a record is an object, not {record!r:.60}"
                             )
                         id = as_id(record["id"]) if key is None and "id" in record else _identify(record, key)
-                        if first := claim(id, self._line):
+                        if first := seen.add(id, self._line):
                             self._refuse(f"the id {id!r} is also on line {first}", id)
                             continue
                     except DocumentError as error:
@@ -124,6 +134,10 @@ class RecordFile:
             raise SourceError(f"{self._label} cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
     def scan(self, marks: Mapping[str, str], avoid: Sequence[Path]) -> Scan:
+        """Yield an `Item` for each record, and then the `failures`. The whole file is read, whatever `marks` holds.
+
+        Raises SourceError as iterating does, or if the file is in `avoid`; and OptionError for a stream without a name.
+        """
         if not self.name:
             raise OptionError("to sync a stream, give it a name (--name), by which the next sync knows its documents")
         if self.path in {Path(os.path.realpath(path)) for path in avoid}:
@@ -141,7 +155,7 @@ class RecordFile:
         message = f"{self._label}, line {self._line}: {reason}"
         if not self._skip_bad:
             raise SourceError(f"{message} (--skip-bad leaves such records out)") from None
-        # A record without a readable id may be any of the earlier ones, so none of them is known to be gone.
+        # A record without a readable id could be any document of the last sync, so none of those may be deleted.
         self.failures.append(Failure(id, message, is_prefix=not id))
 
     def _rows(self, file: BinaryIO) -> Rows:
@@ -154,7 +168,7 @@ class RecordFile:
             raise SourceError(f"{self._label} is a workbook, archive or database: save its records as CSV or JSON")
         first = head.decode(self._encoding, "ignore").lstrip()[:1]
         format = self._format or {"[": "json", "{": "jsonl"}.get(first, "jsonl" if ".jsonl" in self._label else "csv")
-        # Bad bytes pass as surrogates, so that the reader can name the very line that holds them.
+        # Bad bytes pass as surrogates, so that the reader can name the line that holds them.
         text = io.TextIOWrapper(data, self._encoding, "surrogateescape")
         problem = undecodable(self._encoding)
         if format in ("json", "jsonl"):

@@ -27,15 +27,15 @@ class Spool:
             yield unpack(self._file.read(int.from_bytes(size)))
 
 
-class Claims:
+class SeenIds:
     """The line on which each id was first seen."""
 
     def __init__(self) -> None:
         self._lines: dict[str, int] = {}
         self._overflow: sqlite3.Connection | None = None
 
-    def claim(self, id: str, line: int) -> int | None:
-        """The earlier line with this id, if there is one."""
+    def add(self, id: str, line: int) -> int | None:
+        """Remember the id's line. Returns the earlier line if the id was seen before."""
         if id in self._lines:
             return self._lines[id]
         if len(self._lines) < IDS_IN_MEMORY:
@@ -44,10 +44,10 @@ class Claims:
         if self._overflow is None:
             self._overflow = sqlite3.connect("", check_same_thread=False)
             self._overflow.execute("PRAGMA cache_size = -16000")
-            self._overflow.execute("CREATE TABLE claims (id TEXT PRIMARY KEY, line INTEGER) WITHOUT ROWID")
-        if self._overflow.execute("INSERT OR IGNORE INTO claims VALUES (?, ?)", (id, line)).rowcount:
+            self._overflow.execute("CREATE TABLE seen (id TEXT PRIMARY KEY, line INTEGER) WITHOUT ROWID")
+        if self._overflow.execute("INSERT OR IGNORE INTO seen VALUES (?, ?)", (id, line)).rowcount:
             return None
-        return int(self._overflow.execute("SELECT line FROM claims WHERE id = ?", (id,)).fetchone()[0])
+        return int(self._overflow.execute("SELECT line FROM seen WHERE id = ?", (id,)).fetchone()[0])
 
     def close(self) -> None:
         if self._overflow:

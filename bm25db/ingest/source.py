@@ -11,21 +11,27 @@ from bm25db.documents import Document
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """A file, record or row."""
+    """A file, record or row of a source. Its `key` is its path within the folder, or its id."""
 
     key: str
-    mark: str  # Differs whenever the document may differ.
+    mark: str  # A fingerprint, such as a file's size and times. It differs whenever the document may differ.
     load: Callable[[], Document | None]  # Called only for a new mark. None: nothing to index, as in a binary file.
     fraction: float | None = None  # How far through its source the item lies.
 
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """Something that could not be read. What the index holds for it stays."""
+    """Something that a sync could not read or index. The documents that the index holds for it stay.
+
+    Attributes:
+        key: A path within the folder, or the id of a record or row; empty if it is unknown.
+        message: What went wrong, naming the file, line or row.
+        is_prefix: Whether this concerns every item whose key starts with `key`, as under an unreadable folder.
+    """
 
     key: str
-    message: str  # Complete in itself: it names the file, line or row.
-    is_prefix: bool = False  # Every key that starts with `key` is in doubt, as under an unreadable folder.
+    message: str
+    is_prefix: bool = False
 
 
 Scan = Generator[Item | Failure, None, None]
@@ -33,7 +39,7 @@ Scan = Generator[Item | Failure, None, None]
 
 @dataclass(frozen=True)
 class Origin:
-    """Where a source is and how it is read: what the index stores to make it again. It holds no password."""
+    """Where a source is and how it is read. The index stores this between syncs. It holds no password."""
 
     kind: str  # "folder", "records" or "sql".
     location: str | None  # A path or a URL. None for a stream.
@@ -45,27 +51,48 @@ class Origin:
 
 
 class Source(Protocol):
+    """What `Index.sync` reads: a `Folder`, a `RecordFile` or a `SqlTable`.
+
+    A source lists its items (files, records or rows), each with a key and a mark. A mark is a fingerprint that changes
+    with the item, so a sync loads only items whose mark is new, and deletes those whose key is gone.
+
+    Attributes:
+        origin: The location and options that the index stores for the source.
+        name: Stored in the index as the owner of the documents, so it must be stable and free of secrets.
+        path: What `Index.watch` watches; None if the source is not on disk.
+        unsearched: Keys of the documents that can be filtered on but are not searched.
+        parallel: Whether `Item.load` can run in another process, and is slow enough to gain by it.
+    """
+
     origin: Origin
-    name: str  # Stored in the index as the owner of the documents: stable, and free of secrets.
-    path: Path | None  # What to watch, if the source is on disk.
-    unsearched: tuple[str, ...]  # Keys that are only filtered on.
-    parallel: bool  # Whether `Item.load` can be sent to another process, and is worth the trip.
+    name: str
+    path: Path | None
+    unsearched: tuple[str, ...]
+    parallel: bool
 
     def with_options(self, options: Mapping[str, Any]) -> "Source":
-        """The same source with these in place of `origin.options`."""
+        """A new source like this one, but with `options` in place of `origin.options`."""
 
     def scan(self, marks: Mapping[str, str], avoid: Sequence[Path]) -> Scan:
-        """Every item, changed or not, given the last marks and the files never to open. Raises SourceError."""
+        """Yield an `Item` for everything in the source, changed or not, or a `Failure` for what cannot be read.
+
+        `marks` holds the last sync's mark for each key, and `avoid` the index's own files, which must not be opened.
+        Raises SourceError if the source as a whole cannot be read.
+        """
 
 
 @dataclass(frozen=True, slots=True)
 class Update:
+    """A new or changed item, ready to be written."""
+
     key: str
     mark: str
     records: list[tuple[str, bytes]]  # From `documents.encode`: all the documents of the item, possibly none.
 
 
 class Target(Protocol):
+    """What a sync needs of an index. `source` is always the name of a source."""
+
     def files(self) -> list[Path]:
         """The index's own files, which need not exist."""
 

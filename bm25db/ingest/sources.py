@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Generator, Mapping
-from inspect import signature
 from pathlib import Path
 from typing import Any
 
 from bm25db.errors import OptionError
 from bm25db.ingest.folder import Folder
+from bm25db.ingest.options import FolderOptions, RecordFileOptions, RepeatOptions, RunOptions, checked
 from bm25db.ingest.records import RecordFile
 from bm25db.ingest.source import Source, Target
 from bm25db.ingest.sync import Summary, sync
@@ -15,26 +15,21 @@ from bm25db.ingest.watch import watch
 
 
 def sync_source(target: Target, given: Any, options: Mapping[str, Any]) -> Summary:
-    source, rest = _resolve(given, options)
+    source, rest = _resolve(given, options, RunOptions)
     return sync(target, source, **rest)
 
 
 def watch_source(target: Target, given: Any, options: Mapping[str, Any]) -> Generator[Summary, None, None]:
-    source, rest = _resolve(given, options, "stop", "interval")
+    source, rest = _resolve(given, options, RepeatOptions)
     return watch(target, source, **rest)
 
 
-def _resolve(given: Any, options: Mapping[str, Any], *extra: str) -> tuple[Source, dict[str, Any]]:
-    """A path is a record file or a folder, and takes its own options out of `options`. The rest are returned."""
-    rest = {name: value for name, value in options.items() if value is not None}
-    known = [*list(signature(sync).parameters)[2:], *extra]
+def _resolve(given: Any, options: Mapping[str, Any], declaration: type) -> tuple[Source, dict[str, Any]]:
+    """The source, and the options that `declaration` has. A path becomes a record file or a folder with the others."""
     if isinstance(given, str | os.PathLike):
-        kind: Any = RecordFile if Path(given).is_file() else Folder
-        own = list(signature(kind).parameters)[1:]
-        given = kind(given, **{name: rest.pop(name) for name in own if name in rest})
-        known += own
-    elif not hasattr(given, "origin"):
+        kind, own = (RecordFile, RecordFileOptions) if Path(given).is_file() else (Folder, FolderOptions)
+        rest = checked(options, kind.__name__, declaration, own)
+        return kind(given, **{name: rest.pop(name) for name in own.__annotations__ if name in rest}), rest
+    if not hasattr(given, "origin"):
         raise OptionError(f"a source is a path, a Folder, a RecordFile or a SqlTable, not {type(given).__name__}")
-    if unknown := [name for name in rest if name not in known]:
-        raise OptionError(f"{unknown[0]!r} is no option for a {type(given).__name__}; use {', '.join(known)}")
-    return given, rest
+    return given, checked(options, type(given).__name__, declaration)

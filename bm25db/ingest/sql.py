@@ -7,7 +7,7 @@ from decimal import Decimal
 from enum import Enum
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 from urllib.parse import quote, quote_plus, unquote
 from uuid import UUID
 
@@ -16,6 +16,7 @@ from sqlalchemy.exc import NoSuchTableError, SQLAlchemyError
 
 from bm25db.documents import Document, as_id, decode, encode
 from bm25db.errors import DocumentError, OptionError, SourceError
+from bm25db.ingest.options import SqlTableOptions, checked, to_store
 from bm25db.ingest.records import adopt_id
 from bm25db.ingest.scratch import Spool
 from bm25db.ingest.source import Failure, Item, Origin, Scan, digest
@@ -27,10 +28,19 @@ _MOST_BY_ID = 5000
 
 
 class SqlTable:
-    """The rows of `query`: a table's name, SQL text or a SQLAlchemy select.
+    """The rows of a SQL table or query, as a source for `Index.sync`. Each row becomes a document.
 
-    With `updated`, a column that changes whenever its row does, only new and changed rows are fetched in full.
-    If `id` or `updated` is left out, it is as the index has stored it; at first the id is the column "id".
+    Nothing is read before the sync. If `id` or `updated` is left out, it keeps the value that the index has stored.
+
+    Args:
+        database: A SQLAlchemy URL or engine. Its password is never stored or shown.
+        query: A table's name, the text of a SELECT, or a SQLAlchemy select.
+        id: The column that holds the id; by default "id".
+        updated: A column that changes whenever its row does. With it, only new and changed rows are fetched in full.
+        name: The source's name; by default the database's address and the query.
+
+    Raises:
+        OptionError: An option is unknown, or the URL is malformed, or it names no database and there is no `name`.
     """
 
     parallel = False
@@ -38,17 +48,13 @@ class SqlTable:
     unsearched: tuple[str, ...] = ()
 
     def __init__(
-        self,
-        database: str | sa.URL | sa.Engine,
-        query: str | sa.SelectBase,
-        *,
-        id: str | None = None,
-        updated: str | None = None,
-        name: str | None = None,
+        self, database: str | sa.URL | sa.Engine, query: str | sa.SelectBase, **options: Unpack[SqlTableOptions]
     ) -> None:
+        checked(options, "SqlTable", SqlTableOptions)
+        name = options.get("name")
         self._engine = database if isinstance(database, sa.Engine) else None
         self._url = url = _parse(database.url if isinstance(database, sa.Engine) else database)
-        self._query, self._id, self._updated = query, id or "id", updated
+        self._query, self._id, self._updated = query, options.get("id") or "id", options.get("updated")
         self._file = None
         if (
             url.get_backend_name() == "sqlite"
@@ -70,15 +76,21 @@ class SqlTable:
             "sql",
             address.set(drivername=url.drivername).render_as_string(),
             str(self._file) if self._file else None,
-            {"id": id, "updated": updated},
+            to_store(options, SqlTableOptions),
             query=query if isinstance(query, str) else None,
             is_censored=bool(url.password or url.query.keys() - place.keys()),
         )
 
     def with_options(self, options: Mapping[str, Any]) -> "SqlTable":
+        """A new `SqlTable` with this database, query and name, and with `options` in place of the other options."""
         return SqlTable(self._engine or self._url, self._query, name=self.name, **options)
 
     def scan(self, marks: Mapping[str, str], avoid: Sequence[Path]) -> Scan:
+        """Yield an `Item` for each row, or a `Failure` for one that cannot be a document.
+
+        `marks`, those of the last sync, tell which rows need not be fetched again; `avoid` is not used. Raises
+        SourceError if the database cannot be read or the query lacks a column that the options name.
+        """
         if self._file and not self._file.is_file():
             raise SourceError(f"{self.name}: there is no database at {self._file}")
         # Finish reading before the index writes: the two may share a file, and a long read holds up the application.
@@ -98,7 +110,7 @@ class SqlTable:
                 problem = f"its driver is not installed ({error})"
             except (SQLAlchemyError, OSError, TypeError, ValueError) as error:
                 problem = str(getattr(error, "orig", None) or error)
-            if problem is not None:  # Raised out here, so that the driver's own message is not chained to it.
+            if problem is not None:  # Raised outside `except`: a chained driver error could show the password.
                 raise SourceError(f"{self.name} cannot be read: {self._censor(problem)}")
             for number, (key, mark, record) in enumerate(spool, 1):
                 if mark is None:
@@ -176,7 +188,7 @@ class SqlTable:
 
 def _parse(database: str | sa.URL) -> sa.URL:
     url = None
-    with suppress(SQLAlchemyError, ValueError):  # Its message would show the URL.
+    with suppress(SQLAlchemyError, ValueError):  # SQLAlchemy's message would show the URL and its password.
         url = sa.make_url(database)
     # An unescaped @ puts the rest of the password into the host, the database or a parameter's name.
     if url is None or "@" in f"{url.host}{list(url.query)}{url.host and url.database}":

@@ -13,7 +13,7 @@ from bm25db.ingest.source import Origin, Source, Target, digest
 _SPLIT = "\x1e"  # Starts the mark of an item that was split into passages.
 
 
-class Settings:
+class MergedOptions:
     """The options of one sync: those that were given, over the stored ones that are not `reset`."""
 
     def __init__(
@@ -47,6 +47,8 @@ class Settings:
         self._origin = replace(given, options=options, passages=asdict(self.passages) if self.passages else None)
 
     def save(self) -> None:
+        """Store the options if they changed. Raises SourceError if another source has the name."""
+
         def checked(current: Origin | None) -> Origin:
             self._refuse_second(current, self._origin)  # Another sync may have taken the name meanwhile.
             return self._origin
@@ -64,8 +66,8 @@ class Settings:
 
 
 def _is_another(first: Origin, second: Origin) -> bool:
-    """Whether the first source is still there, and is not the second."""
-    if first.path is None:  # Of a server or a stream we cannot tell, but neither turns into another kind.
+    """Whether the first source still exists and is a different one from the second."""
+    if first.path is None:  # A server or stream has no path to check, so only a change of kind shows a difference.
         return first.location is not None and first.kind != second.kind
     if first.path == second.path or not Path(first.path).exists():
         return False
@@ -86,7 +88,7 @@ def _merged(given: Passages | int | None, former: Passages | None) -> Passages |
 
 
 def mark_prefix(passages: Passages | None) -> str:
-    """Other passage options make other documents, so a mark only counts under the options that made it."""
+    """A digest of the passage options. Marks start with it, so that changing the options reindexes every item."""
     return _prefix(repr(passages)) if passages else ""
 
 

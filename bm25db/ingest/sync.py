@@ -1,18 +1,19 @@
 """Keep an index in step with a source: compare marks, load what changed, and delete only after a complete scan."""
 
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from functools import partial
 from time import monotonic
-from typing import Any
+from typing import Any, Unpack
 
 from bm25db.documents import encode
-from bm25db.errors import Error, OptionError, SourceError
+from bm25db.errors import Error, SourceError
+from bm25db.ingest.options import RunOptions
 from bm25db.ingest.passages import Passages
 from bm25db.ingest.source import Failure, Item, Scan, Source, Target, Update
-from bm25db.ingest.stored import Settings, mark_prefix
+from bm25db.ingest.stored import MergedOptions, mark_prefix
 
 BATCH_ITEMS = 5000
 BATCH_BYTES = 8 << 20
@@ -21,12 +22,20 @@ BATCH_SECONDS = 1.0
 # Ends the stored mark of an item without documents, so that it is neither opened again nor counted as indexed.
 _SKIPPED = "\x1f"
 
-Records = list[tuple[str, bytes]]
-
 
 @dataclass(frozen=True)
 class Summary:
-    """Counts of items (files, records or rows), however many passages each has."""
+    """What a sync did. It counts items (files, records or rows), however many passages each has.
+
+    Attributes:
+        added: Items that are new to the index.
+        changed: Items that were indexed again.
+        removed: Items that have left the source, and whose documents were deleted.
+        unchanged: Items that were already up to date.
+        skipped: Items with nothing to index, such as binary files.
+        failures: A `Failure` for each thing that could not be read or indexed.
+        cancelled: Whether the sync was stopped early. It then deleted no missing item, and the next one resumes it.
+    """
 
     added: int = 0
     changed: int = 0
@@ -38,45 +47,44 @@ class Summary:
 
     @property
     def failed(self) -> int:
+        """The number of `failures`."""
         return len(self.failures)
 
     def to_dict(self) -> dict[str, Any]:
+        """The attributes and `failed` as plain values for JSON. Each failure has its `key` and `message`."""
         failures = [{"key": failure.key, "message": failure.message} for failure in self.failures]
         return asdict(self) | {"failed": self.failed, "failures": failures}
 
 
 @dataclass(frozen=True, slots=True)
-class Progress:
+class SyncProgress:
+    """How far a sync has come. Its `progress` function gets one after each item.
+
+    Attributes:
+        key: The item: a file's path within its folder, or the id of a record or row.
+        done: The number of items so far, this one included.
+        fraction: The share of the source that has been read, from 0 to 1; None if its size is unknown.
+    """
+
     key: str
-    done: int  # Items so far, this one included.
+    done: int
     fraction: float | None
 
 
-def sync(
-    target: Target,
-    source: Source,
-    *,
-    passages: Passages | int | None = None,
-    reset: str | Iterable[str] = (),
-    dry_run: bool = False,
-    allow_empty: bool = False,
-    workers: int = 1,
-    progress: Callable[[Progress], object] | None = None,
-) -> Summary:
-    """Make the target hold what the source holds. `progress` is called for each item, and cancels by returning False.
+def sync(target: Target, source: Source, **options: Unpack[RunOptions]) -> Summary:
+    """Make the target hold what the source holds. The caller has checked the options.
 
     Commits as it goes, so that the next run resumes a cancelled or interrupted one. The options are stored
     just before the first commit, so a sync that fails at once leaves them as they were.
     """
-    if type(workers) is not int or workers < 1:
-        raise OptionError(f"workers is a whole number from 1, not {workers!r}")
+    dry_run, workers = bool(options.get("dry_run")), options.get("workers") or 1
     marks = target.marks(source.name)
-    settings = Settings(target, source, marks, passages, reset)
-    source = settings.source
-    run = _Run(target, settings, marks, dry_run, progress)
-    load = partial(_load, settings.passages, source.unsearched)
+    merged = MergedOptions(target, source, marks, options.get("passages"), options.get("reset") or ())
+    source = merged.source
+    run = _Run(target, merged, marks, dry_run, options.get("progress"))
+    load = partial(_load, merged.passages, source.unsearched)
     with closing(source.scan(run.marks, target.files())) as scan:
-        loaded: Generator[tuple[Item, Records | str | None], None, None]
+        loaded: Generator[tuple[Item, list[tuple[str, bytes]] | str | None], None, None]
         if workers > 1 and source.parallel:
             from bm25db.ingest.workers import spread
 
@@ -90,14 +98,14 @@ def sync(
                     break
     run.flush()
     if not run.cancelled:
-        run.remove_unseen(allow_empty)
+        run.remove_unseen(bool(options.get("allow_empty")))
     if not dry_run:
-        settings.save()
+        merged.save()
     return Summary(**run.counts, failures=tuple(run.failures), cancelled=run.cancelled)
 
 
-def _load(passages: Passages | None, unsearched: tuple[str, ...], item: Item) -> Records | str:
-    """The item's records, or why it has none."""
+def _load(passages: Passages | None, unsearched: tuple[str, ...], item: Item) -> list[tuple[str, bytes]] | str:
+    """The id and record of each of the item's documents, or a message if it cannot be read."""
     try:
         if (document := item.load()) is None:
             return []
@@ -114,15 +122,15 @@ class _Run:
     def __init__(
         self,
         target: Target,
-        settings: Settings,
+        merged: MergedOptions,
         marks: dict[str, str],
         dry_run: bool,
-        progress: Callable[[Progress], object] | None,
+        progress: Callable[[SyncProgress], object] | None,
     ) -> None:
-        self.target, self.name, self.dry_run, self.progress = target, settings.source.name, dry_run, progress
-        self.settings = settings
+        self.target, self.name, self.dry_run, self.progress = target, merged.source.name, dry_run, progress
+        self.merged = merged
         self.stored = self.marks = marks
-        self.prefix = mark_prefix(settings.passages)
+        self.prefix = mark_prefix(merged.passages)
         if self.prefix:
             self.marks = {k: m.removeprefix(self.prefix) for k, m in self.stored.items() if m.startswith(self.prefix)}
         self.seen: set[str] = set()
@@ -156,7 +164,7 @@ class _Run:
                 if self.cancelled:
                     return
 
-    def take(self, item: Item, result: Records | str | None) -> None:
+    def take(self, item: Item, result: list[tuple[str, bytes]] | str | None) -> None:
         if result is None:
             result = f"{item.key}: the process that read it crashed"
         elif not result and self.is_indexed(item.key):
@@ -174,7 +182,7 @@ class _Run:
         if len(self.batch) >= BATCH_ITEMS or self.batch_bytes >= BATCH_BYTES or monotonic() >= self.deadline:
             self.flush()
         self.done += 1
-        if self.progress and self.progress(Progress(item.key, self.done, item.fraction)) is False:
+        if self.progress and self.progress(SyncProgress(item.key, self.done, item.fraction)) is False:
             self.cancelled = True
 
     def flush(self) -> None:
@@ -191,7 +199,7 @@ class _Run:
 
     def commit(self, updates: list[Update], removals: list[str]) -> dict[str, str]:
         if not self.dry_run:
-            self.settings.save()
+            self.merged.save()
         return self.target.commit(self.name, updates, removals, dry_run=self.dry_run)
 
     def is_indexed(self, key: str) -> bool:

@@ -8,20 +8,26 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice
-from typing import Any, TextIO
+from typing import Annotated, Any, Literal, TextIO, TypeAlias, get_args
+
+from msgspec import Meta
 
 from bm25db.documents import MAX_BYTES
 from bm25db.errors import OptionError
-from bm25db.ingest.cells import Column
+from bm25db.ingest.cells import ColumnParser
 from bm25db.ingest.json_records import TOO_LONG, Malformed, Rows
+from bm25db.ingest.options import checked
 from bm25db.ingest.scratch import Spool
 
-HEADER_WITHIN = 50
+ColumnType: TypeAlias = Literal["text", "number", "date"]
+_Delimiter: TypeAlias = Annotated[str, Meta(pattern=r'\A[^"\r\n]\Z')]
+
+HEADER_WITHIN = 50  # Lines.
 _TOTALS = {"Total", "TOTAL", "Totals", "Subtotal", "Grand Total", "Grand total"}
 
 
 def _own_parser() -> Any:
-    """A second instance of the module behind `csv`, whose limit on a cell's size is not the host program's."""
+    """A private copy of the module behind `csv`, so that raising its limit on a cell's size affects no other code."""
     spec: Any = importlib.util.find_spec("_csv")
     parser = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(parser)
@@ -39,28 +45,34 @@ def column_name(header: str) -> str:
 
 @dataclass(frozen=True)
 class TableOptions:
-    """What a table leaves open. `types` maps a column to "text", "number" or "date"."""
+    """How a `RecordFile` reads CSV or TSV. What is left out is worked out from the file.
 
-    delimiter: str | None = None
-    quoted: bool | None = None  # Quotation marks enclose cells unless this is False.
-    decimal: str | None = None
-    dates: str | None = None
-    types: Mapping[str, str] = field(default_factory=dict)
+    Args:
+        delimiter: The character between cells; by default a comma, semicolon, tab or bar, whichever fits the header.
+        quoted: False reads quotation marks as plain text. By default they enclose cells.
+        decimal: The decimal mark, "." or ",".
+        dates: The order in a date such as 01/02/2024: "dmy" or "mdy".
+        types: "text", "number" or "date" by column name. Other columns get the type that all their cells fit.
+
+    Raises:
+        OptionError: A value is none of these.
+    """
+
+    delimiter: Annotated[_Delimiter | None, "one character"] = None
+    quoted: bool | None = None
+    decimal: Annotated[Literal[".", ","] | None, "'.' or ','"] = None
+    dates: Annotated[Literal["dmy", "mdy"] | None, "'dmy' or 'mdy'"] = None
+    types: Mapping[str, ColumnType] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
-            raise OptionError(f"delimiter is one character, not {self.delimiter!r}")
-        if self.decimal not in (None, ".", ","):
-            raise OptionError(f"decimal is '.' or ',', not {self.decimal!r}")
-        if self.dates not in (None, "dmy", "mdy"):
-            raise OptionError(f"dates is 'dmy' or 'mdy', not {self.dates!r}")
+        checked(vars(self), "table", TableOptions)
         for name, kind in self.types.items():
-            if kind not in ("text", "number", "date"):
+            if kind not in get_args(ColumnType):
                 raise OptionError(f"the type of column {name!r} is 'text', 'number' or 'date', not {kind!r}")
 
 
 class Table:
-    """Reads all rows before it yields one, since the last row can change what the first one means."""
+    """The records of CSV or TSV. All rows are read before one is yielded, since any row can change a column's type."""
 
     def __init__(self, file: TextIO, undecodable: str, id: str | None, options: TableOptions, delimiters: str) -> None:
         self.file, self.undecodable, self.options = file, undecodable, options
@@ -132,7 +144,7 @@ class Table:
                     names = [name for cell in cells if (name := column_name(cell))]
                     if line != above + 1:
                         continue
-                    # Under a wider row, or under two as wide, a cell that says "id" is data.
+                    # A row is data, even if a cell says "id", when a wider row or two as wide stand above it.
                     is_data = len(names) < widest_above or (len(names) > 1 and shapes[delimiter, len(names)] > 1)
                     if any(id in names for id in self.ids) and not is_data:
                         return delimiter, above
@@ -143,20 +155,23 @@ class Table:
             widest[0], f"no column is named {self.ids[0]!r} among {widest[1]!r:.300}: name the id column (--id)"
         )
 
-    def _columns(self, line: int, header: list[str], delimiter: str) -> list[Column]:
+    def _columns(self, line: int, header: list[str], delimiter: str) -> list[ColumnParser]:
         names = [column_name(cell) or f"column_{place}" for place, cell in enumerate(header, 1)]
         if len(set(names)) < len(names):
             twice = next(name for name in names if names.count(name) > 1)
             raise Malformed(line, f"two columns are named {twice!r}: rename one")
-        types = {column_name(name): kind for name, kind in self.options.types.items()}
+        types: dict[str, str] = {column_name(name): kind for name, kind in self.options.types.items()}
         if unknown := types.keys() - names:
             raise Malformed(line, f"a type is given for {min(unknown)!r}, but the columns are {names!r:.300}")
         types = dict.fromkeys(("title", "text"), "text") | types | dict.fromkeys(self.ids, "text")
         # Where the comma is the decimal mark, spreadsheets separate with semicolons; there 1.234 may be a thousand.
         trusts_point = delimiter != ";"
-        return [Column(name, types.get(name), self.options.decimal, self.options.dates, trusts_point) for name in names]
+        return [
+            ColumnParser(name, types.get(name), self.options.decimal, self.options.dates, trusts_point)
+            for name in names
+        ]
 
-    def _record(self, line: int, columns: list[Column], cells: list[str]) -> dict[str, object] | Malformed:
+    def _record(self, line: int, columns: list[ColumnParser], cells: list[str]) -> dict[str, object] | Malformed:
         try:
             values = ((column.name, column.read(cell)) for column, cell in zip(columns, cells, strict=False))
             return {

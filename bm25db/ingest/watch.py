@@ -1,42 +1,38 @@
 """Sync again whenever a source changes."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from contextlib import closing, suppress
 from pathlib import Path
 from threading import Event
 from time import monotonic
-from typing import Any
+from typing import Any, Unpack
 
 from bm25db.errors import BusyError, OptionError, SourceError, needs_extra
+from bm25db.ingest.options import RepeatOptions
 from bm25db.ingest.source import Failure, Source, Target
-from bm25db.ingest.sync import Progress, Summary, sync
+from bm25db.ingest.sync import Summary, SyncProgress, sync
 
 
-def watch(
-    target: Target,
-    source: Source,
-    *,
-    stop: Event | None = None,
-    interval: float = 60,
-    progress: Callable[[Progress], object] | None = None,
-    **options: Any,
-) -> Generator[Summary, None, None]:
-    """Sync now, after each change on disk, and every `interval` seconds, until `stop` is set. Options are `sync`'s.
+def watch(target: Target, source: Source, **options: Unpack[RepeatOptions]) -> Generator[Summary, None, None]:
+    """Sync now, after each change on disk, and every `interval` seconds, until `stop` is set.
 
-    Yields the first summary and each one with news. After the first, a missing source is a failure and not the end.
+    Yields the first summary, and then each one with changes or with other failures than the last. Only the first sync
+    raises for a missing source or a busy index; later ones report it as a failure.
     """
-    if not interval > 0:
+    stop, interval = options.pop("stop", None) or Event(), options.pop("interval", 60)
+    if interval is None or not interval > 0:
         raise OptionError(f"interval is a number of seconds above 0, not {interval!r}")
-    stop = stop or Event()
+    progress = options.pop("progress", None)
+    rest: dict[str, Any] = dict(options)
 
-    def report(step: Progress) -> bool:
+    def report(step: SyncProgress) -> bool:
         return not stop.is_set() and (progress is None or progress(step) is not False)
 
     last: Summary | None = None
-    with closing(_moments(source.path, target.files(), stop, interval)) as moments:
-        for _ in moments:
+    with closing(_when_due(source.path, target.files(), stop, interval)) as due:
+        for _ in due:
             try:
-                summary = sync(target, source, progress=report, **options)
+                summary = sync(target, source, progress=report, **rest)
             except (SourceError, BusyError) as error:
                 if last is None:
                     raise
@@ -48,8 +44,8 @@ def watch(
             last = summary
 
 
-def _moments(path: Path | None, own: list[Path], stop: Event, interval: float) -> Generator[None, None, None]:
-    """Yields when a sync is due: first once the watcher is listening, so that no change falls between the two."""
+def _when_due(path: Path | None, own: list[Path], stop: Event, interval: float) -> Generator[None, None, None]:
+    """Yields whenever a sync is due. The first waits until the watcher is listening, so that no change is missed."""
     while not stop.is_set():
         if path and path.exists():
             with suppress(FileNotFoundError):
@@ -60,7 +56,7 @@ def _moments(path: Path | None, own: list[Path], stop: Event, interval: float) -
 
 
 def _changes(path: Path, own: set[str], stop: Event, interval: float) -> Generator[None, None, None]:
-    """Ends when the watched folder is replaced or unmounted, which leaves a watcher deaf."""
+    """Yields after each change. Ends if the folder is replaced or unmounted, since its watcher then gets no events."""
     with needs_extra("watch", "Watching files"):
         import watchfiles
 
@@ -87,6 +83,6 @@ def _changes(path: Path, own: set[str], stop: Event, interval: float) -> Generat
     except FileNotFoundError:
         raise
     except (OSError, RuntimeError) as error:
-        if due:  # One event can end a working watcher, as a file name that is not UTF-8 does. Start another.
+        if due:  # It did work, so one event broke it, such as a name that is not UTF-8. The caller starts another.
             return
         raise SourceError(f"{path} cannot be watched: {error}; set WATCHFILES_FORCE_POLLING=1 to poll it") from None

@@ -1,4 +1,4 @@
-"""Run a function over values in several processes, and outlive the one value that crashes a native library."""
+"""Run a function over values in several processes, and go on when a value crashes one of them."""
 
 import multiprocessing
 import os

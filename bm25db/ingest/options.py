@@ -1,0 +1,115 @@
+"""The options of sources and of a sync, each declared once.
+
+An option that is None counts as not given. Where its type is `Annotated` with a sentence, `checked` enforces the type
+and quotes the sentence in its error.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from threading import Event
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypedDict, get_origin
+
+import msgspec
+
+from bm25db.errors import OptionError
+
+if TYPE_CHECKING:
+    from bm25db.ingest.passages import Passages
+    from bm25db.ingest.sync import SyncProgress
+    from bm25db.ingest.table import TableOptions
+
+_FromOne: TypeAlias = Annotated[int, msgspec.Meta(ge=1)]
+
+
+class _SourceOptions(TypedDict, total=False):
+    name: str | None
+
+
+class _FileOptions(_SourceOptions, total=False):
+    encoding: str | None
+
+
+class FolderOptions(_FileOptions, total=False):
+    """The options of a `Folder`, which describes them."""
+
+    include: str | Iterable[str] | None
+    exclude: str | Iterable[str] | None
+    gitignore: bool | None
+    hidden: bool | None
+    follow_links: bool | None
+    max_size: Annotated[_FromOne | None, "a whole number of bytes from 1"]
+
+
+class RecordFileOptions(_FileOptions, total=False):
+    """The options of a `RecordFile`, which describes them."""
+
+    format: Annotated[Literal["jsonl", "json", "csv", "tsv"] | None, "one of jsonl, json, csv, tsv"]
+    id: str | None
+    skip_bad: bool | None
+    table: "TableOptions | None"
+
+
+class SqlTableOptions(_SourceOptions, total=False):
+    """The options of a `SqlTable`, which describes them."""
+
+    id: str | None
+    updated: str | None
+
+
+class RunOptions(TypedDict, total=False):
+    """The options of a sync that apply to every kind of source."""
+
+    passages: "Passages | int | None"
+    reset: str | Iterable[str] | None
+    dry_run: bool | None
+    allow_empty: bool | None
+    workers: Annotated[_FromOne | None, "a whole number from 1"]
+    progress: "Callable[[SyncProgress], object] | None"
+
+
+class RepeatOptions(RunOptions, total=False):
+    """The options of a watch that apply to every kind of source."""
+
+    stop: Event | None
+    interval: float | None
+
+
+class SyncOptions(RunOptions, FolderOptions, RecordFileOptions, total=False):
+    """The options of `Index.sync`. If the source is a path, those of its `Folder` or `RecordFile` apply too.
+
+    Attributes:
+        passages: Split long texts: a number of words, or a `Passages`. It is stored with the source.
+        reset: Names of stored options to forget. "location" lets this source take over a name that another one has.
+        dry_run: Report what would change, and change nothing.
+        allow_empty: Let a source with nothing in it delete all its documents.
+        workers: How many processes read a folder's files; 1 by default.
+        progress: Called with a `SyncProgress` after each item. Returning False cancels the sync.
+    """
+
+
+class WatchOptions(SyncOptions, RepeatOptions, total=False):
+    """The options of `Index.watch`: those of `SyncOptions`, and two more.
+
+    Attributes:
+        stop: The watch ends when this event is set.
+        interval: Seconds after which to sync even if no change was noticed; 60 by default.
+    """
+
+
+def checked(options: Mapping[str, Any], owner: str, *declarations: type) -> dict[str, Any]:
+    """The options that are not None. Raises OptionError for a name that no declaration has, or for a wrong value."""
+    declared = {name: hint for declaration in declarations for name, hint in declaration.__annotations__.items()}
+    given = {name: value for name, value in options.items() if value is not None}
+    for name, value in given.items():
+        if name not in declared:
+            raise OptionError(f"{name!r} is no option for a {owner}; use {', '.join(declared)}")
+        if get_origin(hint := declared[name]) is Annotated:
+            try:
+                msgspec.convert(value, hint)
+            except msgspec.ValidationError:
+                raise OptionError(f"{name} is {hint.__metadata__[0]}, not {value!r}") from None
+    return given
+
+
+def to_store(options: Mapping[str, Any], declaration: type) -> dict[str, Any]:
+    """Every declared option of a source, with None for those not given. The name is what they are stored under."""
+    return {name: options.get(name) for name in declaration.__annotations__ if name != "name"}
