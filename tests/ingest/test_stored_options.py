@@ -106,3 +106,23 @@ def test_passages_that_cannot_be_recognised_are_asked_for(index, root, write):
     with pytest.raises(OptionError, match="--passages"):
         index.sync(root, name="n")
     assert index.sync(root, name="n", reset="passages").changed == 1
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda index, root: index.sync(root, exlude="a"), "'exlude' is no option for a Folder; use .*exclude"),
+        (lambda index, root: index.sync(root, interval=1), "'interval' is no option"),
+        (lambda index, root: index.sync(Folder(root), hidden=True), "'hidden' is no option"),
+        (lambda index, root: index.sync(root, workers=True), "workers is a whole number from 1, not True"),
+        (lambda index, root: next(index.watch(root, interval=0)), "interval is a number of seconds above 0, not 0"),
+        (lambda index, root: Folder(root, max_size=0), "max_size is a whole number of bytes from 1, not 0"),
+        (lambda index, root: RecordFile(root, format="xml"), "format is one of jsonl, json, csv, tsv, not 'xml'"),
+        (lambda index, root: SqlTable("sqlite:///a", "t", update="at"), "'update' is no option for a SqlTable"),
+        (lambda index, root: TableOptions(delimiter=";\n"), "delimiter is one character"),
+        (lambda index, root: TableOptions(dates="ymd"), "dates is 'dmy' or 'mdy', not 'ymd'"),
+    ],
+)
+def test_a_wrong_option_is_named(index, root, make, message):
+    with pytest.raises(OptionError, match=message):
+        make(index, root)
