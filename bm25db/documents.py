@@ -1,5 +1,6 @@
-"""What a document is, and how it is written as bytes and as JSON."""
+"""What a document is, and how its values are written as MessagePack and as JSON."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping
 from datetime import date, datetime, time
@@ -13,7 +14,6 @@ Document: TypeAlias = dict[str, Any]
 
 MAX_DEPTH = 100
 MAX_ID_LENGTH = 4096
-MAX_BYTES = 64 << 20
 
 _DATE, _DATETIME, _TIME, _BIG_INTEGER = range(4)
 _PARSERS = (date.fromisoformat, datetime.fromisoformat, time.fromisoformat, int)
@@ -68,13 +68,6 @@ def id_of(document: Mapping[str, Any]) -> str:
     return as_id(document[key])
 
 
-def whole_id(document: Mapping[str, Any]) -> str:
-    """The id of a passage's parent, or else the document's own. Only splitting leaves `parent` unsearched."""
-    if isinstance(document, Marked) and "parent" in document.unsearched and "parent" in document:
-        return as_id(document["parent"])
-    return id_of(document)
-
-
 def storable(value: Any, depth: int = 0) -> Any:
     """The value in the types that `pack` keeps exactly. Raises ValueError for one that would not come back."""
     kind = type(value)
@@ -99,7 +92,7 @@ def storable(value: Any, depth: int = 0) -> Any:
     if isinstance(value, list | tuple):
         return [storable(item, depth + 1) for item in value]
     if isinstance(value, float):
-        if value - value != 0:
+        if not math.isfinite(value):
             raise ValueError(f"{value} is not a finite number (use None for a missing value)")
         return float(value)
     if isinstance(value, date | time):
@@ -114,36 +107,6 @@ def storable(value: Any, depth: int = 0) -> Any:
     if kind.__module__ == "numpy" and type(plain := value.tolist()) is not kind:
         return storable(plain, depth)
     raise ValueError(f"a value of type {kind.__name__} is not text, a number, a date, a list or a mapping")
-
-
-def encode(document: Mapping[str, Any], unsearched: tuple[str, ...] = ()) -> tuple[str, bytes]:
-    """A document's id and its record: the bytes that are stored. `unsearched` names keys that are only filtered on."""
-    id = id_of(document)
-    if isinstance(document, Marked):
-        unsearched = tuple(dict.fromkeys((*document.unsearched, *unsearched)))
-    try:
-        value = storable(document)
-        record = pack([value, unsearched] if unsearched else value)
-    except ValueError as error:
-        raise DocumentError(f"document {id!r} cannot be stored: {error}") from None
-    if len(record) > MAX_BYTES:
-        raise DocumentError(f"document {id!r} is larger than the limit of {MAX_BYTES >> 20} MB; split it into passages")
-    return id, record
-
-
-def decode(record: bytes | msgspec.Raw) -> Document:
-    value = unpack(record)
-    document: Document = value if type(value) is dict else value[0]
-    return document
-
-
-def decode_marked(record: bytes | msgspec.Raw) -> Document:
-    value = unpack(record)
-    return value if type(value) is dict else Marked(*value)
-
-
-def same_document(one: bytes | msgspec.Raw, other: bytes | msgspec.Raw) -> bool:
-    return decode(one) == decode(other)
 
 
 def to_json(value: Any) -> str:
@@ -177,7 +140,8 @@ def from_exported(value: Any) -> Any:
 def to_tagged(value: Any) -> Any:
     """The value as plain JSON that loses nothing: a date becomes {"$date": "2024-01-31"}."""
     if isinstance(value, dict):
-        return {"$" * (len(value) == 1 and _is_tag(key)) + key: to_tagged(item) for key, item in value.items()}
+        looks_tagged = len(value) == 1 and _is_tag(next(iter(value)))
+        return {"$" + key if looks_tagged else key: to_tagged(item) for key, item in value.items()}
     if isinstance(value, list):
         return [to_tagged(item) for item in value]
     return {f"${type(value).__name__}": value.isoformat()} if isinstance(value, date | time) else value

@@ -4,9 +4,6 @@ from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from typing import Any, TypeAlias
 
-from msgspec import Raw
-
-from bm25db.documents import decode_marked, id_of, whole_id
 from bm25db.errors import OptionError
 from bm25db.evaluation import metrics, tuning
 from bm25db.evaluation.collection import Collection, load_collection
@@ -15,31 +12,35 @@ from bm25db.learning import features
 from bm25db.learning import ranker as learning
 from bm25db.learning.log import plain
 from bm25db.learning.ranker import Example, Training
-from bm25db.pipeline.ranking import Search, with_defaults
-from bm25db.query.options import SCORING, parse_options
+from bm25db.live import LiveStore
+from bm25db.pipeline.catalog import ReaderCatalog
+from bm25db.pipeline.ranking import Ranking
+from bm25db.query.options import SCORING, Options
+from bm25db.query.plan import plan_search, searched_fields, with_defaults
+from bm25db.records import Record
 from bm25db.search import policy
-from bm25db.search.retrieval import searched_fields
-from bm25db.store.reader import Reader
-from bm25db.store.store import Store
-from bm25db.store.tables import resources
-from bm25db.vectors.embedder import Embeddings
+from bm25db.store import Reader
 
 Dataset: TypeAlias = Collection | str | PathLike[str]
-Progress: TypeAlias = Callable[[int, int], Any] | None
+ProgressCallback: TypeAlias = Callable[[int, int], object]  # Called with how much is done, and the total.
 
 
 class Experiments:
     """Judged queries are plain words unless `syntax=True` is given, and are never logged."""
 
-    def __init__(self, store: Store, embeddings: Embeddings) -> None:
-        self._store, self._embeddings = store, embeddings
+    def __init__(self, store: LiveStore) -> None:
+        self._store = store
+
+    def _ranking(self, reader: Reader, text: str, options: Mapping[str, Any]) -> Ranking:
+        plan = plan_search(ReaderCatalog(reader), text, {"syntax": False, **options})
+        return Ranking(plan, reader, self._store.embeddings)
 
     def _searcher(self, reader: Reader, collection: Collection, options: Mapping[str, Any]) -> metrics.Searcher:
         ids: dict[int, str] = {}
         name = _namer(collection)
 
         def search(text: str, limit: int) -> list[tuple[str, float]]:
-            slots, scores = Search(reader, self._embeddings, text, {"syntax": False, **options}).ranking(limit)
+            slots, scores = self._ranking(reader, text, options).first(limit)
             unknown = sorted(set(slots.tolist()) - ids.keys())
             ids.update(zip(unknown, map(name, reader.records(unknown)), strict=True))
             hits: dict[str, float] = {}
@@ -62,33 +63,36 @@ class Experiments:
         return compare(baseline, candidate, metric)
 
     def tune(
-        self, dataset: Dataset, split: str, metric: str, progress: Progress, options: Mapping[str, Any]
+        self, dataset: Dataset, split: str, metric: str, progress: ProgressCallback | None, options: Mapping[str, Any]
     ) -> tuning.Tuning:
         with self._store.read() as reader:
             options = {**options, "rerank": False}
-            start = parse_options(with_defaults(reader, options))
+            start = Options(with_defaults(ReaderCatalog(reader), options))
             collection = _judged(reader, dataset, split)
             return tuning.tune(
                 lambda tried: self._searcher(reader, collection, options | tried),
                 collection,
                 baseline={"k1": start.k1, "b": start.b},
-                fields=searched_fields(reader, start.fields),
+                fields=searched_fields(ReaderCatalog(reader), start.fields),
                 metric=metric,
                 progress=progress,
             )
 
-    def train(self, dataset: Dataset, split: str, progress: Progress, options: Mapping[str, Any]) -> Training:
+    def train(
+        self, dataset: Dataset, split: str, progress: ProgressCallback | None, options: Mapping[str, Any]
+    ) -> Training:
         with self._store.read() as reader:
             collection, examples = _judged(reader, dataset, split), []
             given = {name: value for name, value in options.items() if value is not None}
             given = with_defaults(
-                reader, {"mode": "hybrid" if reader.state.embedding else None, **given, "rerank": False}
+                ReaderCatalog(reader),
+                {"mode": "hybrid" if reader.settings.embedding else None, **given, "rerank": False},
             )
             values, name = given.pop("values", None), _namer(collection)
             for done, (id, text) in enumerate(collection.queries.items(), 1):
-                extra = {"syntax": False, "values": values(text) if callable(values) else values}
-                search = Search(reader, self._embeddings, text, extra | given)
-                slots, grades = search.ranking(search.options.candidates).slots, collection.judgments[id]
+                extra = {"values": values(text) if callable(values) else values}
+                search = self._ranking(reader, text, extra | given)
+                slots, grades = search.first(search.options.candidates).slots, collection.judgments[id]
                 unseen = dict(grades)  # Only its first passage earns a document's grade.
                 found = [unseen.pop(name(record), 0) for record in reader.records(slots.tolist())]
                 examples.append(Example(text, search.feature_rows(slots), found, list(grades.values())))
@@ -116,8 +120,7 @@ class Experiments:
         model, training = learning.train(examples)
         if training.installed:
             with self._store.write() as writer:
-                resources.write(writer.db, writer.state, "ranker", model | about)
-                writer.dirty = True
+                writer.resources.write("ranker", model | about)
         return training
 
 
@@ -134,13 +137,12 @@ def _judged(reader: Reader, dataset: Dataset, split: str) -> Collection:
     return collection
 
 
-def _namer(collection: Collection) -> Callable[[Raw], str]:
+def _namer(collection: Collection) -> Callable[[Record], str]:
     """A passage stands for its parent, unless passages are what was judged."""
     judged = {id for grades in collection.judgments.values() for id in grades}
 
-    def name(record: Raw) -> str:
-        document = decode_marked(record)
-        return id_of(document) if id_of(document) in judged else whole_id(document)
+    def name(record: Record) -> str:
+        return record.id if record.id in judged else record.whole_id
 
     return name
 

@@ -11,6 +11,16 @@ from bm25db.search.snippets import Snippet
 
 @dataclass(slots=True)
 class Hit:
+    """One document that a search found.
+
+    Attributes:
+        id: The document's id, as text.
+        score: Higher is better. Scores of different queries cannot be compared.
+        document: The document as it was added.
+        snippet: Its best passage, if `snippets` was asked for.
+        pinned: Whether `pin` or a rule put it here, whatever its score.
+    """
+
     id: str
     score: float
     document: Document
@@ -19,7 +29,12 @@ class Hit:
 
 
 class Results(list[Hit]):
-    """The hits of one page, best first."""
+    """The hits of one page, best first.
 
-    facets: Mapping[str, Mapping[Any, int]] = MappingProxyType({})  # Each key's counts over all matches.
-    request_id: str | None = None  # Set if the search was logged.
+    Attributes:
+        facets: For each key in the option `facets`, how many of all matches have each value.
+        request_id: What `FeatureLog.feedback` takes, if the search was logged.
+    """
+
+    facets: Mapping[str, Mapping[Any, int]] = MappingProxyType({})
+    request_id: str | None = None

@@ -3,21 +3,27 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from bm25db import store as storage
 from bm25db.analysis.analyzer import Analyzer, check_language
 from bm25db.errors import OptionError
 from bm25db.learning.log import plain
-from bm25db.pipeline.ranking import with_defaults
-from bm25db.query.options import STORABLE, field_weights, parse_options
+from bm25db.live import LiveStore
+from bm25db.pipeline.catalog import ReaderCatalog
+from bm25db.query.options import STORABLE, Options, field_weights
+from bm25db.query.plan import rule_key, searched_fields, with_defaults
 from bm25db.query.syntax import check_query
 from bm25db.query.text import phrase
-from bm25db.search import policy
-from bm25db.search.retrieval import searched_fields
-from bm25db.store.store import Store
-from bm25db.store.tables import resources
-from bm25db.store.tables.state import MAX_FIELDS, State, default_weight
-from bm25db.store.upkeep.reanalysis import rebuild as reindex
+from bm25db.store import MAX_FIELDS, Settings, default_weight
 
-UNSET: Any = type("Unset", (), {"__repr__": lambda _: "..."})()
+
+class _Unset:
+    """The default of an argument for which None has a meaning of its own."""
+
+    def __repr__(self) -> str:
+        return "..."
+
+
+UNSET: Any = _Unset()
 
 
 def weights_of(fields: Any) -> dict[str, float] | None:
@@ -32,51 +38,49 @@ def weights_of(fields: Any) -> dict[str, float] | None:
     return weights
 
 
-def initial_state(fields: Any, language: Any, journal: str | None) -> State:
+def initial_settings(fields: Any, language: Any, journal: str | None) -> Settings:
     if journal not in (None, "wal", "delete"):
         raise OptionError(f"journal is 'wal', or 'delete' for a network share, not {journal!r}")
     language = check_language("english" if language is UNSET else language)
-    return State(language, weights_of(fields), Analyzer(language).fingerprint, journal or "wal")
+    return Settings(language, weights_of(fields), Analyzer(language).fingerprint, journal or "wal")
 
 
-def refuse_contradiction(state: State, fields: Any, language: Any) -> None:
-    for name, stored, given in (
-        ("fields", state.weights, state.weights if fields is None else weights_of(fields)),
-        ("language", state.language, state.language if language is UNSET else check_language(language)),
+def refuse_contradiction(stored: Settings, fields: Any, language: Any) -> None:
+    for name, has, given in (
+        ("fields", stored.weights, stored.weights if fields is None else weights_of(fields)),
+        ("language", stored.language, stored.language if language is UNSET else check_language(language)),
     ):
-        if stored != given:
-            raise OptionError(f"the index has {name}={stored!r}, not {given!r}; leave it out, or `rebuild` with it")
+        if has != given:
+            raise OptionError(f"the index has {name}={has!r}, not {given!r}; leave it out, or `rebuild` with it")
 
 
-def rebuild(store: Store, fields: Any, language: Any, salvage: bool) -> list[str]:
+def rebuild(store: LiveStore, fields: Any, language: Any, salvage: bool) -> list[str]:
     with store.write(repairing=True) as writer:
-        state = writer.state
-        analyzer = Analyzer(state.language if language is UNSET else check_language(language))
+        stored = writer.settings
+        analyzer = Analyzer(stored.language if language is UNSET else check_language(language))
         if fields is not UNSET:
-            if state.embedding and not state.embedding.fields and state.weights != weights_of(fields):
-                state.embedding.fields = list(state.weights or state.fields)  # The vectors stay those of their text.
-            state.weights = weights_of(fields)
-            state.defaults.pop("fields", None)
-        with writer.guarded():
-            return reindex(writer, analyzer, salvage)
+            if stored.embedding and not stored.embedding.fields and stored.weights != weights_of(fields):
+                stored.embedding.fields = list(stored.weights or writer.fields)  # The vectors stay those of their text.
+            stored.weights = weights_of(fields)
+            stored.defaults.pop("fields", None)
+        return storage.rebuild(writer, analyzer, salvage)
 
 
-def configure(store: Store, options: Mapping[str, Any]) -> None:
-    parsed = parse_options(options)
+def configure(store: LiveStore, options: Mapping[str, Any]) -> None:
+    parsed = Options(options)
     if unfit := [name for name in options if name not in STORABLE or callable(options[name])]:
         raise OptionError(f"{unfit[0]!r} cannot be stored; those that can are {', '.join(STORABLE)}, and no function")
     with store.write() as writer, store.read() as reader:
-        searched_fields(reader, parsed.fields)
-        if rerank := options.get("rerank", reader.state.defaults.get("rerank")):
-            with_defaults(reader, {**options, "rerank": rerank})  # The ranker must exist, and agree.
-        if parsed.mode != "keyword" and reader.state.embedding is None:
+        searched_fields(ReaderCatalog(reader), parsed.fields)
+        if rerank := options.get("rerank", reader.settings.defaults.get("rerank")):
+            with_defaults(ReaderCatalog(reader), {**options, "rerank": rerank})  # The ranker must exist, and agree.
+        if parsed.mode != "keyword" and reader.settings.embedding is None:
             raise OptionError("the index has no vectors; `embed` it first")
-        merged = writer.state.defaults | plain(options) | ({"fields": parsed.fields} if parsed.fields else {})
-        writer.state.defaults = {name: value for name, value in merged.items() if value is not None}
-        writer.dirty = True
+        merged = writer.settings.defaults | plain(options) | ({"fields": parsed.fields} if parsed.fields else {})
+        writer.settings.defaults = {name: value for name, value in merged.items() if value is not None}
 
 
-def set_synonyms(store: Store, synonyms: Iterable[Iterable[str]] | Mapping[str, Iterable[str]]) -> None:
+def set_synonyms(store: LiveStore, synonyms: Iterable[Iterable[str]] | Mapping[str, Iterable[str]]) -> None:
     rules: dict[str, dict[str, None]] = {}
     if isinstance(synonyms, Mapping):
         pairs = [(_texts(text), _texts(others)) for text, others in synonyms.items()]
@@ -99,15 +103,14 @@ def _texts(given: Any) -> list[str]:
     return list(map(check_query, texts))
 
 
-def set_rule(store: Store, query: str, pin: Any, hide: Any) -> None:
-    ids = parse_options({"pin": pin, "hide": hide})
+def set_rule(store: LiveStore, query: str, pin: Any, hide: Any) -> None:
+    ids = Options({"pin": pin, "hide": hide})
     with store.write() as writer:
-        rules = resources.read(writer.db, writer.state, "rules") or {}
-        rules[policy.rule_key(check_query(query))] = {"pin": ids.pin, "hide": ids.hide}
+        rules = writer.resources.read("rules") or {}
+        rules[rule_key(check_query(query))] = {"pin": ids.pin, "hide": ids.hide}
         _store(store, "rules", {key: rule for key, rule in rules.items() if rule["pin"] or rule["hide"]})
 
 
-def _store(store: Store, name: str, value: Any) -> None:
+def _store(store: LiveStore, name: str, value: Any) -> None:
     with store.write() as writer:
-        resources.write(writer.db, writer.state, name, value)
-        writer.dirty = True
+        writer.resources.write(name, value)

@@ -5,6 +5,7 @@ because JSON has no other way to hold one. A time without a zone counts as UTC.
 """
 
 import re
+from collections.abc import Mapping
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, TypeAlias
 
@@ -50,3 +51,23 @@ def intervals(value: Any) -> list[Interval]:
             end = date(year + month // 12, month % 12 + 1, 1) if period[2] else date(year + 1, 1, 1)
             found.append((order_key(date(year, month, 1)), order_key(end)))
     return found
+
+
+def between(bounds: Mapping[str, Any]) -> list[Interval]:
+    """The keys that satisfy every bound, given under "gt", "gte", "lt" or "lte". None, if their kinds differ."""
+    by_kind = {name: {start[0]: (start, end) for start, end in intervals(bound)} for name, bound in bounds.items()}
+    found = []
+    for kind in sorted(set.intersection(*map(set, by_kind.values()))):
+        low, high = (kind,), (kind + 1,)
+        for name, operand in by_kind.items():
+            start, end = operand[kind]
+            if name in ("gt", "gte"):
+                low = max(low, end if name == "gt" else start)
+            else:
+                high = min(high, start if name == "lt" else end)
+        found.append((low, high))
+    return found
+
+
+def iso_time(microseconds: int) -> str:
+    return datetime.fromtimestamp(microseconds / 1e6, UTC).isoformat()

@@ -2,47 +2,42 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
-from bm25db.documents import Marked, as_id, decode_marked, encode, id_of, same_document, whole_id
+from bm25db.documents import as_id, id_of
 from bm25db.errors import DocumentError
 from bm25db.follow import catching_up as follow
 from bm25db.ingest.passages import Passages
-from bm25db.store.store import Store
-from bm25db.store.tables import claims
-from bm25db.store.tables.state import State
-from bm25db.store.writer import Changes, Writer
+from bm25db.live import LiveStore
+from bm25db.records import Encoded, decode, encode, same_document
+from bm25db.store import Changes, Settings, Writer
 from bm25db.vectors.embedder import same_model
-
-Records: TypeAlias = list[tuple[str, bytes]]
 
 BATCH_DOCUMENTS = 2048
 BATCH_BYTES = 4 << 20
 SPLIT = ""  # The source that claims the passages of documents that were added directly.
 
 
-def add(store: Store, documents: Iterable[Mapping[str, Any]], passages: Passages | None = None) -> Changes:
+def add(live: LiveStore, documents: Iterable[Mapping[str, Any]], passages: Passages | None = None) -> Changes:
     if isinstance(documents, Mapping | str | bytes) or not isinstance(documents, Iterable):
         raise DocumentError(f"`add_many` takes an iterable of documents, not {type(documents).__name__}; see `add`")
     batches = _batches(documents, passages)
     first = list(islice(batches, 2))
-    ready = Embedded(store, first[0][0] if first else [])
+    ready = Embedded(live, first[0][0] if first else [])
     changes = Changes()
-    with store.write(alone=len(first) > 1) as writer:
+    with live.write(alone=len(first) > 1) as writer:
         for records, parents, restored in chain(first, batches):
-            outdated = _outdated(writer, records, parents) if parents or claims.exist(writer.db) else []
+            outdated = _outdated(writer, records, parents) if parents or writer.claims.exist() else []
             embedded = ready.take(writer, records)
             writer.delete(outdated)
             changes += writer.put(records, embedded)
-            owned = claims.owners(writer.db, list(restored)) if restored else {}
-            claims.claim(
-                writer.db, [(id, SPLIT, parent) for id, parent in (parents | restored).items() if id not in owned]
-            )
+            owned = writer.claims.owners(list(restored)) if restored else {}
+            writer.claims.claim([(id, SPLIT, parent) for id, parent in (parents | restored).items() if id not in owned])
     return changes
 
 
 class _Batch(NamedTuple):
-    records: Records
+    records: list[Encoded]
     parents: dict[str, str]  # Of the passages that were split off just now.
     restored: dict[str, str]  # Of those that arrive as passages, from an export.
 
@@ -64,7 +59,7 @@ def _batches(documents: Iterable[Mapping[str, Any]], passages: Passages | None) 
             size += sum(len(record) for _, record in parts)
         else:
             id, record = encode(document)
-            if "#" in id and (parent := whole_id(document)) != id:
+            if "#" in id and (parent := decode(record).whole_id) != id:
                 batch.restored[id] = parent
             batch.records.append((id, record))
             size += len(record)
@@ -72,7 +67,7 @@ def _batches(documents: Iterable[Mapping[str, Any]], passages: Passages | None) 
         yield batch
 
 
-def _outdated(writer: Writer, records: Records, parents: dict[str, str]) -> list[str]:
+def _outdated(writer: Writer, records: list[Encoded], parents: dict[str, str]) -> list[str]:
     """The documents and passages that these replace under other ids.
 
     A synced document cannot be replaced: its source would not notice, and the index would differ from it for good.
@@ -80,7 +75,7 @@ def _outdated(writer: Writer, records: Records, parents: dict[str, str]) -> list
     ids = {id for id, _ in records}
     wholes = list({parents.get(id, id) for id in ids})
     outdated = [id for id in (*wholes, *_passages_of(writer, wholes)) if id not in ids]
-    owners = claims.owners(writer.db, [*ids, *outdated])
+    owners = writer.claims.owners([*ids, *outdated])
     current = writer.records([*owners, *parents])
     given = dict(records)
     for id in current:
@@ -95,23 +90,23 @@ def _outdated(writer: Writer, records: Records, parents: dict[str, str]) -> list
 
 def _edited_passage(record: bytes, stored: bytes) -> bytes:
     """What replaces a passage is a passage too, as long as it names the same parent."""
-    document, passage = decode_marked(record), decode_marked(stored)
-    if isinstance(passage, Marked) and document.get("parent") == passage.get("parent"):
+    document, passage = decode(record).marked(), decode(stored)
+    if passage.unsearched and document.get("parent") == passage.document.get("parent"):
         return encode(document, passage.unsearched)[1]
     return record
 
 
 def _passages_of(writer: Writer, ids: list[str]) -> list[str]:
-    stored = writer.records(claims.numbered(writer.db, ids))
-    return [id for id, record in stored.items() if whole_id(decode_marked(record)) != id]
+    stored = writer.records(writer.claims.numbered(ids))
+    return [id for id, record in stored.items() if decode(record).whole_id != id]
 
 
-def delete(store: Store, ids: Iterable[str | int]) -> int:
+def delete(live: LiveStore, ids: Iterable[str | int]) -> int:
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
         raise DocumentError(f"`delete_many` takes an iterable of ids, not {type(ids).__name__}; see `delete`")
     checked = map(as_id, ids)
     batch, deleted = list(islice(checked, BATCH_DOCUMENTS)), 0
-    with store.write(alone=len(batch) == BATCH_DOCUMENTS) as writer:
+    with live.write(alone=len(batch) == BATCH_DOCUMENTS) as writer:
         while batch:
             follow.refuse_deleting(writer, batch)
             deleted += writer.delete(batch + _passages_of(writer, batch))
@@ -122,14 +117,14 @@ def delete(store: Store, ids: Iterable[str | int]) -> int:
 class Embedded:
     """A model is slow, so the vectors of one batch are made while other writers can still work."""
 
-    def __init__(self, store: Store, records: Records) -> None:
-        self._records = records
-        self._made: tuple[State, dict[str, bytes]] | None = None
-        if store.may_have_vectors and not store.in_transaction:
-            with store.read(catch_up=False) as reader:
-                self._made = reader.state, store.embed(reader.db, reader.state, records)
+    def __init__(self, live: LiveStore, records: list[Encoded]) -> None:
+        self._records, self._embed = records, live.embeddings.of_records
+        self._made: tuple[Settings, dict[str, bytes]] | None = None
+        if live.store.may_have_vectors and not live.store.in_transaction:
+            with live.store.read() as reader:
+                self._made = reader.settings, self._embed(reader, records)
 
-    def take(self, writer: Writer, records: Records) -> dict[str, bytes]:
-        if self._made and records is self._records and same_model(self._made[0], writer.state):
+    def take(self, writer: Writer, records: list[Encoded]) -> dict[str, bytes]:
+        if self._made and records is self._records and same_model(self._made[0], writer.settings):
             return self._made[1]
-        return writer.embed(records)
+        return self._embed(writer, records)

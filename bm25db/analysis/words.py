@@ -28,8 +28,8 @@ _HUMP = regex.compile(r"(?<=\p{Ll})(?=\p{Lu})|(?<=[\p{Lu}\d])(?=\p{Lu}\p{Ll}{2})
 _UNSPACED_START = regex.compile(_UNSPACED, regex.VERSION1)
 
 
-class Word(NamedTuple):
-    """One position in a text."""
+class Occurrence(NamedTuple):
+    """A word at one position in a text."""
 
     spelling: str  # In lower case, with its accents.
     start: int
@@ -39,7 +39,7 @@ class Word(NamedTuple):
     parts: tuple[str, ...] = ()
 
 
-def split(text: str) -> Iterator[Word]:
+def split(text: str) -> Iterator[Occurrence]:
     """The words of a normalized text."""
     for match in _WORD.finditer(text):
         start, end = match.span()
@@ -47,7 +47,7 @@ def split(text: str) -> Iterator[Word]:
             characters = _CHARACTER.findall(match[0])
             for character, following in zip(characters, [*characters[1:], ""], strict=True):
                 pair = (_bounded(character + following),) if following else ()
-                yield Word(_bounded(character), start, start + len(character), pair)
+                yield Occurrence(_bounded(character), start, start + len(character), pair)
                 start += len(character)
             continue
         written = match[0][:-2] if match[0].endswith(("'s", "'S")) else match[0]
@@ -55,10 +55,10 @@ def split(text: str) -> Iterator[Word]:
         parts = _parts(written)
         if start and text[start - 1] == "." and _LEADING_DOT.match(text, start - 1):
             parts += ("." + spelling,)
-        yield Word(spelling, start, end, parts)
+        yield Occurrence(spelling, start, end, parts)
 
 
-def locate(text: str) -> Iterator[Word]:
+def locate(text: str) -> Iterator[Occurrence]:
     """The words of any text, with offsets into that text."""
     normal = normalize(text)
     if normal == text:

@@ -8,6 +8,7 @@ from importlib import import_module
 
 import typer
 
+from bm25db import __version__
 from bm25db.cli.output import safe
 from bm25db.errors import Error, OptionError
 
@@ -23,9 +24,7 @@ VERBS = {
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print(f"bm25db {version('bm25db')}")
+        print(f"bm25db {__version__}")
         raise typer.Exit
 
 

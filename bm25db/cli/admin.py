@@ -8,9 +8,9 @@ from typer import Argument, Exit, Option
 from bm25db.cli.flags import Database, Fields, Json, Language, Timeout, existing, language_of, pairs
 from bm25db.cli.output import note, safe, show_json, show_table
 from bm25db.documents import to_json
-from bm25db.query.options import number
+from bm25db.query.checks import weight
 from bm25db.settings import UNSET
-from bm25db.store.upkeep.restoring import restore_file
+from bm25db.store import restore_file
 
 
 def stats(db: Database, as_json: Json = False) -> None:
@@ -116,7 +116,7 @@ def backup(
 
 def restore(db: Database, copy: Path, timeout: Timeout = 30) -> None:
     """Check a backup and put it back, also if the index is in use, damaged or missing."""
-    if aside := restore_file(db, copy.expanduser(), number("timeout", timeout, 1e6)):
+    if aside := restore_file(db, copy.expanduser(), weight("timeout", timeout)):
         note(f"{db} was no database, and is kept as {aside}")
 
 

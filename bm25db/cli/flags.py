@@ -7,12 +7,13 @@ import re
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 from typer import Argument, Option
 
 from bm25db.errors import OptionError, SourceError
 from bm25db.index import Index
+from bm25db.query.options import DECLARED, type_of
 from bm25db.settings import UNSET
 
 Database = Annotated[Path, Argument(metavar="DB", help="The index file.", show_default=False)]
@@ -75,61 +76,56 @@ def _condition(text: str) -> Any:
     return {key: {operator: operand if operator == "prefix" else typed(operand)}}
 
 
-def _flag(kind: Any, help: str, *names: str, convert: Callable[[Any], Any] = lambda value: value) -> Any:
-    return Annotated[kind | None, Option(*names, help=help, show_default=False)], convert
-
-
 def _listed(given: list[str]) -> list[str]:
     return [item.strip() for text in given for item in text.split(",")]
 
 
-SEARCH_FLAGS = {
-    "limit": _flag(int, "Hits on the page: 10.", "--limit", "-n"),
-    "offset": _flag(int, "Hits to skip."),
-    "where": _flag(
-        list[str],
-        "A filter: tags=sea, 'year>=2020', kind!=draft, path^=docs/, or JSON.",
-        convert=lambda given: {"and": list(map(_condition, given))},
+class _Spelling(NamedTuple):
+    """How the command line writes an option that is more than a number, a switch or a choice."""
+
+    convert: Callable[[Any], Any] = lambda given: given
+    example: str = ""
+    names: tuple[str, ...] = ()
+    kind: Any = list[str]
+
+
+_SPELLINGS = {
+    "limit": _Spelling(names=("--limit", "-n"), kind=int),
+    "b": _Spelling(names=("--b",), kind=float),
+    "where": _Spelling(
+        lambda given: {"and": list(map(_condition, given))}, "tags=sea, 'year>=2020', kind!=draft, path^=docs/, or JSON"
     ),
-    "sort": _flag(list[str], "Order by a stored key; --sort=-year descends.", convert=_listed),
-    "facets": _flag(list[str], "Count the values of a stored key.", "--facets", "--facet", convert=_listed),
-    "snippets": _flag(bool, "Show the best passage. On, unless with --json."),
-    "match": _flag(str, "Whether any or all words must match."),
-    "syntax": _flag(bool, "Read quotes and operators."),
-    "prefix": _flag(bool, "The last word is unfinished.", "--prefix"),
-    "fuzzy": _flag(bool, "Words may be misspelt."),
-    "synonyms": _flag(bool, "Apply the stored synonyms."),
-    "k1": _flag(float, "How slowly repeats of a word saturate: 1.2."),
-    "b": _flag(float, "How much length counts, from 0 to 1: 0.75.", "--b"),
-    "fields": (Fields, pairs),
-    "scorer": _flag(str, "bm25 or tfidf."),
-    "combine": _flag(str, "bm25f, best_fields or most_fields."),
-    "tie_breaker": _flag(float, "With best_fields, the share of the other fields."),
-    "proximity": _flag(float, "The weight of a bonus for words that are close."),
-    "functions": _flag(
-        list[str],
-        'A function score, as in \'{"field": "votes", "modifier": "log1p"}\'.',
-        "--functions",
-        "--function",
-        convert=lambda given: [from_json(text, "--function") for text in given],
+    "sort": _Spelling(_listed, "--sort=-year"),
+    "facets": _Spelling(_listed, names=("--facets", "--facet")),
+    "fields": _Spelling(pairs, "title=2,text", ("--fields", "--field")),
+    "functions": _Spelling(
+        lambda given: [from_json(text, "--function") for text in given],
+        '\'{"field": "votes", "modifier": "log1p"}\'',
+        ("--functions", "--function"),
     ),
-    "diversify": _flag(
-        list[str], "At most so many hits per value, as in parent=1.", convert=lambda given: pairs(given, 1)
-    ),
-    "pin": _flag(list[str], "An id to put first."),
-    "hide": _flag(list[str], "An id to leave out."),
-    "mode": _flag(str, "keyword, semantic or hybrid."),
-    "fusion": _flag(str, "How hybrid scores merge: sum or rrf."),
-    "semantic_weight": _flag(float, "The share of meaning in a hybrid score, from 0 to 1."),
-    "rerank": _flag(str, "learned, or none.", convert=lambda given: given != "none" and given),
-    "candidates": _flag(int, "How many hits are reranked: 100."),
+    "diversify": _Spelling(lambda given: pairs(given, 1), "parent=1"),
+    "pin": _Spelling(),
+    "hide": _Spelling(),
+    "rerank": _Spelling(lambda given: False if given == "none" else given, "learned, or none", kind=str),
 }
+_ONLY_IN_PYTHON = ("now", "vector", "values", "log", "context")
 PAGE = ("limit", "offset", "facets", "snippets")
 
 
-def search_flags(*, only: Iterable[str] = SEARCH_FLAGS, without: Iterable[str] = ()) -> Callable[[Any], Any]:
+def _flag(name: str) -> tuple[Any, Callable[[Any], Any]]:
+    """A search option's annotation for Typer, and what turns the flag's value into the option's."""
+    option, declared = DECLARED[name], type_of(name)
+    choices = get_args(declared) if get_origin(declared) is Literal and name not in _SPELLINGS else ()
+    spelling = _SPELLINGS.get(name) or _Spelling(kind=str if choices else getattr(declared, "__origin__", declared))
+    hint = spelling.example or ", ".join(choices)
+    help = f"{option.meaning.removesuffix('.')}: {hint}." if hint else option.meaning
+    default = str(option.default) if option.default and option.default is not True else False
+    return Annotated[spelling.kind | None, Option(*spelling.names, help=help, show_default=default)], spelling.convert
+
+
+def search_flags(*, only: Iterable[str] = DECLARED, without: Iterable[str] = ()) -> Callable[[Any], Any]:
     """Adds search flags to a command, which receives those that were given as `**options`."""
-    flags = {name: flag for name, flag in SEARCH_FLAGS.items() if name in only and name not in without}
+    flags = {name: _flag(name) for name in only if name not in (*without, *_ONLY_IN_PYTHON)}
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)

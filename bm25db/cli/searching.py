@@ -16,8 +16,9 @@ Id = Annotated[str, Argument(help="A document's id.")]
 def search(db: Database, query: Query = None, as_json: Json = False, **options: Any) -> None:
     """Show the best hits, as in: bm25db search notes.db 'spring tide' --where 'year>=2020'."""
     text = " ".join(query or ())
+    options.setdefault("snippets", not as_json)
     with existing(db) as index:
-        results = index.search(text, **{"snippets": not as_json} | options)
+        results = index.search(text, **options)
         show_results(results, as_json, options.get("offset", 0) + 1)
         if not (results or as_json):
             better = index.correct(text, where=options.get("where"))
@@ -69,8 +70,9 @@ def _show_texts(lines: list[str], value: Any, as_json: bool) -> None:
 @search_flags(only=(*PAGE, "where", "fields", "mode", "diversify"))
 def similar(db: Database, id: Id, as_json: Json = False, **options: Any) -> None:
     """Show the documents that are most like one."""
+    options.setdefault("snippets", not as_json)
     with existing(db) as index:
-        show_results(index.similar(id, **{"snippets": not as_json} | options), as_json, options.get("offset", 0) + 1)
+        show_results(index.similar(id, **options), as_json, options.get("offset", 0) + 1)
 
 
 def request(

@@ -52,7 +52,7 @@ def tune(
     fields: dict[str, float],
     metric: str = "ndcg@10",
     folds: int = 5,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Callable[[int, int], object] | None = None,
 ) -> Tuning:
     """Try a grid of k1 and b, each field's weight on its own, and then the best of each together.
 

@@ -2,7 +2,7 @@
 
 from PyInstaller.utils.hooks import collect_data_files, collect_submodules
 
-from bm25db.store.sqlite.migrate import SCRIPTS
+from bm25db.store import SCRIPTS
 
 hiddenimports = [*collect_submodules("bm25db", lambda name: "freezing" not in name), "alembic.op"]
 # The stop words, and the stub from which lazy-loader reads the exported names.

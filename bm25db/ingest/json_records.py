@@ -8,7 +8,8 @@ from typing import Any, TextIO
 
 import msgspec
 
-from bm25db.documents import MAX_BYTES, from_exported
+from bm25db.documents import from_exported
+from bm25db.records import MAX_BYTES
 
 _decode = msgspec.json.Decoder().decode
 _SPACE = re.compile(r"[ \t\r\n]*")

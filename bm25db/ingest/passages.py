@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from bm25db.documents import MAX_BYTES, MAX_DEPTH, Document, encode, id_key, id_of
+from bm25db.documents import MAX_DEPTH, Document, id_key, id_of
 from bm25db.errors import DocumentError, OptionError
+from bm25db.records import MAX_BYTES, encode
 
 KEYS = ("parent", "start", "end")
 

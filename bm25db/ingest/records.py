@@ -11,7 +11,7 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import Any, BinaryIO, Unpack
 
-from bm25db.documents import Document, as_id, encode, id_of
+from bm25db.documents import Document, as_id, id_of
 from bm25db.errors import DocumentError, OptionError, SourceError
 from bm25db.ingest.files import SQLITE_HEADER, outwait_tick, reading, was_written
 from bm25db.ingest.json_records import Malformed, Rows, json_lines, json_values
@@ -20,6 +20,7 @@ from bm25db.ingest.scratch import SeenIds
 from bm25db.ingest.source import Failure, Item, Origin, Scan, digest
 from bm25db.ingest.table import Table, TableOptions, column_name
 from bm25db.ingest.text import codec, printable, undecodable
+from bm25db.records import encode
 
 
 class RecordFile:

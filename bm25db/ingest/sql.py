@@ -14,12 +14,13 @@ from uuid import UUID
 import sqlalchemy as sa
 from sqlalchemy.exc import NoSuchTableError, SQLAlchemyError
 
-from bm25db.documents import Document, as_id, decode, encode
+from bm25db.documents import Document, as_id
 from bm25db.errors import DocumentError, OptionError, SourceError
 from bm25db.ingest.options import SqlTableOptions, checked, to_store
 from bm25db.ingest.records import adopt_id
 from bm25db.ingest.scratch import Spool
 from bm25db.ingest.source import Failure, Item, Origin, Scan, digest
+from bm25db.records import decode, encode
 
 # The URL parameters that say which database is meant. Any other may be a secret.
 _ADDRESS = ("host", "port", "dbname", "database", "schema", "service", "service_name", "unix_socket")
@@ -116,7 +117,7 @@ class SqlTable:
                 if mark is None:
                     yield Failure(key, f"{self.name}: {record}")
                 else:
-                    yield Item(key, mark, partial(decode, record), number / count)
+                    yield Item(key, mark, partial(_document, record), number / count)
 
     def _read(self, connection: sa.Connection, marks: Mapping[str, str]) -> Iterator[tuple[str, str | None, object]]:
         """The key, mark and record of each row; or its key, None and what is wrong with it."""
@@ -214,3 +215,7 @@ def _plain(column: str, value: object) -> object:
     if isinstance(value, bytes | memoryview):
         raise DocumentError(f"column {column!r} holds bytes: leave it out of the query, or cast it to text")
     return [_plain(column, item) for item in value] if isinstance(value, list) else value
+
+
+def _document(record: bytes) -> Document:
+    return decode(record).document

@@ -8,12 +8,12 @@ from functools import partial
 from time import monotonic
 from typing import Any, Unpack
 
-from bm25db.documents import encode
 from bm25db.errors import Error, SourceError
 from bm25db.ingest.options import RunOptions
 from bm25db.ingest.passages import Passages
 from bm25db.ingest.source import Failure, Item, Scan, Source, Target, Update
 from bm25db.ingest.stored import MergedOptions, mark_prefix
+from bm25db.records import encode
 
 BATCH_ITEMS = 5000
 BATCH_BYTES = 8 << 20

@@ -12,12 +12,12 @@ from typing import Annotated, Any, Literal, TextIO, TypeAlias, get_args
 
 from msgspec import Meta
 
-from bm25db.documents import MAX_BYTES
 from bm25db.errors import OptionError
 from bm25db.ingest.cells import ColumnParser
 from bm25db.ingest.json_records import TOO_LONG, Malformed, Rows
 from bm25db.ingest.options import checked
 from bm25db.ingest.scratch import Spool
+from bm25db.records import MAX_BYTES
 
 ColumnType: TypeAlias = Literal["text", "number", "date"]
 _Delimiter: TypeAlias = Annotated[str, Meta(pattern=r'\A[^"\r\n]\Z')]

@@ -1,5 +1,6 @@
 """What a learned ranker knows about a hit. Training, serving and the log all get their numbers here."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from numbers import Real
@@ -12,13 +13,12 @@ from bm25db.documents import Document, id_key, id_of
 from bm25db.errors import OptionError
 from bm25db.query import tree
 from bm25db.query.text import near_pairs
+from bm25db.retrieval import Retrieval
 from bm25db.search.matchers import bind
 from bm25db.search.matches import Matcher
-from bm25db.search.retrieval import NEAR, Retrieval
 from bm25db.search.scoring import TFIDF
 from bm25db.search.terms import Scope
-from bm25db.store.reader import Reader
-from bm25db.store.tables import log
+from bm25db.store import Reader
 from bm25db.values import DATE, DAY, NUMBER, order_key
 
 SCHEMA = 1  # Raised when a feature's name comes to mean another number.
@@ -27,32 +27,32 @@ MAX_FIELDS = 16
 
 def versions(reader: Reader) -> dict[str, Any]:
     """The definitions that features depend on. A ranker serves only under those that it was trained under."""
-    state = reader.state
+    settings = reader.settings
     return {
         "feature schema": SCHEMA,
-        "analyzer": [state.language, state.analysis.rules, state.analysis.stemmer, state.weights],
+        "analyzer": [settings.language, settings.analysis.rules, settings.analysis.stemmer, settings.weights],
         "query interpretation": tree.INTERPRETATION,
-        "embedder": state.embedding and state.embedding.definition(),
+        "embedder": settings.embedding and settings.embedding.definition(),
     }
 
 
 def corpus_state(reader: Reader) -> dict[str, Any]:
-    digests = {name: digest for name, digest in reader.state.resources.items() if name != "sources"}
-    return {"documents": reader.state.documents, "commit": f"{reader.snapshot.token:016x}", **digests}
+    digests = {name: digest for name, digest in reader.resources.digests().items() if name != "sources"}
+    return {"documents": reader.document_count, "commit": f"{reader.commit:016x}", **digests}
 
 
 def features(found: Retrieval, slots: Integers) -> dict[str, Floats]:
     """A column for each feature, NaN where a document lacks it. A row does not depend on the other rows."""
     order = slots.argsort()
     ascending = slots.take(order)
-    documents = found.reader.documents(ascending.tolist())
+    documents = [record.document for record in found.reader.records(ascending.tolist())]
     columns = dict(_of_text(found, ascending)) | dict(_of_documents(found, documents))
     back = order.argsort()
     return {name: column.take(back) for name, column in columns.items()}
 
 
 def _of_text(found: Retrieval, slots: Integers) -> Iterator[tuple[str, Floats]]:
-    reader, scope = found.reader, found.scope
+    reader, scope, asked = found.reader, found.scope, found.plan.asked
 
     def scores(matcher: Matcher, missing: float = 0.0) -> Floats:
         column, (at, values) = np.full(len(slots), missing), matcher.probe(slots)
@@ -71,14 +71,14 @@ def _of_text(found: Retrieval, slots: Integers) -> Iterator[tuple[str, Floats]]:
     yield "score", scores(found.matcher)
     yield "bm25", (bm25 := scores(found.keyword))
     yield "bm25 of best", bm25 / (best(found.keyword) or 1)
-    yield "tfidf", scores(bind(found.words, Scope(reader, TFIDF(), scope.weights)))
-    words = tree.leaves(found.node, bonus=False)
+    yield "tfidf", scores(bind(tree.any_word(asked), Scope(reader, TFIDF(), scope.weights)))
+    words = tree.leaves(asked, bonus=False)
     yield "query words", np.full(len(slots), float(len(words)))
     yield "coverage", share_matched(words, scope)
-    yield "proximity", share_matched(near_pairs(found.text, NEAR, reader.analyzer), scope)
+    yield "proximity", share_matched(near_pairs(found.plan.text, reader.analyzer), scope)
     lengths = reader.lengths(slots)
     for name in list(scope.weights)[:MAX_FIELDS]:
-        yield f"bm25:{name}", scores(bind(found.in_field(name), scope))
+        yield f"bm25:{name}", scores(bind(tree.in_field(asked, name), scope))
         yield f"coverage:{name}", share_matched(words, Scope(reader, scope.scorer, {name: 1.0}))
         yield f"length:{name}", lengths.get(name, np.zeros(len(slots)))
     if found.cosine:
@@ -97,11 +97,11 @@ def _of_documents(found: Retrieval, documents: list[Document]) -> Iterator[tuple
             if kind == NUMBER and abs(order[0]) < 1e38:
                 stored[f"number:{key}"][row] = order[0]
             elif kind == DATE:
-                stored[f"age:{key}"][row] = (found.options.now - order[0]) / DAY
+                stored[f"age:{key}"][row] = (found.plan.options.now - order[0]) / DAY
     yield from stored.items()
-    if clicks := log.clicks(found.reader.db, ids):
+    if clicks := found.reader.log.clicks(ids):
         yield "click rate", np.array([clicks[id][0] / (clicks[id][1] + 1) if id in clicks else np.nan for id in ids])
-    for name, given in found.options.values.items():
+    for name, given in found.plan.options.values.items():
         by_id = (
             {str(id): value for id, value in given.items()} if isinstance(given, Mapping) else dict.fromkeys(ids, given)
         )
@@ -113,4 +113,4 @@ def _of_documents(found: Retrieval, documents: list[Document]) -> Iterator[tuple
 
 def as_rows(columns: Mapping[str, Floats], size: int) -> list[dict[str, float]]:
     lists = {name: column.tolist() for name, column in columns.items()}
-    return [{name: values[row] for name, values in lists.items() if values[row] == values[row]} for row in range(size)]
+    return [{name: values[row] for name, values in lists.items() if not math.isnan(values[row])} for row in range(size)]

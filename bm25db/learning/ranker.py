@@ -14,7 +14,7 @@ from bm25db.evaluation.compare import Comparison, compare_values
 from bm25db.evaluation.metrics import ndcg
 from bm25db.learning.features import versions
 from bm25db.search.explanation import Explanation
-from bm25db.store.reader import Reader
+from bm25db.store import Reader
 
 FOLDS = 5
 MAX_FEATURES = 200

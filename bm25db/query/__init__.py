@@ -1,1 +1,1 @@
-"""Typed text, filters and requests -> a query tree. Nothing here reads the index."""
+"""Typed text, filters, options and requests -> one frozen plan. Nothing here reads the index."""

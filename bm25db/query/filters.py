@@ -9,7 +9,9 @@ from typing import Any, TypeAlias
 from msgspec import Struct
 
 from bm25db.errors import QueryError
-from bm25db.values import Interval, intervals
+from bm25db.values import between
+
+Operand: TypeAlias = str | int | float | date | time
 
 MAX_NESTING = 50
 
@@ -18,11 +20,18 @@ _BOUNDS = ("gt", "gte", "lt", "lte")
 _OPERATORS = ("eq", "ne", "in", *_BOUNDS, "exists", "prefix", "under", "not")
 
 
-class Within(Struct, frozen=True):
-    """Some value under the key lies in one of the intervals."""
+class OneOf(Struct, frozen=True):
+    """Some value under the key equals one of these."""
 
     key: str
-    intervals: tuple[Interval, ...]
+    values: tuple[Operand, ...]
+
+
+class Between(Struct, frozen=True):
+    """Some value under the key satisfies every bound, such as ("gte", 2020)."""
+
+    key: str
+    bounds: tuple[tuple[str, Operand], ...]
 
 
 class Prefix(Struct, frozen=True):
@@ -46,7 +55,7 @@ class Not(Struct, frozen=True):
     part: "Filter"
 
 
-Filter: TypeAlias = Within | Prefix | Exists | And | Or | Not
+Filter: TypeAlias = OneOf | Between | Prefix | Exists | And | Or | Not
 
 EVERYTHING = And(())
 
@@ -110,33 +119,22 @@ def _one_of(key: str, values: Collection[Any]) -> Filter:
     if key in ("id", "_id"):  # 7 and "7" are one id.
         texts = [str(value) for value in values if type(value) in (str, int)]
         values = [*values, *texts, *(int(text) for text in texts if _WHOLE_NUMBER.fullmatch(text))]
-    within = Within(key, tuple(part for value in values if value is not None for part in _intervals(key, value)))
-    return Or((within, Not(Exists(key)))) if any(value is None for value in values) else within
+    equal = OneOf(key, tuple(_operand(key, value) for value in values if value is not None))
+    return Or((equal, Not(Exists(key)))) if any(value is None for value in values) else equal
 
 
-def _between(key: str, bounds: dict[str, Any]) -> Filter:
-    by_kind = {operator: {part[0][0]: part for part in _intervals(key, bound)} for operator, bound in bounds.items()}
-    kinds = set.intersection(*map(set, by_kind.values()))
-    if not kinds:
-        raise QueryError(f"the bounds on {key!r} are of different kinds: {bounds!r:.100}")
-    ranges = []
-    for kind in sorted(kinds):
-        low, high = (kind,), (kind + 1,)
-        for operator, operand in by_kind.items():
-            start, end = operand[kind]
-            if operator in ("gt", "gte"):
-                low = max(low, end if operator == "gt" else start)
-            else:
-                high = min(high, start if operator == "lt" else end)
-        ranges.append((low, high))
-    return Within(key, tuple(ranges))
+def _between(key: str, given: dict[str, Any]) -> Filter:
+    bounds = {operator: _operand(key, bound) for operator, bound in given.items()}
+    if not between(bounds):
+        raise QueryError(f"the bounds on {key!r} are of different kinds: {given!r:.100}")
+    return Between(key, tuple(bounds.items()))
 
 
-def _intervals(key: str, value: Any) -> list[Interval]:
+def _operand(key: str, value: Any) -> Operand:
     value = value.item() if type(value).__module__ == "numpy" and value.ndim == 0 else value
     if not isinstance(value, str | int | float | date | time) or (isinstance(value, float) and math.isnan(value)):
         raise QueryError(f"{key!r} can be compared with text, a number, a date or a boolean, not {value!r:.60}")
-    return intervals(value)
+    return value
 
 
 def _is_list(value: object) -> bool:

@@ -1,112 +1,45 @@
-"""The options of a search, checked."""
+"""The options of a search. Each is declared here once: its type, default, meaning and check.
 
-import math
+Type checkers, the checks at run time, the command line's flags and the reference page all follow from that.
+"""
+
 import time
 from collections.abc import Callable, Iterable, Mapping
-from datetime import UTC, date, datetime
+from datetime import date
 from difflib import get_close_matches
-from functools import partial
-from numbers import Integral, Real
-from typing import Any, TypeAlias
-
-from msgspec import Struct
+from functools import cache
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, TypedDict, get_args
 
 from bm25db.documents import as_id
 from bm25db.errors import OptionError
-from bm25db.query.filters import Filter, check_key, parse_filter
-from bm25db.query.functions import Function, parse_function
+from bm25db.query import checks
+from bm25db.query.checks import UNLIMITED, Amount, Check, Count, Share, Weight, Whole
+from bm25db.query.filters import check_key, parse_filter
+from bm25db.query.functions import parse_function
 from bm25db.values import DATE, order_key
 
-Check: TypeAlias = Callable[[str, Any], Any]
+Keys: TypeAlias = str | Iterable[str]
+Ids: TypeAlias = str | int | Iterable[str | int]
+Reranker: TypeAlias = Callable[[str, list[str]], Iterable[float]]
 
-MAX_WEIGHT = 1e6
-UNLIMITED = 1 << 40
-
-
-class Options(Struct):
-    limit: int = 10
-    offset: int = 0
-    # How the text is read.
-    syntax: bool = True
-    match: str = "any"
-    prefix: bool = False
-    fuzzy: bool = False
-    synonyms: bool = True
-    # How matches score.
-    k1: float = 1.2
-    b: float = 0.75
-    fields: dict[str, float | None] | None = None  # A field without a weight keeps the index's.
-    scorer: str = "bm25"
-    combine: str = "bm25f"
-    tie_breaker: float = 0.0
-    proximity: float = 0.0
-    functions: tuple[Function, ...] = ()
-    now: int = 0  # Microseconds since 1970.
-    # Where candidates come from, and the second stage.
-    mode: str = "keyword"
-    vector: Any = None
-    fusion: str = "sum"
-    semantic_weight: float = 0.6
-    rerank: Any = False
-    candidates: int = 100
-    values: Mapping[str, Any] = {}
-    # What is shown.
-    where: Filter | None = None
-    sort: tuple[tuple[str, bool], ...] = ()  # Each key, and whether it descends.
-    diversify: dict[str, int] = {}
-    pin: tuple[str, ...] = ()
-    hide: tuple[str, ...] = ()
-    facets: tuple[str, ...] = ()
-    snippets: bool = False
-    log: bool = True
-    context: Any = None
+_HOUR = 3600_000_000  # Microseconds.
 
 
-# What gives a document its first-stage score, so that a learned ranker depends on it.
-SCORING = (
-    *("k1", "b", "fields", "scorer", "combine", "tie_breaker", "proximity", "functions"),
-    *("mode", "fusion", "semantic_weight"),
-)
-STORABLE = (*SCORING, "match", "fuzzy", "rerank", "candidates", "diversify")
-
-
-def whole(name: str, value: Any, low: int = 0) -> int:
-    if not isinstance(value, int | Integral) or isinstance(value, bool) or value < low:
-        raise OptionError(f"{name} is a whole number from {low}, not {value!r:.60}")
-    return min(int(value), UNLIMITED)
-
-
-def number(name: str, value: Any, high: float = math.inf) -> float:
-    real = isinstance(value, float | int | Real) and not isinstance(value, bool)
-    if not real or not 0 <= (value if isinstance(value, int) else float(value)) <= min(high, 1.7e308):
-        upto = f" to {high:,.0f}" if high < math.inf else ""
-        raise OptionError(f"{name} is a finite number from 0{upto}, not {value!r:.60}")
-    return float(value)
-
-
-def choice(*choices: str) -> Check:
-    def check(name: str, value: Any) -> str:
-        if not isinstance(value, str) or value not in choices:
-            raise OptionError(f"{name} is one of {', '.join(map(repr, choices))}, not {value!r:.60}")
-        return value
-
-    return check
+class Option(NamedTuple):
+    default: Any
+    meaning: str
+    parse: Check | None = None  # Without it, the value is checked against the option's type.
 
 
 def field_weights(name: str, value: Any) -> dict[str, float | None]:
+    """A field without a weight keeps the index's."""
     weights = dict(value) if isinstance(value, Mapping) else dict.fromkeys(_each(check_key)(name, value))
     for field, weight in weights.items():
         if weight is not None:
-            weights[field] = round(number(f"the weight of {check_key(field)!r}", weight, MAX_WEIGHT), 12)
+            weights[field] = round(checks.weight(f"the weight of {check_key(field)!r}", weight), 12)
     if all(weight == 0 for weight in weights.values()):
         raise OptionError(f"{name} needs a field with a weight above 0, as in {{'title': 2, 'text': 1}}")
     return weights
-
-
-def _flag(name: str, value: Any) -> bool:
-    if type(value) is not bool and not (isinstance(value, Integral) and value in (0, 1)):
-        raise OptionError(f"{name} is True or False, not {value!r:.60}")
-    return bool(value)
 
 
 def _each(check: Callable[[Any], Any]) -> Check:
@@ -117,15 +50,17 @@ def _each(check: Callable[[Any], Any]) -> Check:
 
 
 def _sort_key(key: Any) -> tuple[str, bool]:
+    """The key, and whether it descends."""
     return check_key(check_key(key).removeprefix("-")), key.startswith("-")
 
 
 def _quotas(name: str, value: Any) -> dict[str, int]:
     quotas = value if isinstance(value, Mapping) else dict.fromkeys(_each(check_key)(name, value), 1)
-    return {check_key(key): whole(f"the most hits for a value of {key!r}", most, 1) for key, most in quotas.items()}
+    return {check_key(key): checks.count(f"the most hits for a value of {key!r}", most) for key, most in quotas.items()}
 
 
 def _moment(name: str, value: Any) -> int:
+    """Microseconds since 1970."""
     if not isinstance(value, str | date) or order_key(value)[0] != DATE:
         raise OptionError(f"{name} is a date, not {value!r:.60}")
     moment: int = order_key(value)[1]
@@ -146,46 +81,110 @@ def _values(name: str, value: Any) -> Any:
     return {check_key(key): item for key, item in value.items()}
 
 
-_CHECKS: dict[str, Check] = {
-    **dict.fromkeys(("limit", "offset"), whole),
-    **dict.fromkeys(("syntax", "prefix", "fuzzy", "synonyms", "snippets", "log"), _flag),
-    **dict.fromkeys(("b", "tie_breaker", "semantic_weight"), partial(number, high=1)),
-    **dict.fromkeys(("pin", "hide"), _each(as_id)),
-    **dict.fromkeys(("vector", "context"), lambda _, value: value),
-    "match": choice("any", "all"),
-    "k1": number,
-    "fields": field_weights,
-    "scorer": choice("bm25", "tfidf"),
-    "combine": choice("bm25f", "best_fields", "most_fields"),
-    "proximity": partial(number, high=MAX_WEIGHT),
-    "functions": _each(parse_function),
-    "now": _moment,
-    "mode": choice("keyword", "semantic", "hybrid"),
-    "fusion": choice("sum", "rrf"),
-    "rerank": _reranker,
-    "candidates": partial(whole, low=1),
-    "values": _values,
-    "where": lambda _, value: parse_filter(value),
-    "sort": _each(_sort_key),
-    "diversify": _quotas,
-    "facets": _each(check_key),
-}
+def _anything(name: str, value: Any) -> Any:
+    return value
 
 
-def parse_options(given: Mapping[str, Any]) -> Options:
-    """An option that is None keeps its default, but `limit=None` means every hit."""
-    # The start of the hour, so that pages and explanations agree on scores that depend on the date.
-    checked: dict[str, Any] = {"now": int(time.time()) // 3600 * 3600_000_000}
-    for name, value in given.items():
-        if name not in _CHECKS:
-            hint = get_close_matches(name, _CHECKS, 1) or sorted(_CHECKS)
-            raise OptionError(f"unknown option {name!r}; use {', '.join(hint)}")
-        if value is not None:
-            checked[name] = _CHECKS[name](name, value)
-        elif name == "limit":
-            checked[name] = UNLIMITED
-    return Options(**checked)
+def _filter(name: str, value: Any) -> Any:
+    return parse_filter(value)
 
 
-def iso_time(microseconds: int) -> str:
-    return datetime.fromtimestamp(microseconds / 1e6, UTC).isoformat()
+class ScoringOptions(TypedDict, total=False):
+    """The options that give a document its first score. A learned ranker depends on them."""
+
+    k1: Annotated[Amount | None, Option(1.2, "How slowly the repeats of a word saturate.")]
+    b: Annotated[Share | None, Option(0.75, "How much a field's length counts, from 0 to 1.")]
+    fields: Annotated[
+        Mapping[str, float | None] | Keys | None, Option(None, "The fields to search, and weights.", field_weights)
+    ]
+    scorer: Annotated[Literal["bm25", "tfidf"] | None, Option("bm25", "The formula.")]
+    combine: Annotated[
+        Literal["bm25f", "best_fields", "most_fields"] | None, Option("bm25f", "How the fields' scores are combined.")
+    ]
+    tie_breaker: Annotated[Share | None, Option(0.0, "With best_fields, the share of the other fields.")]
+    proximity: Annotated[Weight | None, Option(0.0, "The weight of a bonus for words that are close.")]
+    functions: Annotated[
+        Mapping[str, Any] | Iterable[Mapping[str, Any]] | None,
+        Option((), "What stored numbers and dates do to the score.", _each(parse_function)),
+    ]
+    mode: Annotated[Literal["keyword", "semantic", "hybrid"] | None, Option("keyword", "Find by words or by meaning.")]
+    fusion: Annotated[Literal["sum", "rrf"] | None, Option("sum", "How a hybrid search merges its two scores.")]
+    semantic_weight: Annotated[Share | None, Option(0.6, "The share of meaning in a hybrid score, from 0 to 1.")]
+
+
+class StoredOptions(ScoringOptions, total=False):
+    """The options that `Index.configure` can store as an index's defaults."""
+
+    match: Annotated[Literal["any", "all"] | None, Option("any", "Whether any or all words must match.")]
+    fuzzy: Annotated[bool | None, Option(False, "Words may be misspelt.")]
+    rerank: Annotated[
+        Literal["learned", False] | Reranker | None, Option(False, "What reorders the best hits.", _reranker)
+    ]
+    candidates: Annotated[Count | None, Option(100, "How many hits are reranked.")]
+    diversify: Annotated[
+        Mapping[str, int] | Keys | None, Option({}, "At most so many hits for each value of a key.", _quotas)
+    ]
+
+
+class SearchOptions(StoredOptions, total=False):
+    """The options of `Index.search` and its relatives. None leaves an option at its default, except for `limit`."""
+
+    limit: Annotated[Whole | None, Option(10, "How many hits the page has.")]
+    offset: Annotated[Whole | None, Option(0, "How many hits to skip.")]
+    syntax: Annotated[bool | None, Option(True, "Read quotes and operators.")]
+    prefix: Annotated[bool | None, Option(False, "The last word is unfinished.")]
+    synonyms: Annotated[bool | None, Option(True, "Apply the stored synonyms.")]
+    where: Annotated[Mapping[str, Any] | None, Option(None, "A filter on stored values.", _filter)]
+    sort: Annotated[Keys | None, Option((), "Order by stored keys; a leading minus descends.", _each(_sort_key))]
+    facets: Annotated[Keys | None, Option((), "Count the values of stored keys over all matches.", _each(check_key))]
+    snippets: Annotated[bool | None, Option(False, "Give each hit its best passage.")]
+    pin: Annotated[Ids | None, Option((), "Ids to put first.", _each(as_id))]
+    hide: Annotated[Ids | None, Option((), "Ids to leave out.", _each(as_id))]
+    now: Annotated[date | str | None, Option(None, "The moment from which ages are counted.", _moment)]
+    vector: Annotated[object, Option(None, "The query's vector, in place of the embedder's.", _anything)]
+    values: Annotated[
+        Mapping[str, Any] | Callable[[str], Mapping[str, Any]] | None,
+        Option({}, "The application's own features for a learned ranker.", _values),
+    ]
+    log: Annotated[bool | None, Option(True, "Record this search, if the log is on.")]
+    context: Annotated[object, Option(None, "Any JSON value to log with the search.", _anything)]
+
+
+DECLARED: dict[str, Option] = {name: hint.__metadata__[0] for name, hint in SearchOptions.__annotations__.items()}
+SCORING = tuple(ScoringOptions.__annotations__)
+STORABLE = tuple(StoredOptions.__annotations__)
+DEFAULTS = {name: option.default for name, option in DECLARED.items()}
+
+
+def type_of(name: str) -> Any:
+    """The first of the types that an option takes."""
+    return get_args(SearchOptions.__annotations__[name].__origin__)[0]
+
+
+class Options:
+    """Every search option as a checked, read-only attribute."""
+
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        checked = vars(self)
+        checked.update(DEFAULTS)
+        # The start of the hour, so that pages and explanations agree on scores that depend on the date.
+        checked["now"] = time.time_ns() // 1000 // _HOUR * _HOUR
+        for name, value in given.items():
+            if name not in DECLARED:
+                hint = get_close_matches(name, DECLARED, 1) or sorted(DECLARED)
+                raise OptionError(f"unknown option {name!r}; use {', '.join(hint)}")
+            if value is not None:
+                checked[name] = _check(name)(name, value)
+            elif name == "limit":
+                checked[name] = UNLIMITED
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"there is no option {name!r}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError("options are read-only")
+
+
+@cache
+def _check(name: str) -> Check:
+    return DECLARED[name].parse or checks.check_of(type_of(name))

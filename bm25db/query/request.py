@@ -9,8 +9,8 @@ from typing import Any
 
 from bm25db.errors import QueryError
 from bm25db.query import filters, tree
+from bm25db.query.checks import choice, share, weight
 from bm25db.query.functions import MODES, parse_function
-from bm25db.query.options import MAX_WEIGHT, choice, number
 from bm25db.query.syntax import check_query
 from bm25db.query.text import Interpreter
 
@@ -43,7 +43,7 @@ def _only(name: str, given: Any) -> tuple[str, Any]:
 
 
 def _boost(node: tree.Node, settings: Mapping[str, Any]) -> tree.Node:
-    return tree.boosted(node, number("boost", settings.get("boost", 1), MAX_WEIGHT))
+    return tree.boosted(node, weight("boost", settings.get("boost", 1)))
 
 
 def _value(value: Any) -> Any:
@@ -100,7 +100,7 @@ class Translator:
 
     def _text(self, settings: Mapping[str, Any], field: str) -> tree.Node:
         self._check_field(field)
-        operator = choice("or", "and")("operator", str(settings.get("operator", "or")).lower())
+        operator = choice("operator", str(settings.get("operator", "or")).lower(), "or", "and")
         text = check_query(str(_value(settings["query"])))
         self.texts[text] = None
         node = self._interpreter._replace(match_all=operator == "and").node(text)
@@ -109,14 +109,14 @@ class Translator:
     def _multi_match(self, body: Any) -> tree.Node:
         allowed = "query", "fields", "type", "tie_breaker", "operator", "boost"
         settings = _settings("multi_match", body, *allowed, needs="query")
-        kind = choice("best_fields", "most_fields")("type", settings.get("type", "best_fields"))
-        tie_breaker = number("tie_breaker", settings.get("tie_breaker", int(kind == "most_fields")), 1)
+        kind = choice("type", settings.get("type", "best_fields"), "best_fields", "most_fields")
+        tie_breaker = share("tie_breaker", settings.get("tie_breaker", int(kind == "most_fields")))
         boosts: dict[str, float] = {}
         entries = settings.get("fields") or ["*"]
         for entry in entries if isinstance(entries, list | tuple) else [entries]:
             pattern, caret, boost = filters.check_key(entry).partition("^")
             try:
-                factor = number("boost", float(boost) if caret else 1, MAX_WEIGHT)
+                factor = weight("boost", float(boost) if caret else 1)
             except ValueError:
                 raise QueryError(f"a field's boost is a number from 0, as in 'title^2', not {entry!r}") from None
             for name in [name for name in self._fields if fnmatchcase(name, pattern)] if "*" in pattern else [pattern]:
@@ -195,6 +195,6 @@ class Translator:
             "missing",
             needs="field",
         )
-        mode = choice(*MODES)("boost_mode", settings.get("boost_mode", "multiply"))
+        mode = choice("boost_mode", settings.get("boost_mode", "multiply"), *MODES)
         function = parse_function({"missing": None, **factor, "mode": mode, "strict": True})
         return _boost(tree.Scored(self.request(settings), (function,)), settings)

@@ -8,7 +8,7 @@ import regex
 
 from bm25db.analysis import words
 from bm25db.errors import QueryError
-from bm25db.query.text import Clauses, Interpreter, allowed_edits, phrase
+from bm25db.query.text import BoolBuilder, Interpreter, allowed_edits, phrase
 from bm25db.query.tree import ALL, Best, Bool, Fields, Node, boosted
 
 MAX_LENGTH = 100_000
@@ -160,7 +160,7 @@ class _Parser:
         bonus = [node for clause in clauses for node in clause.bonus]
         if all(clause.sign == "-" for clause in clauses):
             return _Clause(start, end, Bool(should=tuple(map(self._node, clauses))), "-", tuple(bonus))
-        parts = Clauses(bonus=bonus)
+        parts = BoolBuilder(bonus=bonus)
         for plain, run in groupby(clauses, lambda clause: clause.node is None):
             neighbours = list(run)
             if plain:

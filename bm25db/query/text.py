@@ -13,15 +13,18 @@ from bm25db.query.tree import Best, Bool, Boost, Node, Phrase, Synonyms, Word, b
 
 # The share of their score that stop words and the intact form of a hyphenated word add.
 MINOR = 0.25
+NEAR = 3  # Two query words with up to this many words between them earn the proximity bonus.
 SHORT_RUN = 4  # Up to this many unspaced characters are taken for one word.
 
 # From the terms of a word or phrase to the texts that mean the same.
 SynonymTable: TypeAlias = Mapping[tuple[str, ...], Sequence[str]]
-Unit: TypeAlias = list[words.Word]  # One word, or some that match only together.
+Unit: TypeAlias = list[words.Occurrence]  # One word, or some that match only together.
 
 
 @dataclass
-class Clauses:
+class BoolBuilder:
+    """Collects the clauses of a `Bool`. Loose ones become `should`, or `must` if all words have to match."""
+
     loose: list[Node] = field(default_factory=list)
     stop_words: list[Node] = field(default_factory=list)
     must: list[Node] = field(default_factory=list)
@@ -77,11 +80,11 @@ class Interpreter(NamedTuple):
     synonyms: SynonymTable | None = None
 
     def node(self, text: str, prefix: bool = False, edits: int | None = None) -> Bool:
-        clauses = Clauses()
+        clauses = BoolBuilder()
         self.read(clauses, text, prefix, edits)
         return clauses.node(self.match_all)
 
-    def read(self, clauses: Clauses, text: str, prefix: bool = False, edits: int | None = None) -> None:
+    def read(self, clauses: BoolBuilder, text: str, prefix: bool = False, edits: int | None = None) -> None:
         """With `prefix`, the last word is unfinished unless a space follows it. `edits` overrides `fuzzy`."""
         text = normalize(text)
         chains = list(_chains(text))
@@ -94,7 +97,7 @@ class Interpreter(NamedTuple):
         while at < len(units):
             count, others = self._synonyms(units, at)
             if others:
-                original = Clauses()
+                original = BoolBuilder()
                 for unit in units[at : at + count]:
                     self._read_unit(original, unit, unit is unfinished, edits)
                 clauses.loose.append(Synonyms(original.node(self.match_all), others))
@@ -106,7 +109,7 @@ class Interpreter(NamedTuple):
                 intact = _phrase([word for unit in chain for word in unit], chain[-1] is unfinished)
                 clauses.bonus.append(Boost(intact, MINOR))
 
-    def _read_unit(self, clauses: Clauses, unit: Unit, prefix: bool, edits: int | None) -> None:
+    def _read_unit(self, clauses: BoolBuilder, unit: Unit, prefix: bool, edits: int | None) -> None:
         if len(unit) > SHORT_RUN and all(words.is_unspaced(word.spelling) for word in unit):
             pairs = [word.parts[0] for word in unit if word.parts]
             clauses.loose += [Word(pair, prefix and at == len(pairs)) for at, pair in enumerate(pairs, 1)]
@@ -141,7 +144,7 @@ class Interpreter(NamedTuple):
         return found
 
 
-def _with_parts(clauses: Clauses, word: Word, parts: tuple[str, ...]) -> Node:
+def _with_parts(clauses: BoolBuilder, word: Word, parts: tuple[str, ...]) -> Node:
     if parts[-1].startswith("."):  # ".NET" finds "ASP.NET" too, but itself first.
         clauses.bonus.append(Word(parts[-1]))
         parts = parts[:-1]
@@ -172,7 +175,7 @@ def _chains(text: str) -> Iterator[list[Unit]]:
         yield [[part for unit in chain for part in unit]] if address else chain
 
 
-def _joins(before: words.Word, gap: str, word: words.Word) -> bool:
+def _joins(before: words.Occurrence, gap: str, word: words.Occurrence) -> bool:
     if gap == " ":
         return False
     unspaced = words.is_unspaced(before.spelling), words.is_unspaced(word.spelling)
@@ -194,7 +197,7 @@ def synonym_table(analyzer: Analyzer, rules: Mapping[str, Sequence[str]]) -> Syn
     return table
 
 
-def near_pairs(text: str, slop: int, analyzer: Analyzer) -> list[Node]:
+def near_pairs(text: str, analyzer: Analyzer) -> list[Node]:
     """Each two neighbouring words of the text that are no stop words, as a loose phrase."""
     spellings = [word.spelling for word in words.split(normalize(text)) if not analyzer.is_stop_word(word.spelling)]
-    return [Phrase((Word(one), Word(other)), (0, 1), slop) for one, other in dict.fromkeys(pairwise(spellings))]
+    return [Phrase((Word(one), Word(other)), (0, 1), NEAR) for one, other in dict.fromkeys(pairwise(spellings))]

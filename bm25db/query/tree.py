@@ -100,6 +100,16 @@ def leaves(node: Node, bonus: bool = True) -> list[Node]:
     return [node]
 
 
+def any_word(node: Node) -> Node:
+    """The query's words and phrases, without its operators."""
+    return Bool(should=tuple(leaves(node)))
+
+
+def in_field(node: Node, name: str) -> Node:
+    """The query's words, scored by one field's own frequencies and lengths."""
+    return Fields(any_word(node), ((name, 1.0),), alone=True)
+
+
 def demands(node: Node) -> tuple[Node, ...]:
     """What the operators of a query require of every hit, as opposed to its loose words."""
     match node:

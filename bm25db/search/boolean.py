@@ -18,7 +18,7 @@ _ROUNDING = 1 - 1e-9
 _weight, _cost = attrgetter("weight"), attrgetter("cost")
 
 
-class Clauses(Matcher):
+class BoolMatcher(Matcher):
     """Scores are always added in one order, so that they do not depend on the page that was asked for."""
 
     def __init__(

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from bm25db.analysis.folding import fold
 from bm25db.query.tree import Word
-from bm25db.store.reader import Reader
-from bm25db.store.tables import dictionary
+from bm25db.store import Reader
 
 
 class Tier(NamedTuple):
@@ -24,10 +23,10 @@ class Tier(NamedTuple):
 def own_terms(reader: Reader, spelling: str) -> tuple[str, ...]:
     """A word's stem, and those of the indexed words that differ from it only in their accents."""
     stem = reader.analyzer.term(spelling)
-    if reader.analyzer.folds_first and not reader.snapshot.stale:
+    if reader.analyzer.folds_first and not reader.is_stale:
         return (stem,)
-    stored = {row.term for row in dictionary.find_words(reader.db, [fold(spelling)])}
-    if reader.snapshot.stale:
+    stored = {row.term for row in reader.dictionary.find_words([fold(spelling)])}
+    if reader.is_stale:
         return tuple(sorted(stored or _stored_stems(reader).get(stem, set())))
     return tuple(sorted({stem, *stored}))
 
@@ -36,25 +35,27 @@ def _stored_stems(reader: Reader) -> dict[str, set[str]]:
     """For an index that another stemmer wrote: from this stemmer's terms to the stored ones."""
 
     def compute() -> dict[str, set[str]]:
-        rows, stems = dictionary.words_starting(reader.db, ""), defaultdict(set)
+        rows, stems = reader.dictionary.words_starting(""), defaultdict(set)
         for row, stem in zip(rows, reader.analyzer.terms([row.spelling for row in rows]), strict=True):
             stems[stem].add(row.term)
         return stems
 
-    return reader.snapshot.memory.keep("stems", reader.snapshot.token, compute)
+    return reader.once("stems", compute)
 
 
 def expand(reader: Reader, word: Word, own: Sequence[str]) -> list[Tier]:
     """The tiers that have terms, closest first."""
-    found = [(0, repr(word.spelling), dictionary.find_terms(reader.db, own))]
+    found: list[tuple[int, str, Sequence[tuple[str, int, int]]]] = [
+        (0, repr(word.spelling), reader.dictionary.find_terms(own))
+    ]
     if word.prefix:
         found.append((0, f"completions of {word.spelling!r}", _completions(reader, prefixes(word.spelling))))
     if word.edits:
         typed = fold(word.spelling)
         near = near_words(all_words(reader), typed, word.edits)
         for edits in range(1, word.edits + 1):
-            words = dictionary.find_words(reader.db, [other for other in near if near[other] == edits])
-            rows = dictionary.find_terms(reader.db, list({row.term for row in words}))
+            words = reader.dictionary.find_words([other for other in near if near[other] == edits])
+            rows: Sequence[tuple[str, int, int]] = reader.dictionary.find_terms(list({row.term for row in words}))
             found.append((edits, f"words {edits} edit{'s' * (edits > 1)} from {word.spelling!r}", rows))
         if word.prefix and not (found[0][2] or found[1][2]):
             starts = near_words(list({other[: len(typed)] for other in all_words(reader)}), typed, 1)
@@ -78,12 +79,12 @@ def prefixes(spelling: str) -> list[str]:
     return list({typed, "'".join(parts), "".join(parts), *syllables})
 
 
-def _completions(reader: Reader, starts: Sequence[str]) -> list[dictionary.TermRow]:
-    return list(dict.fromkeys(row for start in starts for row in dictionary.completing_terms(reader.db, start)))
+def _completions(reader: Reader, starts: Sequence[str]) -> list[tuple[str, int, int]]:
+    return list(dict.fromkeys(row for start in starts for row in reader.dictionary.completing_terms(start)))
 
 
 def all_words(reader: Reader) -> list[str]:
-    return reader.snapshot.memory.keep("words", reader.snapshot.token, lambda: dictionary.all_words(reader.db))
+    return reader.once("words", lambda: reader.dictionary.all_words())
 
 
 def near_words(words: list[str], typed: str, edits: int) -> dict[str, int]:

@@ -8,12 +8,12 @@ from bm25db.arrays import Floats, Integers, Mask
 from bm25db.query import tree
 from bm25db.query.functions import MODES, Function
 from bm25db.search import columns
-from bm25db.search.boolean import Clauses
+from bm25db.search.boolean import BoolMatcher
 from bm25db.search.explanation import Explanation
 from bm25db.search.matches import Highlight, Matcher, Matches, summed
-from bm25db.search.phrases import Phrase
-from bm25db.search.terms import Scope, Term
-from bm25db.store.reader import Reader
+from bm25db.search.phrases import PhraseMatcher
+from bm25db.search.terms import Scope, WordMatcher
+from bm25db.store import Reader
 
 SYNONYM_SHARE = 0.9
 MAX_SCORE = 1e100  # Boosts and functions multiply, and must not overflow.
@@ -22,29 +22,29 @@ MAX_SCORE = 1e100  # Boosts and functions multiply, and must not overflow.
 def bind(node: tree.Node, scope: Scope) -> Matcher:
     match node:
         case tree.Word():
-            return Term(scope, node)
+            return WordMatcher(scope, node)
         case tree.Bool():
             if len(node.must) + len(node.should) == 1 and not (node.bonus or node.must_not):
                 return bind((node.must or node.should)[0], scope)
             groups = node.must, node.should, node.bonus, node.must_not
-            return Clauses(*[[bind(child, scope) for child in group] if group else () for group in groups])
+            return BoolMatcher(*[[bind(child, scope) for child in group] if group else () for group in groups])
         case tree.Boost():
             return Boosted(bind(node.node, scope), node.factor)
         case tree.Phrase():
-            return Phrase(scope, node)
+            return PhraseMatcher(scope, node)
         case tree.Best():
-            return Best([bind(option, scope) for option in node.options], node.tie_breaker)
+            return BestMatcher([bind(option, scope) for option in node.options], node.tie_breaker)
         case tree.Synonyms():  # A rare synonym must not outscore the word that was typed.
             original, *others = (bind(option, scope) for option in (node.original, *node.others))
             shares = (SYNONYM_SHARE * min(1, original.weight / (other.weight or 1)) for other in others)
-            return Best([original, *map(Boosted, others, shares)], 0)
+            return BestMatcher([original, *map(Boosted, others, shares)], 0)
         case tree.Fields():
             if scope.alone:  # Within one field's own score, naming a field can only rule a word out.
                 weights = {name: weight for name, weight in scope.weights.items() if name in dict(node.weights)}
-                return bind(node.node, scope) if weights else Clauses()
+                return bind(node.node, scope) if weights else BoolMatcher()
             return bind(node.node, Scope(scope.reader, scope.scorer, dict(node.weights), node.alone))
         case tree.Where():
-            return Constant(columns.passing(scope.reader, node.filter) & scope.reader.snapshot.live, node.score)
+            return Constant(columns.passing(scope.reader, node.filter) & scope.reader.live, node.score)
         case tree.Scored():
             return Rescored(scope.reader, bind(node.node, scope), node.functions)
 
@@ -74,7 +74,7 @@ class Boosted(Matcher):
         return (f"{self._factor:g} times", [self._inner.explain(slot)]) if self._factor else ("matches, unscored", [])
 
 
-class Best(Matcher):
+class BestMatcher(Matcher):
     def __init__(self, options: Sequence[Matcher], tie_breaker: float) -> None:
         self._options, self._tie_breaker = options, tie_breaker
         self.cost = sum(option.cost for option in options)

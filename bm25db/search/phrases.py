@@ -8,12 +8,10 @@ import numpy as np
 from bm25db.analysis.folding import normalize
 from bm25db.arrays import Integers, find, is_first, ranges
 from bm25db.query import tree
-from bm25db.search.boolean import Clauses
+from bm25db.search.boolean import BoolMatcher
 from bm25db.search.explanation import Explanation
 from bm25db.search.matches import NO_MATCHES, Highlight, Matcher, Matches
-from bm25db.search.terms import Scope, Term
-from bm25db.store.postings.codec import slots_with
-from bm25db.store.postings.inversion import texts_of
+from bm25db.search.terms import Scope, WordMatcher
 
 
 def spans(
@@ -49,13 +47,13 @@ def _near(places: Integers, others: Integers, reach: int) -> Integers:
     return places.take(ranges(starts, ends - starts))
 
 
-class Phrase(Matcher):
+class PhraseMatcher(Matcher):
     """Its words are scored only in the documents where it occurs."""
 
     def __init__(self, scope: Scope, node: tree.Phrase) -> None:
         self._scope, self._node = scope, node
-        self._terms = [Term(scope, word) for word in node.words]
-        self._words = Clauses(must=self._terms)
+        self._terms = [WordMatcher(scope, word) for word in node.words]
+        self._words = BoolMatcher(must=self._terms)
         self._slots: Integers | None = None
         self.cost, self.weight = self._words.cost, self._words.weight
 
@@ -81,7 +79,7 @@ class Phrase(Matcher):
                 words.sort(key=lambda word: terms[word[0]].cost)
                 first, last = spans(words, self._node.slop, lambda key: terms[key].places())
                 if len(first):
-                    slots = slots_with(self._scope.reader, first, last, self._scope.searched)
+                    slots = self._scope.reader.postings.slots_with(first, last, self._scope.searched)
                     self._slots = slots[is_first(slots)]
         return self._slots
 
@@ -91,7 +89,7 @@ class Phrase(Matcher):
             return found
         reader, literal = self._scope.reader, _plain(self._node.literal)
         quoted = [
-            any(literal in _plain(" " + text) for _, text in texts_of(record, reader.state.weights))
+            any(literal in _plain(" " + text) for _, text in record.texts(reader.settings.weights))
             for record in reader.records(slots.take(found.slots).tolist())
         ]
         return found.where(np.array(quoted, np.bool_))

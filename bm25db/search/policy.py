@@ -4,33 +4,19 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from bm25db.analysis.folding import fold, normalize
 from bm25db.arrays import is_first
-from bm25db.documents import decode_marked, whole_id
 from bm25db.search import columns
 from bm25db.search.matches import Matches
-from bm25db.store.reader import Reader
-from bm25db.store.tables import claims
-
-
-def rule_key(query: str) -> str:
-    """A rule holds for its query in any case, with or without accents and extra spaces."""
-    return " ".join(map(fold, normalize(query).casefold().split()))
-
-
-def rule_for(reader: Reader, query: str) -> Mapping[str, list[str]]:
-    rules = reader.resource("rules")
-    rule: Mapping[str, list[str]] = rules.get(rule_key(query), {}) if rules else {}
-    return rule
+from bm25db.store import Reader
 
 
 def slots_of(reader: Reader, ids: Sequence[str]) -> list[list[int]]:
     """For each id that is in the index, its slot or those of its passages."""
     found = {id: [slot] for id, slot in reader.slots_of(ids).items()}
     if absent := [id for id in ids if id not in found]:
-        slots = list(reader.slots_of(claims.numbered(reader.db, absent)).values())
+        slots = list(reader.slots_of(reader.claims.numbered(absent)).values())
         for slot, record in zip(slots, reader.records(slots), strict=True):
-            found.setdefault(whole_id(decode_marked(record)), []).append(slot)
+            found.setdefault(record.whole_id, []).append(slot)
     return [found[id] for id in ids if id in found]
 
 

@@ -13,18 +13,17 @@ from typing import NamedTuple
 
 import numpy as np
 import regex
-from msgspec import Raw
 
 from bm25db.analysis.vocabulary import Vocabulary
 from bm25db.analysis.words import is_unspaced, locate
 from bm25db.arrays import Integers, is_first, union
+from bm25db.records import Record
 from bm25db.search import phrases
 from bm25db.search.matches import Highlight
-from bm25db.store.postings.inversion import texts_of
-from bm25db.store.reader import Reader
+from bm25db.store import Reader
 
 LENGTH = 200  # Characters.
-WINDOW = 24  # The words within which matches count as together.
+CLOSE_WORDS = 24  # The words within which matches count as together.
 
 _TEXT_SHIFT = 32
 _MOST_MARKED = 1_000_000  # Words of one phrase. Only a text that repeats itself has more.
@@ -69,12 +68,12 @@ class _Piece(NamedTuple):
 
 class Snippets:
     def __init__(self, reader: Reader, highlights: Sequence[Highlight]) -> None:
-        self._fields = reader.state.weights
+        self._fields = reader.settings.weights
         self._highlights = list(dict.fromkeys(highlights))
         self._vocabulary = Vocabulary(reader.analyzer)
 
-    def of(self, record: Raw) -> Snippet:
-        texts = list(texts_of(record, self._fields)) or [("", "")]
+    def of(self, record: Record) -> Snippet:
+        texts = list(record.texts(self._fields)) or [("", "")]
         sizes: Counter[str] = Counter()
         for field, text in texts:
             sizes[field] += len(text)
@@ -86,9 +85,9 @@ class Snippets:
 
         # The page shows the title anyway, so a match in the longest field counts double.
         every = union(*(places for places, _ in marked))
-        merit = 0.01 * (every.searchsorted(every + WINDOW) - np.arange(len(every)))
+        merit = 0.01 * (every.searchsorted(every + CLOSE_WORDS) - np.arange(len(every)))
         for places, weight in marked:
-            merit += (weight + 0.1) * (places.searchsorted(every + WINDOW) > places.searchsorted(every))
+            merit += (weight + 0.1) * (places.searchsorted(every + CLOSE_WORDS) > places.searchsorted(every))
         merit *= np.array([1 + (field == body) for field, _ in texts]).take(every >> _TEXT_SHIFT)
         best = every.item(merit.argmax())
 

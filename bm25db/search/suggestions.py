@@ -16,11 +16,7 @@ from bm25db.search.expansion import all_words, near_words, own_terms, prefixes
 from bm25db.search.matchers import bind
 from bm25db.search.scoring import BM25
 from bm25db.search.terms import Scope
-from bm25db.store.postings.codec import postings
-from bm25db.store.postings.inversion import texts_of
-from bm25db.store.reader import Reader
-from bm25db.store.tables import dictionary
-from bm25db.store.tables.dictionary import WordRow
+from bm25db.store import Reader, WordRow
 
 SIMILAR_WORDS = 25
 _COMPLETIONS_TRIED = 200
@@ -30,28 +26,28 @@ class _WordList:
     """The words of the live documents that pass a filter. What a filter hides is neither offered nor counted."""
 
     def __init__(self, reader: Reader, where: object) -> None:
-        self.reader, self.scope = reader, Scope(reader, BM25(), reader.snapshot.weights)
+        self.reader, self.scope = reader, Scope(reader, BM25(), reader.weights)
         self.allowed = None if where is None else columns.passing(reader, parse_filter(where))
 
     def starting(self, prefix: str, most: int) -> list[WordRow]:
         if self.allowed is None:
-            return dictionary.commonest_words(self.reader.db, prefix, most)
-        return self._visible(dictionary.words_starting(self.reader.db, prefix))
+            return self.reader.dictionary.commonest_words(prefix, most)
+        return self._visible(self.reader.dictionary.words_starting(prefix))
 
     def find(self, folded: list[str]) -> list[WordRow]:
-        return self._visible(dictionary.find_words(self.reader.db, folded))
+        return self._visible(self.reader.dictionary.find_words(folded))
 
     def _visible(self, rows: list[WordRow]) -> list[WordRow]:
         reader = self.reader
         if self.allowed is None or not rows:
             return rows
-        terms = [id for _, id, _ in dictionary.find_terms(reader.db, list({row.term for row in rows}))]
-        slots = union(*(read.slots for read in postings(reader, terms)))
-        slots = slots[(self.allowed & reader.snapshot.live).take(slots)].tolist()
+        terms = [id for _, id, _ in reader.dictionary.find_terms(list({row.term for row in rows}))]
+        slots = union(*(read.slots for read in reader.postings.counts(terms)))
+        slots = slots[(self.allowed & reader.live).take(slots)].tolist()
         vocabulary, counts = Vocabulary(reader.analyzer), Counter[str]()
         for start in range(0, len(slots), 256):
             records = reader.records(slots[start : start + 256])
-            tokens = vocabulary.tokens([text for one in records for _, text in texts_of(one, reader.state.weights)])
+            tokens = vocabulary.tokens([text for one in records for _, text in one.texts(reader.settings.weights)])
             counts.update(dict(zip(vocabulary.spellings, np.bincount(tokens.words).tolist(), strict=False)))
         return [row._replace(occurrences=counts[row.spelling]) for row in rows if counts[row.spelling]]
 
@@ -76,7 +72,7 @@ def suggest(reader: Reader, text: str, limit: int, where: object = None) -> list
 
 def correct(reader: Reader, text: str, where: object = None) -> str | None:
     """The text with each unknown word replaced by the closest known one; None if nothing changes."""
-    known, fields = _WordList(reader, where), {name.lower() + ":" for name in reader.snapshot.weights}
+    known, fields = _WordList(reader, where), {name.lower() + ":" for name in reader.weights}
     corrections: dict[str, str | None] = {}
     parts, end = [], 0
     for word in words.locate(text):
@@ -106,7 +102,7 @@ def _closest(known: _WordList, spelling: str) -> str | None:
 def similar(reader: Reader, slot: int) -> tree.Node:
     """A query of the words that best set a document apart, and that another document has too."""
     vocabulary = Vocabulary(reader.analyzer)
-    tokens = vocabulary.tokens([text for _, text in texts_of(reader.records([slot])[0], reader.state.weights)])
+    tokens = vocabulary.tokens([text for _, text in reader.records([slot])[0].texts(reader.settings.weights)])
     counts: Counter[str] = Counter()
     spelling_of = {}
     for spelling, count in zip(vocabulary.spellings, np.bincount(tokens.words).tolist(), strict=True):
@@ -114,7 +110,9 @@ def similar(reader: Reader, slot: int) -> tree.Node:
             for term in own_terms(reader, spelling)[:1]:
                 counts[term] += count
                 spelling_of[term] = spelling
-    scorer, shared = BM25(), [row for row in dictionary.find_terms(reader.db, list(counts)) if row[2] > 1]
-    shared.sort(key=lambda row: (-(counts[row[0]] ** 0.5) * scorer.idf(row[2], reader.state.documents), row[0]))
+    scorer, shared = BM25(), [row for row in reader.dictionary.find_terms(list(counts)) if row.documents > 1]
+    shared.sort(
+        key=lambda row: (-(counts[row.term] ** 0.5) * scorer.idf(row.documents, reader.document_count), row.term)
+    )
     chosen = [term for term, _, _ in shared[:SIMILAR_WORDS]]
     return tree.Bool(should=tuple(tree.boosted(tree.Word(spelling_of[term]), counts[term] ** 0.5) for term in chosen))

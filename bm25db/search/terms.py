@@ -12,8 +12,7 @@ from bm25db.search.expansion import Tier, expand, own_terms
 from bm25db.search.explanation import Explanation
 from bm25db.search.matches import NO_MATCHES, Highlight, Matcher, Matches, by_slot
 from bm25db.search.scoring import Scorer
-from bm25db.store.postings.codec import Postings, places, postings
-from bm25db.store.reader import Reader
+from bm25db.store import Counts, Reader
 
 # Scoring this many postings takes about as long as looking a term up for a few documents. So a common term is only
 # looked up, until its third search shows that its scores are worth keeping.
@@ -31,7 +30,7 @@ class Scope:
     @cached_property
     def by_field(self) -> tuple[Floats, Floats]:
         """The weight and mean length of each field, by id. The last item stands for every id beyond."""
-        fields = self.reader.state.fields
+        fields = self.reader.fields
         size = max((field.id for field in fields.values()), default=0) + 2
         weights, mean_lengths = np.zeros(size), np.ones(size)
         for name, field in fields.items():
@@ -44,16 +43,16 @@ class Scope:
 
     @cached_property
     def is_partial(self) -> bool:
-        return not all(map(self.weights.get, self.reader.state.fields))
+        return not all(map(self.weights.get, self.reader.fields))
 
     @property
     def documents(self) -> int:
-        state = self.reader.state
+        fields = self.reader.fields
         if self.alone:
-            return sum(state.fields[name].documents for name in self.weights if name in state.fields)
-        return state.documents
+            return sum(fields[name].documents for name in self.weights if name in fields)
+        return self.reader.document_count
 
-    def tf(self, postings: Postings) -> Floats:
+    def tf(self, postings: Counts) -> Floats:
         weights, mean_lengths = self.by_field
         fields = postings.fields.astype(np.intp)
         weights, mean_lengths = weights.take(fields, mode="clip"), mean_lengths.take(fields, mode="clip")
@@ -61,10 +60,10 @@ class Scope:
 
     def frequencies(self, tier: Tier, slots: Integers | None = None) -> Matches:
         """The tf of each live document that has one of the terms; 0 if it has them only in other fields."""
-        parts = [by_slot(read.slots, self.tf(read)) for read in postings(self.reader, tier.ids, slots)]
+        parts = [by_slot(read.slots, self.tf(read)) for read in self.reader.postings.counts(tier.ids, slots)]
         found = parts[0] if len(parts) == 1 else Matches(*map(np.concatenate, zip(*parts, strict=True)))
-        if self.reader.snapshot.has_deletions:
-            found = found.within(self.reader.snapshot.live)
+        if self.reader.has_deletions:
+            found = found.within(self.reader.live)
         return found.where(found.scores > 0) if self.alone else found
 
     def scores(self, n: int, frequencies: Matches) -> Matches:
@@ -79,7 +78,7 @@ class _Expansion:
 
 
 class _Scored(NamedTuple):
-    """What a snapshot keeps of a word. For each tier, its n and the floor that its scores stand on."""
+    """What a snapshot keeps of a word. For each tier, its n and the best score of the tiers below it."""
 
     matches: Matches
     ceiling: float
@@ -91,7 +90,7 @@ class _Scored(NamedTuple):
 
 
 def _score(scope: Scope, tiers: list[Tier]) -> _Scored:
-    """Each tier scores as one term, and stands on the best score of those below: the word beats any completion or typo.
+    """Each tier scores as one term, plus the best score of the tiers below: the word beats any completion or typo.
 
     A tier's n counts the documents with any word that is as close, so a rare expansion gets no high idf.
     """
@@ -113,13 +112,13 @@ def _score(scope: Scope, tiers: list[Tier]) -> _Scored:
     return _Scored(matches, floor, notes[::-1])
 
 
-class Term(Matcher):
+class WordMatcher(Matcher):
     def __init__(self, scope: Scope, word: Word) -> None:
         self.scope, self.word = scope, word
         reader = scope.reader
         own = own_terms(reader, word.spelling)
         self.key = word if word.prefix or word.edits else own
-        self._expansion = reader.snapshot.terms.get(self.key, lambda: _Expansion(expand(reader, word, own)))
+        self._expansion = reader.cache.get(self.key, lambda: _Expansion(expand(reader, word, own)))
         self._tiers = tiers = self._expansion.tiers
         self._kept: _Scored | None = None
         if len(tiers) == 1 and tiers[0].documents and not scope.alone:
@@ -131,7 +130,7 @@ class Term(Matcher):
     def _scored(self) -> _Scored:
         if self._kept is None:
             scope = self.scope
-            self._kept = scope.reader.snapshot.terms.get((self.key, scope.key), lambda: _score(scope, self._tiers))
+            self._kept = scope.reader.cache.get((self.key, scope.key), lambda: _score(scope, self._tiers))
             self._expansion.spent += len(self._kept.matches.slots)
         return self._kept
 
@@ -153,8 +152,8 @@ class Term(Matcher):
 
     def places(self) -> Integers:
         reader = self.scope.reader
-        return reader.snapshot.terms.get(
-            (self.key, "places"), lambda: places(reader, [id for tier in self._tiers for id in tier.ids])
+        return reader.cache.get(
+            (self.key, "places"), lambda: reader.postings.places([id for tier in self._tiers for id in tier.ids])
         )
 
     def terms(self) -> frozenset[str]:
@@ -179,10 +178,10 @@ class Term(Matcher):
         return f"{tier.label}: floor + score / {len(tiers)}", (Explanation(floor, "floor: further words' best"), score)
 
     def _fields(self, tier: Tier, slot: int) -> tuple[Explanation, ...]:
-        (read,) = postings(self.scope.reader, tier.ids, np.array([slot]))
+        (read,) = self.scope.reader.postings.counts(tier.ids, np.array([slot]))
         tf, (weights, mean_lengths) = self.scope.tf(read), self.scope.by_field
         found = []
-        for name, field in self.scope.reader.state.fields.items():
+        for name, field in self.scope.reader.fields.items():
             id = field.id
             if weights[id] and (here := read.fields == id).any():
                 inputs = {

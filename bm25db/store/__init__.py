@@ -1,1 +1,65 @@
-"""All SQL: the tables, the connections, and what reads and writes them."""
+"""The index in SQLite. All SQL is in this package, and the names below are the only way in."""
+
+from bm25db.store.opening import open_store
+from bm25db.store.postings.codec import Counts
+from bm25db.store.postings.segments import Segment
+from bm25db.store.reader import Reader
+from bm25db.store.sqlite.migrate import SCRIPTS
+from bm25db.store.sqlite.schema import include_name
+from bm25db.store.store import Store
+from bm25db.store.tables.access import Tables
+from bm25db.store.tables.aside import Cause
+from bm25db.store.tables.dictionary import TermRow, WordRow
+from bm25db.store.tables.log import Impression, Request
+from bm25db.store.tables.sorted_values import SortedValues
+from bm25db.store.tables.state import (
+    MAX_FIELDS,
+    Followed,
+    Retention,
+    Settings,
+    VectorModel,
+    default_weight,
+    source_of_table,
+)
+from bm25db.store.upkeep.inspection import analyze, export, stats, terms
+from bm25db.store.upkeep.maintenance import backup, bring_up_to_date, check, optimize
+from bm25db.store.upkeep.reanalysis import rebuild
+from bm25db.store.upkeep.restoring import restore, restore_file
+from bm25db.store.writer import Changes, Writer
+
+__all__ = [
+    "MAX_FIELDS",
+    "SCRIPTS",
+    "Cause",
+    "Changes",
+    "Counts",
+    "Followed",
+    "Impression",
+    "Reader",
+    "Request",
+    "Retention",
+    "Segment",
+    "Settings",
+    "SortedValues",
+    "Store",
+    "Tables",
+    "TermRow",
+    "VectorModel",
+    "WordRow",
+    "Writer",
+    "analyze",
+    "backup",
+    "bring_up_to_date",
+    "check",
+    "default_weight",
+    "export",
+    "include_name",
+    "open_store",
+    "optimize",
+    "rebuild",
+    "restore",
+    "restore_file",
+    "source_of_table",
+    "stats",
+    "terms",
+]

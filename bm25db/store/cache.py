@@ -1,9 +1,18 @@
-"""A cache with a budget in bytes, safe to share between threads."""
+"""What readers keep in memory. Results are never among it."""
 
 import threading
-from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache
 from typing import Any, Protocol, TypeVar
+
+from cachetools import LRUCache
+
+from bm25db.analysis.analyzer import Analyzer
+from bm25db.store.postings.codec import Layout
+from bm25db.store.postings.segments import Segment
+
+COLUMN_CACHE_BYTES = 256 << 20
+_ENTRY_BYTES = 1000  # The Python objects round each value.
 
 
 class Sized(Protocol):
@@ -11,36 +20,55 @@ class Sized(Protocol):
     def nbytes(self) -> int: ...
 
 
-T = TypeVar("T", bound=Sized)
-
-_ENTRY_BYTES = 1000  # The Python objects round each value.
+T = TypeVar("T")
+S = TypeVar("S", bound=Sized)
 
 
 class Cache:
-    """Drops what was used longest ago. Two threads may compute one value; neither waits for the other."""
+    """Has a budget in bytes. Two threads may compute one value; neither waits for the other."""
 
     def __init__(self, budget: int) -> None:
-        self._free = budget
-        self._values: OrderedDict[Hashable, Any] = OrderedDict()
+        self._values: LRUCache[Hashable, Any] = LRUCache(budget, lambda value: min(value.nbytes + _ENTRY_BYTES, budget))
         self._lock = threading.Lock()
 
-    def get(self, key: Hashable, compute: Callable[[], T]) -> T:
-        value: T
+    def get(self, key: Hashable, compute: Callable[[], S]) -> S:
         with self._lock:
-            if key in self._values:
-                self._values.move_to_end(key)
-                value = self._values[key]
-                return value
-        value = compute()
-        with self._lock:
-            if key not in self._values:
+            value: S | None = self._values.get(key)
+        if value is None:
+            value = compute()
+            with self._lock:
                 self._values[key] = value
-                self._free -= value.nbytes + _ENTRY_BYTES
-            while self._free < 0 and len(self._values) > 1:
-                self._free += self._values.popitem(last=False)[1].nbytes + _ENTRY_BYTES
         return value
 
     def drop(self, key: Hashable) -> None:
         with self._lock:
-            if key in self._values:
-                self._free += self._values.pop(key).nbytes + _ENTRY_BYTES
+            self._values.pop(key, None)
+
+
+class Memory:
+    """What outlives a commit. All of it is keyed by a random token or a digest, which a rollback cannot repeat."""
+
+    def __init__(self) -> None:
+        self.analyzer = cache(Analyzer)  # By language.
+        self.layouts: dict[int, Layout] = {}
+        self.matrices: dict[int, Any] = {}
+        self.columns = Cache(COLUMN_CACHE_BYTES)
+        self._latest: dict[Hashable, tuple[Hashable, Any]] = {}
+
+    def keep(self, name: Hashable, version: Hashable, compute: Callable[[], T]) -> T:
+        """The value under a name, computed again whenever its version changes."""
+        found = self._latest.get(name)
+        if found is None or found[0] != version:
+            self._latest.pop(name, None)
+            self._latest[name] = found = version, compute()
+        value: T = found[1]
+        return value
+
+    def last(self, name: Hashable) -> Any:
+        """The value under a name, of whichever version, or None."""
+        return self._latest.get(name, (None, None))[1]
+
+    def forget_all_but(self, segments: Sequence[Segment]) -> None:
+        for by_segment in self.layouts, self.matrices:
+            for token in set(by_segment) - {segment.token for segment in segments}:
+                by_segment.pop(token, None)

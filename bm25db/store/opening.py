@@ -1,9 +1,12 @@
 """Finding out what a path or an engine holds, and creating or upgrading the index in it."""
 
 import os
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import msgspec
+import numpy as np
 import sqlalchemy
 
 from bm25db.errors import OptionError, StorageError
@@ -12,11 +15,11 @@ from bm25db.store.sqlite.database import Database, OwnFile
 from bm25db.store.sqlite.guest import Guest
 from bm25db.store.sqlite.sql import UnusableFileError, connect, execute
 from bm25db.store.store import Store
-from bm25db.store.tables.state import State, read_state
+from bm25db.store.tables.state import Settings, State, read_state
 
 
-def open_store(target: object, initial: State | None, readonly: bool, timeout: float) -> Store:
-    """`initial` is the state of an index that turns out to be new. Without it, the index must exist."""
+def open_store(target: object, initial: Settings | None, readonly: bool, timeout: float) -> Store:
+    """`initial` are the settings of an index that turns out to be new. Without it, the index must exist."""
     scratch = None
     if isinstance(target, sqlalchemy.Engine):
         database: Database = Guest(target, readonly, timeout)
@@ -27,14 +30,23 @@ def open_store(target: object, initial: State | None, readonly: bool, timeout: f
         database = _database_at(path, initial is not None and not readonly, readonly, timeout)
     else:
         raise OptionError(f"an index opens from a path or a SQLAlchemy engine, not {target!r:.60}")
-    store = Store(database)
-    store.scratch = scratch
+    _keep_freed_memory()
+    store = Store(database, scratch)
     try:
         _prepare(database, initial)
     except BaseException:
         store.close(tidy=False)
         raise
     return store
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc hands large freed blocks back to the system, so each search would fault its arrays' pages in anew.
+
+    It raises its limit to the largest block that it has seen freed. So allocate one of 16 MB, untouched, and free it.
+    """
+    np.empty(16 << 20, np.uint8)
 
 
 def _database_at(given: Path, create: bool, readonly: bool, timeout: float) -> Database:
@@ -82,7 +94,7 @@ def _is_blank(path: Path) -> bool:
     return not path.exists() or path.stat().st_size == 0
 
 
-def _prepare(database: Database, initial: State | None) -> None:
+def _prepare(database: Database, initial: Settings | None) -> None:
     own = database if isinstance(database, OwnFile) else None
     found = None
     if not (own and own.path and _is_blank(own.path)):
@@ -105,6 +117,6 @@ def _prepare(database: Database, initial: State | None) -> None:
         if found != schema.REVISION:
             migrate.upgrade(db)
         if initial and found is None:
-            initial.save(db)
+            State(**msgspec.structs.asdict(initial)).save(db)
             if own:
                 own.claim(db)

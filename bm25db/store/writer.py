@@ -4,29 +4,29 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import TypeAlias
 
 import numpy as np
-from msgspec import Raw
 
 from bm25db.analysis.analyzer import Analyzer
 from bm25db.arrays import find
 from bm25db.contexts import contextmanager
 from bm25db.errors import StorageError
+from bm25db.records import Encoded, RecordBytes, decode
+from bm25db.store.cache import Memory
 from bm25db.store.postings import segments
-from bm25db.store.postings.inversion import Inverted, invert, texts_of
+from bm25db.store.postings.codec import Postings
+from bm25db.store.postings.inversion import Inverted, invert
 from bm25db.store.postings.merging import fill, next_merge
-from bm25db.store.postings.segments import Layouts, Segment
-from bm25db.store.sqlite.sql import Connection, damaged, execute
-from bm25db.store.tables import blocks, claims, columns, log, vectors
-from bm25db.store.tables.dictionary import Dictionary
-from bm25db.store.tables.state import MAX_FIELDS, State, read_state
+from bm25db.store.postings.segments import Segment, Segments
+from bm25db.store.reader import Reader
+from bm25db.store.sqlite import schema
+from bm25db.store.sqlite.sql import Connection, clear, damaged, execute
+from bm25db.store.tables.access import Tables
+from bm25db.store.tables.columns import Columns
+from bm25db.store.tables.dictionary import DictionaryChanges
+from bm25db.store.tables.state import MAX_FIELDS, new_token, read_state
 
 MAX_VOCABULARY_BYTES = 140 << 20
-
-Records: TypeAlias = Sequence[bytes | Raw]
-# Gives the vectors of documents that are about to be written, by id.
-Embed: TypeAlias = Callable[[Connection, State, Sequence[tuple[str, bytes]]], dict[str, bytes]]
 
 
 @dataclass(frozen=True)
@@ -41,40 +41,51 @@ class Changes:
         return Changes(self.added + other.added, self.changed + other.changed, self.unchanged + other.unchanged)
 
 
-class Writer:
-    def __init__(
-        self, db: Connection, layouts: Layouts, analyzers: Callable[[str | None], Analyzer], embed: Embed
-    ) -> None:
-        self.db = db
-        self.layouts = layouts
+class Writer(Tables):
+    """Changes to `settings` and through the tables are part of the transaction too."""
+
+    def __init__(self, db: Connection, memory: Memory) -> None:
+        self._db, self._memory = db, memory
         self.failure: BaseException | None = None
-        self._analyzers, self._embed = analyzers, embed
         self._load()
 
     def _load(self) -> None:
-        self.state = read_state(self.db)
-        self.segments = segments.read_segments(self.db)
-        self.dirty = False
+        self._state = read_state(self._db)
+        self._saved_state = self._state.encode()
+        self._segments = segments.read_segments(self._db)
+        self._segments_changed = False
         self._arriving: dict[str, bytes] = {}
         self._vectors: dict[str, bytes] = {}
         self._leaving: dict[str, tuple[int, bytes]] = {}
         self._bytes = 0
-        self.use_analyzer(self._analyzers(self.state.language))
+        self.use_analyzer(self._memory.analyzer(self._state.language))
 
     def use_analyzer(self, analyzer: Analyzer) -> None:
         self.analyzer = analyzer
-        self.dictionary = Dictionary(self.db, self.state, analyzer)
+        self._words = DictionaryChanges(self._db, self._state, analyzer)
 
-    def embed(self, records: Sequence[tuple[str, bytes]]) -> dict[str, bytes]:
-        return self._embed(self.db, self.state, records)
+    @property
+    def _postings(self) -> Postings:
+        return Postings(self._db, Segments(self._segments), self._memory.layouts)
 
-    def unfit(self, records: Sequence[tuple[str, bytes]]) -> dict[str, str]:
+    def reader(self) -> Reader:
+        """A reader that sees everything written so far."""
+        self.publish()
+        return Reader(self._db, self._memory)
+
+    def forget_postings(self) -> None:
+        """Drop everything that derives from the stored documents, so that it can be written anew."""
+        clear(self._db, *schema.DERIVED)
+        self._state.documents, self._state.fields, self._state.next_term = 0, {}, 0
+        self._segments, self._segments_changed = [], True
+
+    def unfit(self, records: Sequence[Encoded]) -> dict[str, str]:
         """Why each record that `put` would refuse cannot be indexed. The others can be put together."""
-        if self.state.weights is not None:
+        if self._state.weights is not None:
             return {}
-        if self._leaving and len(self.state.fields) > MAX_FIELDS // 2:  # Their keys may make room.
+        if self._leaving and len(self._state.fields) > MAX_FIELDS // 2:  # Their keys may make room.
             self.publish()
-        fields = set(self.state.fields).union(*(_fields_of(record) for record in self._arriving.values()))
+        fields = set(self._state.fields).union(*(_fields_of(record) for record in self._arriving.values()))
         reasons = {}
         for id, record in records:
             if len(fields) + len(new := _fields_of(record) - fields) > MAX_FIELDS:
@@ -86,25 +97,25 @@ class Writer:
                 fields |= new
         return reasons
 
-    def put(self, records: Sequence[tuple[str, bytes]], embedded: Mapping[str, bytes]) -> Changes:
+    def put(self, records: Sequence[Encoded], embedded: Mapping[str, bytes]) -> Changes:
         """Add or replace documents, with the vectors of those that have any."""
         with self.guarded():
             return self._put(records, embedded)
 
-    def _put(self, records: Sequence[tuple[str, bytes]], embedded: Mapping[str, bytes]) -> Changes:
-        numbers = blocks.numbers_of(self.db, [id for id, _ in records])
+    def _put(self, records: Sequence[Encoded], embedded: Mapping[str, bytes]) -> Changes:
+        numbers = self.blocks.numbers_of([id for id, _ in records])
         added = unchanged = 0
         for at, (id, record) in enumerate(records):
             if len(self._arriving) == segments.MAX_DOCUMENTS or self._bytes + len(record) > segments.MAX_BYTES:
                 self.flush()
-                numbers = blocks.numbers_of(self.db, [id for id, _ in records[at:]])
+                numbers = self.blocks.numbers_of([id for id, _ in records[at:]])
             old = self._stored(id, numbers)
             current = old[1] if old else self._arriving.get(id)
             if record == current:
                 unchanged += 1
                 if old:
                     if id in embedded:
-                        self.dirty |= vectors.update(self.db, self.state, {old[0]: embedded[id]})
+                        self.vectors.update({old[0]: embedded[id]})
                     continue
             else:
                 added += current is None
@@ -122,7 +133,7 @@ class Writer:
             return 0
         with self.guarded():
             gone = {id for id in ids if self._arriving.pop(id, None)}
-            numbers = blocks.numbers_of(self.db, [id for id in ids if id not in self._leaving])
+            numbers = self.blocks.numbers_of([id for id in ids if id not in self._leaving])
             for id in sorted(numbers, key=numbers.__getitem__):
                 if len(self._leaving) >= segments.MAX_DOCUMENTS or self._bytes > segments.MAX_BYTES:
                     self.flush()
@@ -131,13 +142,13 @@ class Writer:
                     self._bytes += len(old[1])
                     gone.add(id)
             if gone:
-                claims.release(self.db, list(gone))
-                log.forget(self.db, list(gone))
+                self.claims.release(list(gone))
+                self.log.forget(list(gone))
             return len(gone)
 
     def records(self, ids: Sequence[str]) -> dict[str, bytes]:
         """The current record of each id that has one."""
-        numbers = blocks.numbers_of(self.db, ids)
+        numbers = self.blocks.numbers_of(ids)
         stored = {id: old[1] for id in numbers if (old := self._stored(id, numbers))}
         return stored | {id: self._arriving[id] for id in ids if id in self._arriving}
 
@@ -145,18 +156,18 @@ class Writer:
         """A stored document's number and record. They are read one by one, since any of them may be huge."""
         if id not in numbers or id in self._leaving:
             return None
-        return numbers[id], bytes(blocks.read(self.db, [numbers[id]])[0])
+        return numbers[id], bytes(self.blocks.read_bytes([numbers[id]])[0])
 
     def flush(self) -> None:
         """Write the collected documents as a segment, and merge at most about one full segment's worth."""
         if not (self._arriving or self._leaving):
             return
-        self.dirty = True
+        self._segments_changed = True
         if self._leaving:
             self.mask(sorted(self._leaving.values()))
             self.erase({id: number for id, (number, _) in self._leaving.items()})
             self._leaving = {}
-            self.state.drop_unused_fields()
+            self._state.drop_unused_fields()
         if self._arriving:
             numbers: list[int] = []
             records = list(self._arriving.values())
@@ -166,92 +177,107 @@ class Writer:
         self.merge(budget=0.5)
 
     def _store_arriving(self) -> list[int]:
-        numbers = blocks.append(self.db, self._arriving.values(), self.state.next_number)
-        self.state.next_number = numbers[-1] + 1
-        blocks.register(self.db, sorted(zip(self._arriving, numbers, strict=True)))
+        numbers = self.blocks.append(self._arriving.values(), self._state.next_number)
+        self.blocks.register(sorted(zip(self._arriving, numbers, strict=True)))
         embedded = zip(numbers, map(self._vectors.get, self._arriving), strict=True)
-        vectors.write(self.db, ((number, data) for number, data in embedded if data))
+        self.vectors.write(((number, data) for number, data in embedded if data))
         return numbers
 
-    def mask(self, leaving: Sequence[tuple[int, bytes | Raw]]) -> None:
+    def mask(self, leaving: Sequence[tuple[int, RecordBytes]]) -> None:
         """Take documents, given as ascending numbers with their records, out of the segments and the totals."""
-        firsts = [segment.first for segment in self.segments]
+        firsts = [segment.first for segment in self._segments]
         for at, group in groupby(leaving, lambda item: bisect_right(firsts, item[0]) - 1):
             numbers, records = zip(*group, strict=True)
             if at < 0:
                 raise damaged("a document is in no segment")
-            offsets, present = find(self.layouts.of(self.db, self.segments[at]).numbers, np.array(numbers))
+            offsets, present = find(self._postings.layout(self._segments[at]).numbers, np.array(numbers))
             if not present.all():
                 raise damaged("a document is in no segment")
-            inverted = self._invert(records)
-            self.dictionary.count(inverted, -1)
-            self.segments[at] = self.segments[at].without(offsets, sum(map(len, records)))
-            self.segments[at].save(self.db)
+            self._words.count(self._invert(records), -1)
+            self._segments_changed = True
+            self._segments[at] = self._segments[at].without(offsets, sum(map(len, records)))
+            self._segments[at].save(self._db)
 
     def erase(self, numbers: dict[str, int]) -> None:
-        blocks.erase(self.db, numbers)
-        vectors.erase(self.db, list(numbers.values()))
+        self.blocks.erase(numbers)
+        self.vectors.erase(list(numbers.values()))
 
-    def append_segment(self, numbers: Sequence[int], records: Records, inverted: Inverted | None = None) -> None:
+    def append_segment(
+        self, numbers: Sequence[int], records: Sequence[RecordBytes], inverted: Inverted | None = None
+    ) -> None:
         inverted = inverted or self._invert(records)
-        self.dictionary.count(inverted, 1)
-        self.segments.append(self._write(self.segments[-1].id + 1 if self.segments else 0, numbers, records, inverted))
+        self._words.count(inverted, 1)
+        self._state.next_number = max(self._state.next_number, numbers[-1] + 1)
+        self._segments.append(
+            self._write(self._segments[-1].id + 1 if self._segments else 0, numbers, records, inverted)
+        )
 
-    def _write(self, id: int, numbers: Sequence[int], records: Records, inverted: Inverted) -> Segment:
-        size = sum(map(len, records))
-        segment = segments.write_segment(self.db, id, numbers, size, inverted, self.dictionary.term_ids())
-        columns.write_columns(self.db, segment, inverted.documents)
+    def _write(self, id: int, numbers: Sequence[int], records: Sequence[RecordBytes], inverted: Inverted) -> Segment:
+        segment = Segment(id, new_token(), numbers[0], len(numbers), sum(map(len, records)))
+        segment.save(self._db)
+        self._postings.write(segment, numbers, inverted, self._words.term_ids())
+        Columns(self._db).write(segment, [record.document for record in inverted.records])
         return segment
 
-    def _invert(self, records: Records, meanwhile: Callable[[], object] = lambda: None) -> Inverted:
-        if self.dictionary.vocabulary.weight > MAX_VOCABULARY_BYTES:
-            self.save_dictionary()
-        return invert(records, self.state, self.dictionary.vocabulary, meanwhile)
+    def _drop(self, segment: Segment) -> None:
+        self._postings.drop(segment)
+        Columns(self._db).drop(segment)
+        segment.drop(self._db)
+        self._memory.layouts.pop(segment.token, None)
 
-    def merge(self, budget: float, thorough: bool = False) -> None:
-        """A merge indexes the live documents again: one code path writes every segment."""
-        for segment in [segment for segment in self.segments if segment.dead == segment.size]:
-            segments.drop_segment(self.db, segment)
-            self.segments.remove(segment)
-        while budget > 0 and (chosen := next_merge(self.segments, thorough)):
-            self.dirty = True
-            parts = self.segments[chosen]
+    def _invert(self, records: Sequence[RecordBytes], meanwhile: Callable[[], object] = lambda: None) -> Inverted:
+        if self._words.vocabulary.weight > MAX_VOCABULARY_BYTES:
+            self.save_dictionary()
+        return invert(records, self._state, self._words.vocabulary, meanwhile)
+
+    def merge(self, budget: float, thorough: bool = False) -> bool:
+        """Merge about `budget` full segments' worth, and return whether more is due.
+
+        A merge indexes the live documents again, so one code path writes every segment.
+        """
+        for segment in [segment for segment in self._segments if segment.dead == segment.size]:
+            self._drop(segment)
+            self._segments.remove(segment)
+        while budget > 0 and (chosen := next_merge(self._segments, thorough)):
+            self._segments_changed = True
+            parts = self._segments[chosen]
             budget -= sum(map(fill, parts))
-            numbers = np.concatenate([self.layouts.of(self.db, part).numbers[part.live()] for part in parts]).tolist()
+            numbers = np.concatenate([self._postings.layout(part).numbers[part.live()] for part in parts]).tolist()
             for part in parts:
-                segments.drop_segment(self.db, part)
-            records = blocks.read(self.db, numbers)
-            self.segments[chosen] = [self._write(parts[0].id, numbers, records, self._invert(records))]
+                self._drop(part)
+            records = self.blocks.read_bytes(numbers)
+            self._segments[chosen] = [self._write(parts[0].id, numbers, records, self._invert(records))]
+        return next_merge(self._segments, thorough) is not None
 
     def scrub(self) -> None:
-        if self.state.log:
-            log.expire(self.db, self.state.log)
-        for at, segment in enumerate(self.segments):
+        """Remove the last traces of deleted documents, and what has expired from the log."""
+        self.log.expire()
+        for at, segment in enumerate(self._segments):
             if segment.scrubbed < segment.dead:
-                columns.scrub(self.db, segment, self.layouts.of(self.db, segment).numbers)
-                self.segments[at] = replace(segment, scrubbed=segment.dead)
-                self.segments[at].save(self.db)
-                self.dirty = True
+                Columns(self._db).scrub(segment, self._postings.layout(segment).numbers)
+                self._segments[at] = replace(segment, scrubbed=segment.dead)
+                self._segments[at].save(self._db)
+                self._segments_changed = True
 
     def save_dictionary(self) -> None:
-        self.dictionary.save()
+        self._words.save()
         self.use_analyzer(self.analyzer)
 
     def publish(self) -> None:
         """Bring every table up to date, for a commit or for a read inside the transaction."""
         with self.guarded():
             self.flush()
-            if self.dirty:
+            if self._segments_changed or self._state.encode() != self._saved_state:
                 self.save_dictionary()
-                self.state.save(self.db)
-                self.dirty = False
+                self._state.save(self._db)
+                self._saved_state, self._segments_changed = self._state.encode(), False
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
         """After a failure here the tables may be half written, or rolled back by SQLite: nothing more may happen."""
         if self.failure is not None:
             raise StorageError(f"this transaction cannot go on after an error: {self.failure!r}")
-        if not self.db.in_transaction:
+        if not self._db.in_transaction:
             raise StorageError("the transaction was ended inside `transaction()`; commit after leaving the block")
         try:
             yield
@@ -264,20 +290,20 @@ class Writer:
         """A part of the transaction that can fail alone, unless the failure is the database's."""
         self.publish()
         with self.guarded():
-            execute(self.db, "SAVEPOINT bm25db_part")
+            execute(self._db, "SAVEPOINT bm25db_part")
         try:
             yield
         except BaseException:
             if not isinstance(self.failure, StorageError):
                 self.failure = None
                 with self.guarded():
-                    execute(self.db, "ROLLBACK TO bm25db_part")
-                    execute(self.db, "RELEASE bm25db_part")
+                    execute(self._db, "ROLLBACK TO bm25db_part")
+                    execute(self._db, "RELEASE bm25db_part")
                     self._load()
             raise
         with self.guarded():
-            execute(self.db, "RELEASE bm25db_part")
+            execute(self._db, "RELEASE bm25db_part")
 
 
 def _fields_of(record: bytes) -> set[str]:
-    return {field for field, _ in texts_of(record, None)}
+    return {field for field, _ in decode(record).texts(None)}

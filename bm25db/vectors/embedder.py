@@ -7,17 +7,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import regex
-from msgspec import Raw
 from numpy.typing import NDArray
 
 from bm25db.documents import as_id
 from bm25db.errors import ModelError, OptionError
 from bm25db.query.filters import check_key
-from bm25db.store.postings.inversion import texts_of
-from bm25db.store.sqlite.sql import Connection
-from bm25db.store.store import Store
-from bm25db.store.tables import blocks, vectors
-from bm25db.store.tables.state import Embedding, State, new_token
+from bm25db.records import Encoded, Record, decode
+from bm25db.store import Settings, Store, Tables, VectorModel
 
 Embedder: TypeAlias = Callable[[list[str]], Any]
 Model: TypeAlias = Embedder | str | PathLike[str]
@@ -40,10 +36,10 @@ def unit_rows(given: Any, dimension: int | None, source: str) -> NDArray[np.floa
     return unit
 
 
-def text_of(record: bytes | Raw, state: State) -> str:
+def text_of(record: Record, settings: Settings) -> str:
     """What a model reads of a document."""
-    fields = state.embedding.fields if state.embedding and state.embedding.fields else state.weights
-    return "\n".join(text for _, text in texts_of(record, fields) if text.strip())
+    fields = settings.embedding.fields if settings.embedding and settings.embedding.fields else settings.weights
+    return "\n".join(text for _, text in record.texts(fields) if text.strip())
 
 
 def _name(embedder: Embedder) -> str:
@@ -71,7 +67,7 @@ class Embeddings:
                 self._loaded[str(model)] = self._loaded[embedder.name] = embedder
             return self._loaded[str(model)]
 
-    def _embedder(self, stored: Embedding) -> Embedder:
+    def _embedder(self, stored: VectorModel) -> Embedder:
         if self._model is None and not stored.loadable:
             raise ModelError(
                 f"the index's vectors come from {stored.name or 'the caller'!r}, which it cannot load by itself; "
@@ -85,30 +81,31 @@ class Embeddings:
             )
         return embedder
 
-    def of_query(self, state: State, text: str, given: Any) -> NDArray[np.float32]:
-        if state.embedding is None:
+    def of_query(self, settings: Settings, text: str, given: Any) -> NDArray[np.float32]:
+        if settings.embedding is None:
             raise ModelError("the index has no vectors; `embed` it first")
         if given is None:
-            return self._embed(self._embedder(state.embedding), [text], state.embedding.dimension)[0]
-        return unit_rows(given, state.embedding.dimension, "the query's vector")
+            return self._embed(self._embedder(settings.embedding), [text], settings.embedding.dimension)[0]
+        return unit_rows(given, settings.embedding.dimension, "the query's vector")
 
-    def of_records(self, db: Connection, state: State, records: Sequence[tuple[str, bytes]]) -> dict[str, bytes]:
+    def of_records(self, tables: Tables, records: Sequence[Encoded]) -> dict[str, bytes]:
         """The vectors for documents that are about to be written. Those whose text is unchanged keep theirs."""
-        if state.embedding is None:
+        settings = tables.settings
+        if settings.embedding is None:
             return {}
-        texts = {id: text for id, record in dict(records).items() if (text := text_of(record, state))}
-        numbers = blocks.numbers_of(db, list(texts))
-        stored = vectors.read(db, numbers.values())
+        texts = {id: text for id, record in dict(records).items() if (text := text_of(decode(record), settings))}
+        numbers = tables.blocks.numbers_of(list(texts))
+        stored = tables.vectors.read(numbers.values())
         found = {
             id: stored[number]
             for id, number in numbers.items()
-            if number in stored and text_of(blocks.read(db, [number])[0], state) == texts[id]
+            if number in stored and text_of(tables.blocks.read([number])[0], settings) == texts[id]
         }
         new = [id for id in texts if id not in found]
-        if new and not (state.embedding.given and self._model is None):
-            embedder = self._embedder(state.embedding)
+        if new and not (settings.embedding.given and self._model is None):
+            embedder = self._embedder(settings.embedding)
             for ids in (new[start : start + BATCH] for start in range(0, len(new), BATCH)):
-                rows = self._embed(embedder, [texts[id] for id in ids], state.embedding.dimension)
+                rows = self._embed(embedder, [texts[id] for id in ids], settings.embedding.dimension)
                 found |= {id: row.tobytes() for id, row in zip(ids, rows, strict=True)}
         return found
 
@@ -126,16 +123,16 @@ class Embeddings:
         fields = None if fields is None else list(map(check_key, [fields] if isinstance(fields, str) else fields))
         chosen = Embeddings(self._model if model is None else model)._model
         with store.read() as reader:
-            stored = reader.state.embedding
+            stored = reader.settings.embedding
             if (
                 fields
-                and reader.state.documents
-                and not any(any(texts_of(one, fields)) for _, one in blocks.scan(reader.db))
+                and reader.document_count
+                and not any(any(decode(one).texts(fields)) for _, one in reader.blocks.scan())
             ):
                 raise OptionError(f"no document has text under {', '.join(map(repr, fields))}")
-            number, record = next(blocks.scan(reader.db), (-1, None))
-            sample = (record and text_of(record, reader.state)) or "sample"
-            known = vectors.read(reader.db, [number]).get(number)
+            number, record = next(reader.blocks.scan(), (-1, None))
+            sample = (record and text_of(decode(record), reader.settings)) or "sample"
+            known = reader.vectors.read([number]).get(number)
         if chosen is None and stored and stored.loadable:
             chosen = stored.name
         if chosen is None:
@@ -156,47 +153,46 @@ class Embeddings:
 
             dimension = getattr(embedder, "dimension", None) or self._embed(embedder, [sample], None)[0].shape[1]
             with store.write() as writer:
-                embedding = Embedding(
-                    _name(embedder), dimension, isinstance(embedder, OnnxEmbedder), fields, new_token()
-                )
-                vectors.reset(writer.db, writer.state, embedding)
-                writer.dirty = True
+                embedding = VectorModel(_name(embedder), dimension, isinstance(embedder, OnnxEmbedder), fields)
+                writer.vectors.reset(embedding)
         self._model = embedder
 
     def fill(self, store: Store, progress: Callable[[int, int], object] | None) -> int:
         """Embed the documents that have no vector, committing each batch. Returns how many got one."""
         with store.read() as reader:
-            total = reader.state.documents - vectors.count(reader.db)
+            total = reader.document_count - reader.vectors.count()
         after, done, embedded = "", 0, 0
         while True:
             with store.read() as reader:
-                numbers, state = vectors.lacking(reader.db, after, BATCH), reader.state
+                numbers, settings = reader.vectors.lacking(after, BATCH), reader.settings
                 texts = dict(
-                    zip(numbers, (text_of(r, state) for r in blocks.read(reader.db, numbers.values())), strict=True)
+                    zip(numbers, (text_of(r, settings) for r in reader.blocks.read(numbers.values())), strict=True)
                 )
-            if not numbers or state.embedding is None:
+            if not numbers or settings.embedding is None:
                 return embedded
             after, done = next(reversed(numbers)), done + len(numbers)
             if texts := {id: text for id, text in texts.items() if text}:
-                rows = self._embed(self._embedder(state.embedding), list(texts.values()), state.embedding.dimension)
+                rows = self._embed(
+                    self._embedder(settings.embedding), list(texts.values()), settings.embedding.dimension
+                )
                 with store.write() as writer:
-                    if not same_model(writer.state, state):
+                    if not same_model(writer.settings, settings):
                         raise ModelError("another writer changed the index's model meanwhile")
-                    current = set(blocks.numbers_of(writer.db, list(texts)).values())
+                    current = set(writer.blocks.numbers_of(list(texts)).values())
                     made = {
                         numbers[id]: row.tobytes()
                         for id, row in zip(texts, rows, strict=True)
                         if numbers[id] in current
                     }
-                    writer.dirty |= vectors.update(writer.db, writer.state, made)
+                    writer.vectors.update(made)
                 embedded += len(made)
             if progress and progress(done, max(done, total)) is False:
                 return embedded
 
 
-def same_model(one: State, other: State) -> bool:
-    """Whether a vector that was made under one state is right under the other."""
-    models = [state.embedding and state.embedding.definition() for state in (one, other)]
+def same_model(one: Settings, other: Settings) -> bool:
+    """Whether a vector that was made under one settings is right under the other."""
+    models = [settings.embedding and settings.embedding.definition() for settings in (one, other)]
     return models[0] == models[1] and one.weights == other.weights
 
 
@@ -205,23 +201,24 @@ def store_given(store: Store, by_id: Mapping[Any, Any], model: str | None) -> No
         raise OptionError(f"vectors come as a mapping from id to vector, not {type(by_id).__name__}")
     given = {as_id(id): vector for id, vector in by_id.items()}
     with store.write() as writer:
-        state, numbers = writer.state, blocks.numbers_of(writer.db, list(given))
-        if state.embedding and model not in (None, state.embedding.name):
+        settings, numbers = writer.settings, writer.blocks.numbers_of(list(given))
+        if settings.embedding and model not in (None, settings.embedding.name):
             raise ModelError(
-                f"the index's vectors come from {state.embedding.name or 'an unnamed model'!r}, not {model!r}"
+                f"the index's vectors come from {settings.embedding.name or 'an unnamed model'!r}, not {model!r}"
             )
         made = {}
         for id, vector in given.items():
             if id not in numbers:
                 raise OptionError(f"there is no document {id!r} to give a vector to")
-            rows = unit_rows(vector, state.embedding.dimension if state.embedding else None, f"the vector of {id!r}")
-            state.embedding = state.embedding or Embedding(model or "", rows.shape[1], False, None, 0, given=True)
+            rows = unit_rows(
+                vector, settings.embedding.dimension if settings.embedding else None, f"the vector of {id!r}"
+            )
+            settings.embedding = settings.embedding or VectorModel(model or "", rows.shape[1], False, None, given=True)
             made[numbers[id]] = rows.tobytes()
-        writer.dirty |= vectors.update(writer.db, state, made)
+        writer.vectors.update(made)
 
 
 def remove_vectors(store: Store) -> None:
     with store.write() as writer:
-        vectors.reset(writer.db, writer.state, None)
-        writer.state.defaults.pop("mode", None)
-        writer.dirty = True
+        writer.vectors.reset(None)
+        writer.settings.defaults.pop("mode", None)

@@ -8,7 +8,7 @@ import numpy as np
 
 from bm25db.arrays import Floats
 from bm25db.errors import OptionError
-from bm25db.query.options import choice, number
+from bm25db.query.checks import amount, choice
 from bm25db.search.explanation import Explanation
 from bm25db.search.matches import Highlight, Matcher, Matches, summed
 
@@ -34,7 +34,7 @@ def fuse(
 
     "rrf" adds weight / (60 + rank). "sum" adds weight times the score, scaled to run from 0 to 1 in its list.
     """
-    choice("rrf", "sum")("method", method)
+    choice("method", method, "rrf", "sum")
     lists = [list(ranking) for ranking in rankings]
     if weights is not None and len(weights) != len(lists):
         raise OptionError(f"there are {len(weights)} weights for {len(lists)} rankings")
@@ -51,7 +51,7 @@ def fuse(
         if not np.isfinite(values).all():
             raise OptionError("fusing by 'sum' needs a finite score for each item; 'rrf' needs only their order")
         for id, share in zip(scores, _shares(values, method).tolist(), strict=True):
-            totals[id] += number("a weight", weight) * share
+            totals[id] += amount("a weight", weight) * share
     return sorted(totals.items(), key=lambda item: -item[1])
 
 

@@ -89,7 +89,7 @@ def test_a_name_that_is_taken_during_the_scan_is_refused(index, root, write):
 def mark_as_the_first_release(index, overlap, key):
     options = f"Passages(words=3, overlap={overlap}, key={key!r})"
     mark = "\x1e" + blake2b(options.encode(), digest_size=4).hexdigest() + "7 1 1"
-    SyncTarget(index._store).commit("n", [Update("a.txt", mark, [])], [])
+    SyncTarget(index._live).commit("n", [Update("a.txt", mark, [])], [])
 
 
 @pytest.mark.parametrize(("overlap", "last"), [(None, "d"), (1, "c d")])

@@ -109,6 +109,7 @@ def test_an_interrupt_that_is_kept_leaves_no_transaction_and_no_lock(path):
         "bm25db.index",
         "bm25db.index.documents",
         "bm25db.contexts",
+        "bm25db.live",
         *(f"bm25db.store.{name}" for name in ["sqlite.database", "sqlite.lock", "store"]),
     )
     kept = []

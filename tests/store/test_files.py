@@ -66,6 +66,14 @@ def test_another_files_log_is_refused_with_the_way_out(path, copy):
     assert (command("restore", path, copy), ids(path)) == (0, {"a"})
 
 
+def test_a_log_is_not_replayed_onto_a_fresh_copy_of_the_backup_that_it_began_from(path, copy):
+    shutil.copyfile(copy, path)
+    add_and_die(path)
+    shutil.copyfile(copy, path)
+    with pytest.raises(StorageError, match="bm25db restore"):
+        Index(path)
+
+
 def test_another_files_rollback_journal_is_refused(path, copy):
     Index(path, journal="delete").close()
     documents = "({'id': n, 'data': [{'x': os.urandom(1 << 19).hex()}]} for n in range(24))"

@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
-from bm25db import Index, documents
+from bm25db import Index, records
 from bm25db.store.tables.state import MAX_FIELDS
 from tests.helpers import found, sql
 
@@ -56,7 +56,7 @@ def test_keys_that_are_not_valid_text_are_indexed(index, path):
 
 
 def test_a_row_that_grew_too_large_leaves_no_stale_document(index, path, monkeypatch):
-    monkeypatch.setattr(documents, "MAX_BYTES", 1000)
+    monkeypatch.setattr(records, "MAX_BYTES", 1000)
     sql(path, "UPDATE notes SET body = ?", "canoe " * 200)
     assert index.get("a") is None
     assert "larger than" in index.check()[0]

@@ -1,25 +1,71 @@
-"""Reading some terms' postings as arrays over a snapshot's slots. `segments` specifies the bytes."""
+"""The bytes of postings and lengths. No other module packs or unpacks them. All numbers are little-endian.
 
-from collections.abc import Iterator, Sequence
+postings.key        segment << 32 | term id
+postings.entries    for each window with the term, ascending, a u32: window << 8 | (count - 1)
+postings.positions  for each entry, `count` ascending bytes: the term's positions in that window
+lengths.numbers     compressed; for each document an i64: its number less that of the one before
+lengths.windows     compressed; for each window a u32 field length, u16 field id and u16 document
+lengths.openings    compressed; for each window a bit, highest first: whether it is the first of its text
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sqlalchemy import bindparam, func, literal_column, select
 
-from bm25db.arrays import Integers, Mask, ranges
-from bm25db.store.postings.inversion import MAX_WINDOWS, WINDOW
-from bm25db.store.postings.segments import read_postings
-from bm25db.store.reader import Reader
-from bm25db.store.sqlite.sql import damaged
+from bm25db.arrays import Integers, Mask, is_first, ranges
+from bm25db.store.postings.inversion import MAX_WINDOWS, Inverted, Windows
+from bm25db.store.postings.segments import Segment, Segments
+from bm25db.store.sqlite.compression import compress, decompress
+from bm25db.store.sqlite.schema import lengths, postings, segments
+from bm25db.store.sqlite.sql import Connection, Insert, Statement, damaged, each, listed
 
+_WINDOW_ROW = np.dtype([("length", "<u4"), ("field", "<u2"), ("document", "<u2")])
 _BATCH_BYTES = 32_000
-_SEGMENT_SHIFT = 33  # A place is `segment id << 33 | window << 8 | position`. The spare bit keeps segments apart.
+# Across segments, a place is `segment id << 33 | window << 8 | position`. The spare bit keeps segments apart.
+_SEGMENT_SHIFT = 33
 
 
-class Postings(NamedTuple):
-    """Parallel arrays, in order of slot. A document has an item for each window that holds a term."""
+def _reading(*selected: Any) -> tuple[Statement, Statement]:
+    """For one term, and for runs of terms, each given as `first id << 32 | last id`."""
+
+    def where(condition: Callable[[Any], Any]) -> Any:
+        base = segments.c.id.bitwise_lshift(literal_column("32"))
+        return select(segments.c.id, *selected).where(condition(base)).order_by(segments.c.id)
+
+    def of_one(base: Any) -> Any:
+        return postings.c.key == base + bindparam("term")
+
+    def in_runs(base: Any) -> Any:
+        run = each("runs")
+        return postings.c.key.between(base + run.bitwise_rshift(32), base + run.bitwise_and(0xFFFFFFFF))
+
+    return Statement(lambda: where(of_one)), Statement(lambda: where(in_runs))
+
+
+_in_range = postings.c.key.between(bindparam("low"), bindparam("high"))
+_of_segment = lengths.c.segment == bindparam("segment")
+
+_READ_ENTRIES = _reading(postings.c.entries)
+_READ_POSITIONS = _reading(postings.c.entries, postings.c.positions)
+_READ_ALL = Statement(lambda: select(postings).where(_in_range))
+_READ_LAYOUT = Statement(lambda: select(lengths.c.numbers, lengths.c.windows, lengths.c.openings).where(_of_segment))
+_COUNT_STRAYS = Statement(
+    lambda: select(func.count()).where(postings.c.key.bitwise_rshift(32).not_in(select(segments.c.id)))
+)
+_WRITE = Insert(postings)
+_WRITE_LAYOUT = Insert(lengths)
+_DROP = Statement(lambda: postings.delete().where(_in_range))
+_DROP_LAYOUT = Statement(lambda: lengths.delete().where(_of_segment))
+
+
+class Counts(NamedTuple):
+    """Parallel arrays, in order of slot. A document has an item for each of its windows that holds a term."""
 
     slots: Integers
     fields: Integers
@@ -27,89 +73,201 @@ class Postings(NamedTuple):
     lengths: Integers  # Of the whole field.
 
 
-def postings(reader: Reader, terms: Sequence[int], slots: Integers | None = None) -> Iterator[Postings]:
-    """The postings of some terms, as if they were one, in all documents or in some. Deleted ones are among them.
+class Layout:
+    """A segment's row of the lengths table, decoded as far as it is needed. It never changes."""
 
-    Many come in batches of whole segments, so that the arrays made from them fit the processor's cache.
-    """
-    rows = read_postings(reader.db, terms, positions=False)
-    try:
+    def __init__(self, numbers: bytes, windows: bytes, openings: bytes) -> None:
+        self._numbers, self._windows, self._openings = numbers, windows, openings
+
+    @cached_property
+    def numbers(self) -> Integers:
+        """The number of each document."""
+        return np.frombuffer(decompress(self._numbers), "<i8").cumsum()
+
+    @cached_property
+    def rows(self) -> NDArray[np.uint64]:
+        """The windows' rows as plain integers, which NumPy gathers faster."""
+        return np.frombuffer(decompress(self._windows), "<u8")
+
+    @cached_property
+    def windows(self) -> Windows:
+        rows, bits = self.rows.view(_WINDOW_ROW), np.frombuffer(decompress(self._openings), np.uint8)
+        openings = np.unpackbits(bits, count=len(rows)).view(np.bool_)
+        return Windows(rows["document"], rows["field"], rows["length"], openings)
+
+    @cached_property
+    def bounds(self) -> NDArray[np.uint32]:
+        """Document d has the windows from `bounds[d]` up to `bounds[d + 1]`."""
+        counts = np.bincount(self.windows.documents, minlength=len(self.numbers))
+        return np.append(0, counts).cumsum(dtype=np.uint32)
+
+    @cached_property
+    def texts(self) -> Integers:
+        """For each window, which text it is in, from 1."""
+        return self.windows.openings.cumsum(dtype=np.int32)
+
+
+class Postings:
+    """Where terms occur in some segments, deleted documents included. `layouts` is a cache, by segment token."""
+
+    def __init__(self, db: Connection, segments: Segments, layouts: dict[int, Layout]) -> None:
+        self._db, self._segments, self._layouts = db, segments, layouts
+
+    def layout(self, segment: Segment) -> Layout:
+        layout = self._layouts.get(segment.token)
+        if layout is None:
+            rows = _READ_LAYOUT(self._db, segment=segment.id)
+            if not rows:
+                raise damaged(f"the lengths of segment {segment.id} are missing")
+            self._layouts[segment.token] = layout = Layout(*rows[0])
+        return layout
+
+    def counts(self, terms: Sequence[int], slots: Integers | None = None) -> Iterator[Counts]:
+        """How often some terms occur, as if they were one, in all documents or in those with these ascending slots.
+
+        Many come in batches of whole segments, so that the arrays made from them fit the processor's cache.
+        """
+        rows = self._read(terms, _READ_ENTRIES)
+        try:
+            if len(terms) > 1:
+                rows = [(id, np.sort(_entries(list(group))).tobytes()) for id, group in groupby(rows, itemgetter(0))]
+            if slots is not None:
+                rows = self._only(dict(rows), slots)
+            start = size = 0
+            for end, (_, data) in enumerate(rows):
+                if size > _BATCH_BYTES:
+                    yield self._decoded(rows[start:end])
+                    start, size = end, 0
+                size += len(data)
+            yield self._decoded(rows[start:])
+        except (TypeError, ValueError, IndexError) as error:
+            raise damaged("a term's postings cannot be read") from error
+
+    def _decoded(self, rows: list[Any]) -> Counts:
+        entries = _entries(rows)
+        indices, by_id = (entries >> 8).astype(np.intp), self._segments.by_id
+        windows, slots, end = np.empty(len(entries), "<u8"), np.empty(len(entries), np.int32), 0
+        for id, data in rows:
+            (segment, base), start, end = by_id[id], end, end + len(data) // 4
+            windows[start:end], slots[start:end] = self.layout(segment).rows.take(indices[start:end]), base
+        found = windows.view(_WINDOW_ROW)
+        slots += found["document"]
+        return Counts(slots, found["field"], (entries & 0xFF) + 1, found["length"])
+
+    def _only(self, rows: dict[int, bytes], slots: Integers) -> list[tuple[int, bytes]]:
+        kept = []
+        for segment, _, offsets in self._segments.split(slots):
+            if segment.id in rows:
+                entries, bounds = np.frombuffer(rows[segment.id], "<u4"), self.layout(segment).bounds
+                first = entries.searchsorted(bounds.take(offsets) << 8)
+                counts = entries.searchsorted(bounds[1:].take(offsets) << 8) - first
+                kept.append((segment.id, entries.take(ranges(first, counts)).tobytes()))
+        return kept
+
+    def places(self, terms: Sequence[int]) -> NDArray[np.int64]:
+        """Every occurrence of some terms, sorted. Adjacent words' places differ by one."""
+        rows = self._read(terms, _READ_POSITIONS)
+        try:
+            found = _places(rows, [id << _SEGMENT_SHIFT for id, _, _ in rows])
+        except (TypeError, ValueError) as error:
+            raise damaged("a term's positions cannot be read") from error
         if len(terms) > 1:
-            rows = [(id, np.sort(_entries(list(group))).tobytes()) for id, group in groupby(rows, itemgetter(0))]
-        if slots is not None:
-            rows = _only(reader, dict(rows), slots)
-        start = size = 0
-        for end, (_, data) in enumerate(rows):
-            if size > _BATCH_BYTES:
-                yield _decoded(reader, rows[start:end])
-                start, size = end, 0
-            size += len(data)
-        yield _decoded(reader, rows[start:])
-    except (TypeError, ValueError, IndexError) as error:
-        raise damaged("a term's postings cannot be read") from error
+            found.sort()
+        return found
 
+    def slots_with(self, first: Integers, last: Integers, fields: Mask) -> Integers:
+        """The slot of each ascending span of places that lies within one text of the marked fields."""
+        opening, closing = first >> 8 & MAX_WINDOWS - 1, last >> 8 & MAX_WINDOWS - 1
+        windows, slots, whole = np.empty(len(first), "<u8"), np.empty(len(first), np.int32), opening == closing
+        crosses = not whole.all()
+        try:
+            for layout, base, part in self._by_segment(first):
+                windows[part], slots[part] = layout.rows.take(opening[part]), base
+                if crosses:
+                    whole[part] = layout.texts.take(opening[part]) == layout.texts.take(closing[part])
+        except IndexError as error:
+            raise damaged("a term's postings point outside their segment") from error
+        found = windows.view(_WINDOW_ROW)
+        slots += found["document"]
+        return slots.compress(whole & fields.take(found["field"], mode="clip"))
 
-def _decoded(reader: Reader, rows: list[Any]) -> Postings:
-    entries = _entries(rows)
-    indices, by_id = (entries >> 8).astype(np.intp), reader.snapshot.by_id
-    windows, slots, end = np.empty(len(entries), "<u8"), np.empty(len(entries), np.int32), 0
-    for id, data in rows:
-        (segment, base), start, end = by_id[id], end, end + (len(data) >> 2)
-        windows[start:end], slots[start:end] = reader.layout(segment).windows.take(indices[start:end]), base
-    records = windows.view(WINDOW)
-    slots += records["document"]
-    return Postings(slots, records["field"], (entries & 0xFF) + 1, records["length"])
+    def positions(self, terms: Sequence[int]) -> Iterator[tuple[int, int, list[int]]]:
+        """For each text that has the terms: its document's slot, its field's id, and their positions in the text."""
+        places = self.places(terms)
+        for layout, base, part in self._by_segment(places):
+            local = places[part] & 0xFFFFFFFF
+            openings = layout.texts.searchsorted(layout.texts[local >> 8])
+            starts = is_first(openings).nonzero()[0]
+            for opening, own in zip(openings[starts], np.split(local, starts[1:]), strict=True):
+                document, field = layout.windows.documents.item(opening), layout.windows.fields.item(opening)
+                yield base + document, field, (own - (opening << 8)).tolist()
+
+    def _by_segment(self, places: Integers) -> Iterator[tuple[Layout, int, slice]]:
+        by_id = self._segments.by_id
+        cuts = [*places.searchsorted([id << _SEGMENT_SHIFT for id in by_id]).tolist(), len(places)]
+        for (segment, base), start, end in zip(by_id.values(), cuts, cuts[1:], strict=False):
+            if start < end:
+                yield self.layout(segment), base, slice(start, end)
+
+    def _read(self, terms: Sequence[int], statements: tuple[Statement, Statement]) -> list[Any]:
+        of_one, of_runs = statements
+        if len(terms) == 1:
+            return of_one(self._db, term=terms[0])
+        ids = np.sort(np.array(terms, np.int64))  # Terms are numbered alphabetically, so completions come in runs.
+        starts = is_first(ids - np.arange(len(ids)))
+        return of_runs(self._db, runs=listed((ids[starts] << 32 | ids[np.roll(starts, -1)]).tolist()))
+
+    def tokens(self, segment: Segment) -> NDArray[np.int64]:
+        """All of a segment's postings, in the form of `Inverted.tokens` but with stored ids."""
+        rows = _READ_ALL(self._db, **_keys_of(segment))
+        return _places(rows, [(key & 0xFFFFFFFF) << 32 for key, _, _ in rows])
+
+    def count_strays(self) -> int:
+        """The rows that belong to no segment."""
+        strays: int = _COUNT_STRAYS(self._db)[0][0]
+        return strays
+
+    def write(self, segment: Segment, numbers: Sequence[int], inverted: Inverted, term_ids: Integers) -> None:
+        _WRITE(self._db, _posting_rows(segment.id, inverted, term_ids))
+        windows = inverted.windows
+        rows = np.empty(len(windows.documents), _WINDOW_ROW)
+        rows["document"], rows["field"], rows["length"] = windows.documents, windows.fields, windows.lengths
+        arrays = np.diff(numbers, prepend=0).astype("<i8"), rows, np.packbits(windows.openings)
+        _WRITE_LAYOUT(self._db, [(segment.id, *(compress(array.tobytes()) for array in arrays))])
+
+    def drop(self, segment: Segment) -> None:
+        _DROP(self._db, **_keys_of(segment))
+        _DROP_LAYOUT(self._db, segment=segment.id)
 
 
 def _entries(rows: list[Any]) -> NDArray[np.uint32]:
     return np.frombuffer(b"".join([row[1] for row in rows]), "<u4")
 
 
-def _only(reader: Reader, rows: dict[int, bytes], slots: Integers) -> list[tuple[int, bytes]]:
-    kept = []
-    for segment, _, offsets in reader.snapshot.by_segment(slots):
-        if segment.id in rows:
-            entries, bounds = np.frombuffer(rows[segment.id], "<u4"), reader.layout(segment).bounds
-            first = entries.searchsorted(bounds.take(offsets) << 8)
-            counts = entries.searchsorted(bounds[1:].take(offsets) << 8) - first
-            kept.append((segment.id, entries.take(ranges(first, counts)).tobytes()))
-    return kept
-
-
-def places(reader: Reader, terms: Sequence[int]) -> NDArray[np.int64]:
-    """Every occurrence of some terms, sorted. Adjacent words' places differ by one."""
-    rows = read_postings(reader.db, terms, positions=True)
-    try:
-        entries = _entries(rows)
-        starts = np.array([row[0] << _SEGMENT_SHIFT for row in rows], np.int64).repeat(
-            [len(row[1]) >> 2 for row in rows]
-        )
-        starts += entries & 0xFFFFFF00
-        found = starts.repeat((entries & 0xFF) + 1)
-        found += np.frombuffer(b"".join([row[2] for row in rows]), np.uint8)
-    except (TypeError, ValueError) as error:
-        raise damaged("a term's positions cannot be read") from error
-    if len(terms) > 1:
-        found.sort()
+def _places(rows: list[Any], bases: list[int]) -> NDArray[np.int64]:
+    """The places in rows of entries and positions, with each row's base added."""
+    entries = _entries(rows)
+    starts = np.array(bases, np.int64).repeat([len(data) // 4 for _, data, _ in rows])
+    starts += entries & 0xFFFFFF00
+    found = starts.repeat((entries & 0xFF) + 1)
+    found += np.frombuffer(b"".join([positions for _, _, positions in rows]), np.uint8)
     return found
 
 
-def slots_with(reader: Reader, first: Integers, last: Integers, fields: Mask) -> Integers:
-    """The slot of each ascending span of places that lies within one text of the marked fields."""
-    snapshot = reader.snapshot
-    cuts = first.searchsorted([id << _SEGMENT_SHIFT for id in snapshot.by_id]).tolist()
-    opening, closing = first >> 8 & MAX_WINDOWS - 1, last >> 8 & MAX_WINDOWS - 1
-    windows, slots, whole = np.empty(len(first), "<u8"), np.empty(len(first), np.int32), opening == closing
-    crosses = not whole.all()
-    try:
-        for (segment, base), start, end in zip(snapshot.by_id.values(), cuts, [*cuts[1:], len(first)], strict=True):
-            if start < end:
-                layout = reader.layout(segment)
-                windows[start:end], slots[start:end] = layout.windows.take(opening[start:end]), base
-                if crosses:
-                    whole[start:end] = layout.texts.take(opening[start:end]) == layout.texts.take(closing[start:end])
-    except IndexError as error:
-        raise damaged("a term's postings point outside their segment") from error
-    records = windows.view(WINDOW)
-    slots += records["document"]
-    return slots.compress(whole & fields.take(records["field"], mode="clip"))
+def _keys_of(segment: Segment) -> dict[str, int]:
+    return {"low": segment.id << 32, "high": segment.id << 32 | 0xFFFFFFFF}
+
+
+def _posting_rows(segment: int, inverted: Inverted, term_ids: Integers) -> Iterator[tuple[int, Any, Any]]:
+    terms, term_bounds, runs = inverted.runs
+    places = inverted.places
+    packed = places[runs] & 0xFFFFFF00
+    counts = np.diff(runs.astype(np.uint32), append=np.uint32(len(places)))
+    packed |= counts.astype(np.uint32, copy=False) - 1
+    # The driver binds a bytearray at once, while for bytes it first looks for an adapter.
+    entries, positions = bytearray(packed.astype("<u4", copy=False).data), bytearray(places.astype(np.uint8).data)
+    keys = segment << 32 | term_ids[terms]
+    order, entry_bounds = keys.argsort(), runs.searchsorted(term_bounds) * 4
+    table = (keys[order], entry_bounds[order], entry_bounds[order + 1], term_bounds[order], term_bounds[order + 1])
+    for key, entry, last_entry, position, last_position in zip(*(column.tolist() for column in table), strict=True):
+        yield key, entries[entry:last_entry], positions[position:last_position]

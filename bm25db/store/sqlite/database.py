@@ -70,6 +70,12 @@ def _roll_back(db: Connection) -> None:
         execute(db, "ROLLBACK")
 
 
+def _starts_log(db: Connection, journal: str) -> bool:
+    """Whether a file that has contents is about to switch to a write-ahead log."""
+    (mode,), (pages,) = execute(db, "PRAGMA journal_mode")[0], execute(db, "PRAGMA page_count")[0]
+    return journal == "wal" and mode != "wal" and bool(pages)
+
+
 class _Status(NamedTuple):
     """Changes whenever the file does."""
 
@@ -216,6 +222,8 @@ class OwnFile:
             if self._journal_in_use != self.journal:
                 self._drop_readers()  # They would keep the mode from changing.
                 execute(link.db, f"PRAGMA page_size={PAGE_SIZE}")  # Has an effect only on a new file.
+                if _starts_log(link.db, self.journal):  # Or the log would also fit the backup that this is a copy of.
+                    stamps.stamp(link.db, after=link.db)
                 execute(link.db, f"PRAGMA journal_mode={self.journal}")
                 self._journal_in_use = self.journal
             try:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DBAPIError, PendingRollbackError
 
 from bm25db.errors import StorageError
 from bm25db.store.sqlite import schema
@@ -70,5 +70,7 @@ def upgrade(db: Connection) -> None:
             context.stamp(scripts, schema.REVISION)
     except DBAPIError as error:
         raise explained(error.orig) from error  # type: ignore[arg-type]
+    except PendingRollbackError as error:  # Alembic tried to clean up after an interrupt, which must go on its way.
+        raise error.__context__ or error from None
     except CommandError as error:
         raise StorageError(f"the index cannot be migrated: {error}") from error

@@ -64,6 +64,8 @@ impressions = _table(
     optional=("grade",),
 )
 
+DERIVED = columns, terms, words, segments, postings, lengths  # What can be written anew from the blocks.
+
 Index("bm25db_claims_by_item", claims.c.source, claims.c.key)
 Index("bm25db_requests_by_time", requests.c.time)
 Index("bm25db_impressions_by_document", impressions.c.document)

@@ -7,9 +7,10 @@ import msgspec
 from sqlalchemy import bindparam, exists, func, select
 
 from bm25db.documents import pack, unpack
-from bm25db.store.sqlite.schema import documents, marks, queue, vectors
-from bm25db.store.sqlite.sql import Connection, Insert, Statement, among, listed
-from bm25db.store.tables import claims
+from bm25db.store.sqlite.schema import documents, marks, vectors
+from bm25db.store.sqlite.sql import Connection, Statement, among, listed
+from bm25db.store.tables.claims import Claims
+from bm25db.store.tables.state import State, source_of_table
 
 # The row's own values, an id that is another document's, the limit of fields, or the embedder.
 Cause: TypeAlias = Literal["values", "id", "fields", "embedder"]
@@ -33,31 +34,31 @@ _UNSOLVED = Statement(
 _WORTH_TRYING = Statement(
     lambda: select(marks.c.mark).where(_of_source, among(_cause, "causes") | ((_cause == "id") & ~_has_document))
 )
-_ENQUEUE = Insert(queue)
 
 
-def replace(db: Connection, source: str, ids: Sequence[str], rows: Mapping[str, tuple[Cause, str, Any]]) -> None:
-    """Drop the marks of these ids, and mark the rows, each with its cause, reason and key."""
-    claims.unmark(db, source, ids)
-    claims.mark(
-        db,
-        (
-            (source, id, msgspec.json.encode(_Mark(cause, reason, pack(key))).decode())
-            for id, (cause, reason, key) in rows.items()
-        ),
-    )
+class SetAside:
+    """Rows that wait for their cause to go, so that all other rows can be searched meanwhile."""
 
+    def __init__(self, db: Connection, state: State) -> None:
+        self._db = db
+        self._state = state
 
-def reasons(db: Connection, source: str, embedding: bool) -> dict[str, str]:
-    """A row lacks no vector once `embed` has given it one, or if the index has no `embedding` any more."""
-    found = {id: _decode(mark) for id, mark in _UNSOLVED(db, source=source)}
-    return {id: mark.reason for id, mark in found.items() if embedding or mark.cause != "embedder"}
+    def replace(self, source: str, ids: Sequence[str], rows: Mapping[str, tuple[Cause, str, Any]]) -> None:
+        """Drop the marks of these ids, and mark the rows, each with its cause, reason and key."""
+        Claims(self._db).unmark(source, ids)
+        Claims(self._db).mark(
+            (
+                (source, id, msgspec.json.encode(_Mark(cause, reason, pack(key))).decode())
+                for id, (cause, reason, key) in rows.items()
+            ),
+        )
 
+    def reasons(self) -> dict[str, str]:
+        """Each row's id, with the reason. A missing vector does not count in an index that has given up vectors."""
+        rows = [row for table in self._state.follows for row in _UNSOLVED(self._db, source=source_of_table(table))]
+        found = {id: _decode(mark) for id, mark in rows}
+        return {id: mark.reason for id, mark in found.items() if self._state.embedding or mark.cause != "embedder"}
 
-def worth_trying(db: Connection, source: str, causes: Sequence[Cause]) -> list[Any]:
-    """The keys of the rows with one of these causes, and of those whose id has become free."""
-    return [unpack(_decode(mark).key) for (mark,) in _WORTH_TRYING(db, source=source, causes=listed(causes))]
-
-
-def enqueue(db: Connection, table: str, keys: Sequence[Any]) -> None:
-    _ENQUEUE(db, ((None, table, key) for key in keys))
+    def worth_trying(self, source: str, causes: Sequence[Cause]) -> list[Any]:
+        """The keys of the rows with one of these causes, and of those whose id has become free."""
+        return [unpack(_decode(mark).key) for (mark,) in _WORTH_TRYING(self._db, source=source, causes=listed(causes))]

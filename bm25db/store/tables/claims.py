@@ -1,6 +1,6 @@
 """Which item of which source each synced document came from, and the change mark that the item had."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from sqlalchemy import bindparam, func, select, tuple_
 
@@ -29,45 +29,51 @@ _SPOIL_MARKS = Statement(
     )
 )
 _UNMARK = Statement(lambda: marks.delete().where(marks.c.source == bindparam("source"), among(marks.c.key, "keys")))
-claim = Insert(claims, replacing)
-mark = Insert(marks, replacing)
+_CLAIM = Insert(claims, replacing)
+_MARK = Insert(marks, replacing)
 
 
-def exist(db: Connection) -> bool:
-    return bool(_ANY(db))
+class Claims:
+    """A claim says which item of which source owns an id. A mark says which version of an item is indexed."""
 
+    def __init__(self, db: Connection) -> None:
+        self._db = db
 
-def owners(db: Connection, ids: Sequence[str]) -> dict[str, tuple[str, str]]:
-    """The source and item key of the ids that have one."""
-    return {id: (source, key) for id, source, key in _OWNERS(db, ids=listed(ids))}
+    def exist(self) -> bool:
+        return bool(_ANY(self._db))
 
+    def owners(self, ids: Sequence[str]) -> dict[str, tuple[str, str]]:
+        """The source and item key of the ids that have one."""
+        return {id: (source, key) for id, source, key in _OWNERS(self._db, ids=listed(ids))}
 
-def numbered(db: Connection, ids: Sequence[str]) -> list[str]:
-    """The claimed ids that could be passages of these: `id#1` and so on."""
-    return [id for (id,) in _NUMBERED(db, ids=listed(ids))]
+    def numbered(self, ids: Sequence[str]) -> list[str]:
+        """The claimed ids that could be passages of these: `id#1` and so on."""
+        return [id for (id,) in _NUMBERED(self._db, ids=listed(ids))]
 
+    def ids_of(self, source: str, keys: Sequence[str]) -> list[str]:
+        return [id for (id,) in _IDS(self._db, source=source, keys=listed(keys))]
 
-def ids_of(db: Connection, source: str, keys: Sequence[str]) -> list[str]:
-    return [id for (id,) in _IDS(db, source=source, keys=listed(keys))]
+    def all_ids(self, source: str) -> list[str]:
+        return [id for (id,) in _ALL_IDS(self._db, source=source)]
 
+    def marks_of(self, source: str) -> dict[str, str]:
+        return dict(_MARKS(self._db, source=source))
 
-def all_ids(db: Connection, source: str) -> list[str]:
-    return [id for (id,) in _ALL_IDS(db, source=source)]
+    def sources(self) -> dict[str, int]:
+        return {source: count for source, count in _SOURCES(self._db) if source}
 
+    def release(self, ids: Sequence[str]) -> None:
+        """These documents are gone, so the next sync must read their items again."""
+        _SPOIL_MARKS(self._db, ids=listed(ids))
+        _RELEASE(self._db, ids=listed(ids))
 
-def marks_of(db: Connection, source: str) -> dict[str, str]:
-    return dict(_MARKS(db, source=source))
+    def unmark(self, source: str, keys: Sequence[str]) -> None:
+        _UNMARK(self._db, source=source, keys=listed(keys))
 
+    def claim(self, rows: Iterable[tuple[str, str, str]]) -> None:
+        """Each row is an id, its source and its item's key."""
+        _CLAIM(self._db, rows)
 
-def sources(db: Connection) -> dict[str, int]:
-    return {source: count for source, count in _SOURCES(db) if source}
-
-
-def release(db: Connection, ids: Sequence[str]) -> None:
-    """These documents are gone, so the next sync must read their items again."""
-    _SPOIL_MARKS(db, ids=listed(ids))
-    _RELEASE(db, ids=listed(ids))
-
-
-def unmark(db: Connection, source: str, keys: Sequence[str]) -> None:
-    _UNMARK(db, source=source, keys=listed(keys))
+    def mark(self, rows: Iterable[tuple[str, str, str]]) -> None:
+        """Each row is a source, an item's key and its mark."""
+        _MARK(self._db, rows)

@@ -5,7 +5,7 @@ word that only deleted documents had is nowhere in the file.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from sqlalchemy import ClauseElement, Column, Table, bindparam, func, select
@@ -22,7 +22,11 @@ from bm25db.store.tables.state import State
 
 _LAST_CHARACTER = "\U0010ffff"
 
-TermRow: TypeAlias = tuple[str, int, int]  # The term, its id and its document frequency.
+
+class TermRow(NamedTuple):
+    term: str
+    id: int
+    documents: int
 
 
 class WordRow(NamedTuple):
@@ -74,49 +78,50 @@ _COUNT_TERMS = Statement(lambda: select(func.count()).select_from(terms))
 _ALL_WORDS = Statement(lambda: select(func.group_concat(words.c.word, " ")))
 
 
-def find_terms(db: Connection, wanted: Sequence[str]) -> list[TermRow]:
-    return _TERM(db, term=wanted[0]) if len(wanted) == 1 else _TERMS(db, terms=listed(wanted))
-
-
-def all_terms(db: Connection) -> Iterator[TermRow]:
-    after = ""
-    while rows := _TERMS_AFTER(db, after=after):
-        yield from rows
-        after = rows[-1][0]
-
-
-def count_terms(db: Connection) -> int:
-    count: int = _COUNT_TERMS(db)[0][0]
-    return count
-
-
-def commonest_terms(db: Connection, limit: int) -> list[TermRow]:
-    return _COMMONEST(db, limit=limit)
-
-
-def completing_terms(db: Connection, prefix: str) -> list[TermRow]:
-    """The terms of the words that start with a folded prefix."""
-    return _COMPLETING_TERMS(db, low=prefix, high=prefix + _LAST_CHARACTER)
-
-
-def find_words(db: Connection, folded: Sequence[str]) -> list[WordRow]:
-    return list(map(WordRow._make, _WORDS(db, words=listed(folded))))
-
-
-def words_starting(db: Connection, prefix: str) -> list[WordRow]:
-    return list(map(WordRow._make, _WORDS_IN_RANGE(db, low=prefix, high=prefix + _LAST_CHARACTER)))
-
-
-def commonest_words(db: Connection, prefix: str, limit: int) -> list[WordRow]:
-    return list(map(WordRow._make, _COMMONEST_WORDS(db, low=prefix, high=prefix + _LAST_CHARACTER, limit=limit)))
-
-
-def all_words(db: Connection) -> list[str]:
-    joined: str | None = _ALL_WORDS(db)[0][0]
-    return joined.split(" ") if joined else []
-
-
 class Dictionary:
+    """The terms and words of the live documents."""
+
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+
+    def find_terms(self, wanted: Sequence[str]) -> list[TermRow]:
+        rows = _TERM(self._db, term=wanted[0]) if len(wanted) == 1 else _TERMS(self._db, terms=listed(wanted))
+        return list(map(TermRow._make, rows))
+
+    def all_terms(self) -> Iterator[TermRow]:
+        after = ""
+        while rows := _TERMS_AFTER(self._db, after=after):
+            yield from map(TermRow._make, rows)
+            after = rows[-1][0]
+
+    def count_terms(self) -> int:
+        count: int = _COUNT_TERMS(self._db)[0][0]
+        return count
+
+    def commonest_terms(self, limit: int) -> list[TermRow]:
+        return list(map(TermRow._make, _COMMONEST(self._db, limit=limit)))
+
+    def completing_terms(self, prefix: str) -> list[tuple[str, int, int]]:
+        """The terms of the words that start with a folded prefix. They can be many, so they stay plain tuples."""
+        return _COMPLETING_TERMS(self._db, low=prefix, high=prefix + _LAST_CHARACTER)
+
+    def find_words(self, folded: Sequence[str]) -> list[WordRow]:
+        return list(map(WordRow._make, _WORDS(self._db, words=listed(folded))))
+
+    def words_starting(self, prefix: str) -> list[WordRow]:
+        return list(map(WordRow._make, _WORDS_IN_RANGE(self._db, low=prefix, high=prefix + _LAST_CHARACTER)))
+
+    def commonest_words(self, prefix: str, limit: int) -> list[WordRow]:
+        return list(
+            map(WordRow._make, _COMMONEST_WORDS(self._db, low=prefix, high=prefix + _LAST_CHARACTER, limit=limit))
+        )
+
+    def all_words(self) -> list[str]:
+        joined: str | None = _ALL_WORDS(self._db)[0][0]
+        return joined.split(" ") if joined else []
+
+
+class DictionaryChanges:
     """Collects one write's changes to both tables, so that a large load writes each row once."""
 
     def __init__(self, db: Connection, state: State, analyzer: Analyzer) -> None:
@@ -132,7 +137,7 @@ class Dictionary:
         """The stored id of each term of the vocabulary. New ones are numbered in alphabetical order."""
         unseen = self.vocabulary.terms[len(self._ids) :]
         if unseen:
-            stored = find_terms(self._db, unseen) if self._first_new_id else []
+            stored = _TERMS(self._db, terms=listed(unseen)) if self._first_new_id else []
             ids = {term: id for term, id, _ in stored}
             new = sorted(term for term in unseen if term not in ids)
             ids.update(zip(new, range(self.state.next_term, self.state.next_term + len(new)), strict=True))
@@ -144,7 +149,7 @@ class Dictionary:
         """Add (1) or take away (-1) some documents, here and in the state's totals."""
         self.frequencies = _sum(sign * inverted.frequencies(len(self.vocabulary.terms)), self.frequencies)
         self.occurrences = _sum(sign * inverted.word_counts, self.occurrences)
-        self.state.documents += sign * len(inverted.documents)
+        self.state.documents += sign * len(inverted.records)
         fields = {field.id: field for field in self.state.fields.values()}
         for id, documents, length in inverted.field_totals():
             fields[id].documents += sign * documents
@@ -158,13 +163,19 @@ class Dictionary:
             yield folded[at], spellings[at], terms[term_of_word[at]], counts[at]
 
     def save(self) -> None:
-        """Write the changes, in order because SQLite takes them faster so. The dictionary is spent afterwards."""
+        """Write the changes, in order because SQLite takes them faster so. Nothing may be counted afterwards."""
         names, ids, changes = self.vocabulary.terms, self.term_ids().tolist(), self.frequencies.tolist()
         changed = sorted(self.frequencies.nonzero()[0].tolist(), key=names.__getitem__)
         _ADD_TERMS(self._db, ((names[at], ids[at], changes[at]) for at in changed))
         if fewer := [names[at] for at in (self.frequencies < 0).nonzero()[0].tolist()]:
             _DROP_TERMS(self._db, terms=listed(fewer))
-        _ADD_WORDS(self._db, ((word, own * (own != word), term, n) for word, own, term, n in self.word_rows()))
+        _ADD_WORDS(
+            self._db,
+            (
+                (word, "" if spelling == word else spelling, term, count)
+                for word, spelling, term, count in self.word_rows()
+            ),
+        )
         if fewer := [fold(self.vocabulary.spellings[at]) for at in (self.occurrences < 0).nonzero()[0].tolist()]:
             _DROP_WORDS(self._db, words=listed(fewer))
 

@@ -11,7 +11,7 @@ from sqlalchemy import bindparam, func, literal_column, select, tuple_
 
 from bm25db.store.sqlite.schema import impressions, requests
 from bm25db.store.sqlite.sql import Connection, Insert, Statement, among, clear, ignoring, listed
-from bm25db.store.tables.state import Retention
+from bm25db.store.tables.state import Retention, State
 
 
 class Impression(NamedTuple):
@@ -84,50 +84,53 @@ _CLICKS = Statement(
 )
 
 
-def append(db: Connection, logged: Sequence[Request]) -> None:
-    """Two threads may bring the same request."""
-    _ADD_REQUESTS(db, (request[:3] for request in logged))
-    _ADD_IMPRESSIONS(db, (impression for request in logged for impression in request.shown))
-
-
-def read_after(db: Connection, retention: Retention | None, moment: float, id: str) -> list[Request]:
-    """The next requests that have not expired, oldest first."""
-    moment, id = max((moment, id), (_cutoff(retention) if retention else 0.0, ""))
-    rows = _PAGE(db, time=moment, id=id)
-    return [Request(*row, list(map(Impression._make, _SHOWN(db, request=row[0])))) for row in rows]  # type: ignore[call-arg]
-
-
-def count(db: Connection) -> int:
-    total: int = _COUNT(db)[0][0]
-    return total
-
-
-def record_feedback(db: Connection, request: str, id: str, clicked: bool, grade: int | None) -> bool:
-    return bool(_FEEDBACK(db, shown_in=request, id=id, click=int(clicked), given=grade))
-
-
-def clicks(db: Connection, ids: Sequence[str]) -> dict[str, tuple[int, int]]:
-    """How often each document was clicked and shown."""
-    return {id: (clicked, shown) for id, clicked, shown in _CLICKS(db, ids=listed(ids))}
-
-
-def expired(db: Connection, retention: Retention) -> list[str]:
-    return [id for (id,) in _EXPIRED(db, before=_cutoff(retention), most=retention.requests)]
-
-
-def expire(db: Connection, retention: Retention) -> None:
-    if ids := expired(db, retention):
-        for drop in _DROP:
-            drop(db, ids=listed(ids))
-
-
-def forget(db: Connection, ids: Sequence[str]) -> None:
-    _FORGET(db, ids=listed(ids))
-
-
-def erase(db: Connection) -> None:
-    clear(db, impressions, requests)
-
-
 def _cutoff(retention: Retention) -> float:
     return time.time() - retention.days * 86400
+
+
+class Log:
+    """The logged searches, kept for as long as the settings say."""
+
+    def __init__(self, db: Connection, state: State) -> None:
+        self._db = db
+        self._state = state
+
+    def append(self, logged: Sequence[Request]) -> None:
+        """Two threads may bring the same request."""
+        _ADD_REQUESTS(self._db, ((request.id, request.time, request.data) for request in logged))
+        _ADD_IMPRESSIONS(self._db, (impression for request in logged for impression in request.shown))
+
+    def read_after(self, moment: float, id: str) -> list[Request]:
+        """The next requests that have not expired, oldest first."""
+        moment, id = max((moment, id), (_cutoff(self._state.log) if self._state.log else 0.0, ""))
+        return [
+            Request(request, logged_at, data, list(map(Impression._make, _SHOWN(self._db, request=request))))
+            for request, logged_at, data in _PAGE(self._db, time=moment, id=id)
+        ]
+
+    def count(self) -> int:
+        total: int = _COUNT(self._db)[0][0]
+        return total
+
+    def record_feedback(self, request: str, id: str, clicked: bool, grade: int | None) -> bool:
+        return bool(_FEEDBACK(self._db, shown_in=request, id=id, click=int(clicked), given=grade))
+
+    def clicks(self, ids: Sequence[str]) -> dict[str, tuple[int, int]]:
+        """How often each document was clicked and shown."""
+        return {id: (clicked, shown) for id, clicked, shown in _CLICKS(self._db, ids=listed(ids))}
+
+    def expired(self) -> list[str]:
+        if (retention := self._state.log) is None:
+            return []
+        return [id for (id,) in _EXPIRED(self._db, before=_cutoff(retention), most=retention.requests)]
+
+    def expire(self) -> None:
+        if ids := self.expired():
+            for drop in _DROP:
+                drop(self._db, ids=listed(ids))
+
+    def forget(self, ids: Sequence[str]) -> None:
+        _FORGET(self._db, ids=listed(ids))
+
+    def erase(self) -> None:
+        clear(self._db, impressions, requests)

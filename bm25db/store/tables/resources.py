@@ -17,21 +17,30 @@ _DROP = Statement(lambda: resources.delete().where(_named))
 _WRITE = Insert(resources, replacing)
 
 
-def read(db: Connection, state: State, name: str) -> Any:
-    if name not in state.resources:
-        return None
-    rows = _READ(db, name=name)
-    if not rows:
-        raise damaged(f"its {name} are missing; set them again")
-    return msgspec.json.decode(decompress(rows[0][0]))
+class Resources:
+    """The state holds a digest of each, which tells whether it exists and when it has changed."""
 
+    def __init__(self, db: Connection, state: State) -> None:
+        self._db = db
+        self._state = state
 
-def write(db: Connection, state: State, name: str, value: Any) -> None:
-    """An empty value removes the resource."""
-    if value:
-        data = msgspec.json.encode(value)
-        _WRITE(db, [(name, compress(data))])
-        state.resources[name] = hashlib.sha256(data).hexdigest()[:16]
-    else:
-        _DROP(db, name=name)
-        state.resources.pop(name, None)
+    def read(self, name: str) -> Any:
+        if name not in self._state.resources:
+            return None
+        rows = _READ(self._db, name=name)
+        if not rows:
+            raise damaged(f"its {name} are missing; set them again")
+        return msgspec.json.decode(decompress(rows[0][0]))
+
+    def write(self, name: str, value: Any) -> None:
+        """An empty value removes the resource."""
+        if value:
+            data = msgspec.json.encode(value)
+            _WRITE(self._db, [(name, compress(data))])
+            self._state.resources[name] = hashlib.sha256(data).hexdigest()[:16]
+        else:
+            _DROP(self._db, name=name)
+            self._state.resources.pop(name, None)
+
+    def digests(self) -> dict[str, str]:
+        return dict(self._state.resources)

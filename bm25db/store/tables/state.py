@@ -40,13 +40,13 @@ class Followed(msgspec.Struct):
     names: dict[str, str] = {}  # The key in the documents, for each column that has another name there.
 
 
-class Embedding(msgspec.Struct):
+class VectorModel(msgspec.Struct):
     name: str
     dimension: int
     loadable: bool  # Whether `name` is a model that can be loaded, not a label for a callable or for given vectors.
     fields: list[str] | None
-    token: int  # Changes when stored documents get vectors.
     given: bool = False  # Whether the caller brings the vectors, so that a document may arrive without one.
+    token: int = msgspec.field(default_factory=lambda: new_token())  # Changes when stored documents get vectors.
 
     def definition(self) -> list[Any]:
         return [self.name, self.dimension, self.fields]
@@ -57,24 +57,31 @@ class Retention(msgspec.Struct):
     requests: int
 
 
-class State(msgspec.Struct):
+class Settings(msgspec.Struct):
+    """What the user chose. A writer's settings may be changed, and are stored with its commit."""
+
     language: str | None
     weights: dict[str, float] | None  # None searches every top-level text.
     analysis: Fingerprint
     journal: str = "wal"
     defaults: dict[str, Any] = {}  # Search options.
-    documents: int = 0
-    fields: dict[str, Field] = {}
-    next_number: int = 0
-    next_term: int = 0
-    resources: dict[str, str] = {}  # The digest of each row of the resources table.
     follows: dict[str, Followed] = {}
-    embedding: Embedding | None = None
+    embedding: VectorModel | None = None
     log: Retention | None = None
     logging: bool = False
 
     def weight(self, field: str) -> float:
         return default_weight(field) if self.weights is None else self.weights[field]
+
+
+class State(Settings):
+    """The settings, and the totals that only the store changes."""
+
+    documents: int = 0
+    fields: dict[str, Field] = {}
+    next_number: int = 0
+    next_term: int = 0
+    resources: dict[str, str] = {}  # The digest of each row of the resources table.
 
     def field_ids(self, names: Iterable[str]) -> list[int]:
         """The id of each field. A new one takes the lowest id that is free."""
@@ -96,12 +103,23 @@ class State(msgspec.Struct):
         """Masked postings may still name a dropped field's id, so readers must allow for ids that no field has."""
         self.fields = {name: field for name, field in self.fields.items() if field.documents}
 
+    def encode(self) -> bytes:
+        try:
+            return msgspec.json.encode(self)
+        except (TypeError, ValueError) as error:
+            raise OptionError(f"a setting cannot be stored: {error}") from None
+
     def save(self, db: Connection) -> None:
         try:
-            msgspec.json.decode(data := msgspec.json.encode(self), type=State)
-        except (TypeError, ValueError) as error:  # Such a state would lock everyone out.
+            msgspec.json.decode(data := self.encode(), type=State)
+        except msgspec.DecodeError as error:  # Such a state would lock everyone out.
             raise OptionError(f"a setting cannot be stored: {error}") from None
         _WRITE(db, [(1, new_token(), data.decode())])
+
+
+def source_of_table(name: str) -> str:
+    """The source that claims the documents of a followed table."""
+    return f"table {name}"
 
 
 def default_weight(field: str) -> float:

@@ -82,7 +82,8 @@ def _triggers(db: Connection, name: str, followed: Followed) -> list[str]:
     # OR REPLACE deletes the rows in its way without firing their triggers, so those are queued beforehand.
     # An integer primary key is not among the indexes, and one with a collation cannot be searched without it.
     if all(collation == "BINARY" for index in indexes if index.primary for _, collation in index.columns):
-        primary = [(row[1], "BINARY") for row in execute(db, f"PRAGMA table_info({table})") if row[5]]
+        columns = execute(db, f"PRAGMA table_info({table})")
+        primary = [(column, "BINARY") for _, column, *_, is_primary in columns if is_primary]
         indexes.insert(0, Unique(primary))
     rivals = [
         _rival(index)

@@ -1,12 +1,18 @@
 """Vectors by document number. vectors.data holds one unit vector per passage, as little-endian f32."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import bindparam, exists, func, select
 
+from bm25db.arrays import Integers
 from bm25db.store.sqlite.schema import documents, vectors
-from bm25db.store.sqlite.sql import Connection, Insert, Statement, among, clear, listed, replacing
-from bm25db.store.tables.state import Embedding, State, new_token
+from bm25db.store.sqlite.sql import Connection, Insert, Statement, among, clear, damaged, listed, replacing
+from bm25db.store.tables.state import State, VectorModel, new_token
+
+_READ_AT_ONCE = 1024  # Documents.
 
 _in_range = vectors.c.number.between(bindparam("low"), bindparam("high"))
 
@@ -32,50 +38,69 @@ _DROP_UNFIT = Statement(
         | (func.coalesce(func.length(vectors.c.data) % bindparam("width"), 1) != 0)
     )
 )
-write = Insert(vectors, replacing)
+_WRITE = Insert(vectors, replacing)
 
 
-def read(db: Connection, numbers: Iterable[int]) -> dict[int, bytes]:
-    return dict(_READ(db, numbers=listed(list(numbers))))
+class Matrix(NamedTuple):
+    offsets: Integers  # Of each row's document.
+    rows: NDArray[np.float32]
 
 
-def read_range(db: Connection, low: int, high: int) -> list[tuple[int, bytes]]:
-    return _READ_RANGE(db, low=low, high=high)
+class Vectors:
+    """The stored vectors. Changing those of indexed documents gives the model a new token, which caches go by."""
 
+    def __init__(self, db: Connection, state: State) -> None:
+        self._db = db
+        self._state = state
 
-def sizes(db: Connection, low: int, high: int) -> list[tuple[int, int]]:
-    return _SIZES(db, low=low, high=high)
+    def read(self, numbers: Iterable[int]) -> dict[int, bytes]:
+        return dict(_READ(self._db, numbers=listed(list(numbers))))
 
+    def sizes(self, low: int, high: int) -> list[tuple[int, int]]:
+        return _SIZES(self._db, low=low, high=high)
 
-def count(db: Connection) -> int:
-    total: int = _COUNT(db)[0][0]
-    return total
+    def count(self) -> int:
+        total: int = _COUNT(self._db)[0][0]
+        return total
 
+    def update(self, given: Mapping[int, bytes]) -> None:
+        """Set the vectors of documents that are already in a segment."""
+        stored = self.read(given)
+        rows = [(number, data) for number, data in given.items() if stored.get(number) != data]
+        if rows and self._state.embedding:
+            _WRITE(self._db, rows)
+            self._state.embedding.token = new_token()
 
-def update(db: Connection, state: State, given: Mapping[int, bytes]) -> bool:
-    """Set the vectors of documents that are already in a segment. Returns whether any differed."""
-    stored = read(db, given)
-    rows = [(number, data) for number, data in given.items() if stored.get(number) != data]
-    if rows and state.embedding:
-        write(db, rows)
-        state.embedding.token = new_token()
-    return bool(rows)
+    def erase(self, numbers: Sequence[int]) -> None:
+        _ERASE(self._db, numbers=listed(numbers))
 
+    def drop_unfit(self) -> None:
+        """Those of the wrong size, or without a document."""
+        _DROP_UNFIT(self._db, width=4 * self._state.embedding.dimension if self._state.embedding else 0)
 
-def erase(db: Connection, numbers: Sequence[int]) -> None:
-    _ERASE(db, numbers=listed(numbers))
+    def lacking(self, after: str, limit: int) -> dict[str, int]:
+        """The ids and numbers of the next documents without a vector."""
+        return dict(_LACKING(self._db, after=after, limit=limit))
 
+    def reset(self, model: VectorModel | None) -> None:
+        clear(self._db, vectors)
+        self._state.embedding = model
 
-def drop_unfit(db: Connection, state: State) -> None:
-    """Those of the wrong size, or without a document."""
-    _DROP_UNFIT(db, width=4 * state.embedding.dimension if state.embedding else 0)
+    def write(self, rows: Iterable[tuple[int, bytes]]) -> None:
+        """Store the vectors of documents that are in no segment yet."""
+        _WRITE(self._db, rows)
 
-
-def lacking(db: Connection, after: str, limit: int) -> dict[str, int]:
-    """The ids and numbers of the next documents without a vector."""
-    return dict(_LACKING(db, after=after, limit=limit))
-
-
-def reset(db: Connection, state: State, embedding: Embedding | None) -> None:
-    clear(db, vectors)
-    state.embedding = embedding
+    def matrix(self, numbers: Integers, dimension: int) -> Matrix:
+        """All vectors of the documents with these ascending numbers."""
+        width = 4 * dimension
+        owners, sizes = np.array(self.sizes(numbers.item(0), numbers.item(-1)), np.int64).reshape(-1, 2).T
+        if (sizes % width).any():
+            raise damaged("a vector has the wrong size")
+        rows = np.empty((sizes.sum() // width, dimension), "<f4")
+        buffer, filled = rows.reshape(-1).view(np.uint8), 0
+        for start in range(0, len(owners), _READ_AT_ONCE):
+            part = owners[start : start + _READ_AT_ONCE]
+            data = b"".join(data for _, data in _READ_RANGE(self._db, low=part.item(0), high=part.item(-1)))
+            buffer[filled : filled + len(data)] = np.frombuffer(data, np.uint8)
+            filled += len(data)
+        return Matrix(numbers.searchsorted(owners).repeat(sizes // width), rows)

@@ -12,14 +12,14 @@ from bm25db.analysis.analyzer import Analyzer
 from bm25db.arrays import Mask, union
 from bm25db.documents import id_of, pack, unpack
 from bm25db.errors import DamagedError
-from bm25db.follow import catching_up as follow
-from bm25db.store.postings.inversion import MAX_WINDOWS, WINDOW, Inverted, invert
-from bm25db.store.postings.segments import Layout, Layouts, Segment, count_strays, read_tokens
+from bm25db.store.postings.codec import Postings
+from bm25db.store.postings.inversion import Inverted, among_windows, invert
+from bm25db.store.postings.segments import Segment
 from bm25db.store.reader import Reader
 from bm25db.store.sqlite import schema
-from bm25db.store.sqlite.sql import Connection, execute
-from bm25db.store.tables import blocks, columns, dictionary, resources, vectors
-from bm25db.store.tables.dictionary import Dictionary
+from bm25db.store.sqlite.sql import execute
+from bm25db.store.tables.columns import Columns, by_key
+from bm25db.store.tables.dictionary import DictionaryChanges
 from bm25db.store.tables.state import Field, State
 
 K = TypeVar("K")
@@ -31,7 +31,7 @@ _ID_SHOWN = 200  # Characters.
 def check(reader: Reader) -> list[str]:
     audit = _Audit(reader)
     problems = _attempt("the file", audit.pages)
-    for segment in reader.snapshot.segments:
+    for segment in reader.segments:
         problems += _attempt(f"segment {segment.id}", lambda: audit.segment(segment))  # noqa: B023
     problems += _attempt("the totals", audit.totals) + _attempt("the tables", audit.tables)
     return problems + _attempt("the followed tables", audit.rows)
@@ -45,21 +45,16 @@ def _attempt(subject: str, step: Callable[[], Iterable[str]]) -> list[str]:
 
 
 def postings_differences(
-    db: Connection, segment: Segment, layout: Layout, chosen: Mask, expected: Inverted, terms: Dictionary
+    postings: Postings, segment: Segment, chosen: Mask, expected: Inverted, terms: DictionaryChanges
 ) -> Iterator[str]:
     """Compare what a segment holds about the chosen documents with a fresh inversion of just those."""
-    windows = layout.windows.view(WINDOW)
-    kept = chosen[windows["document"]]
-    stored = windows[kept]
-    stored["document"] = (chosen.cumsum() - 1)[stored["document"]]
-    openings = np.diff(layout.texts, prepend=0)[kept] > 0
-    if not (stored.tobytes() == expected.windows.tobytes() and np.array_equal(openings, expected.openings)):
+    windows = postings.layout(segment).windows
+    kept = chosen[windows.documents]
+    stored = windows._replace(documents=(chosen.cumsum() - 1)[windows.documents])
+    if not all(np.array_equal(ours[kept], theirs) for ours, theirs in zip(stored, expected.windows, strict=True)):
         yield "the lengths differ from those of the documents"
-    tokens = read_tokens(db, segment)
-    indices = (tokens >> 8) & (MAX_WINDOWS - 1)
-    tokens = (tokens - ((~kept).cumsum()[indices] << 8))[kept[indices]]
-    ids = terms.term_ids()
-    wanted = np.sort(ids[expected.tokens >> 32] << 32 | expected.tokens & 0xFFFFFFFF)
+    tokens, ids = among_windows(postings.tokens(segment), kept), terms.term_ids()
+    wanted = np.sort(ids[expected.tokens >> 32] << 32 | expected.places)
     if not np.array_equal(tokens, wanted):
         names = dict(zip(ids.tolist(), terms.vocabulary.terms, strict=True))
         wrong = union(np.setxor1d(tokens, wanted) >> 32).tolist()
@@ -68,15 +63,16 @@ def postings_differences(
 
 class _Audit:
     def __init__(self, reader: Reader) -> None:
-        self._db = reader.db
-        self._stored = reader.state
-        self._state: State = copy.deepcopy(reader.state)
+        self._reader, self._db = reader, reader._db
+        self._postings = Postings(self._db, reader.segments, {})  # From the file, not from a cache.
+        self._stored = reader._state
+        self._state: State = copy.deepcopy(reader._state)
         self._state.documents = 0
-        self._state.fields = {name: Field(field.id) for name, field in reader.state.fields.items()}
+        self._state.fields = {name: Field(field.id) for name, field in reader._state.fields.items()}
         self._analyzer = reader.analyzer
-        if reader.snapshot.stale:
-            stems = {row.spelling: row.term for row in dictionary.words_starting(self._db, "")}
-            self._analyzer = Analyzer(reader.state.language, stems)
+        if reader.is_stale:
+            stems = {row.spelling: row.term for row in self._reader.dictionary.words_starting("")}
+            self._analyzer = Analyzer(reader._state.language, stems)
         self._frequencies: Counter[str] = Counter()
         self._occurrences: Counter[tuple[str, str, str]] = Counter()
         self._vectors = 0
@@ -88,33 +84,30 @@ class _Audit:
             yield from (row for (row,) in execute(self._db, f"PRAGMA integrity_check({scope})") if row != "ok")
 
     def segment(self, segment: Segment) -> Iterator[str]:
-        layout, live = Layouts().of(self._db, segment), segment.live()
+        layout, live = self._postings.layout(segment), segment.live()
         if not self._last_number < segment.first == layout.numbers[0] or segment.dead != segment.size - live.sum():
             yield "its row in the segments table is wrong"
         self._last_number = layout.numbers[-1]
         numbers = layout.numbers[live].tolist()
-        terms = Dictionary(self._db, self._state, self._analyzer)
-        inverted = invert(blocks.read(self._db, numbers), self._state, terms.vocabulary)
+        terms = DictionaryChanges(self._db, self._state, self._analyzer)
+        inverted = invert(self._reader.blocks.read_bytes(numbers), self._state, terms.vocabulary)
         terms.count(inverted, 1)
         self._frequencies.update(dict(zip(terms.vocabulary.terms, terms.frequencies.tolist(), strict=True)))
-        self._occurrences.update({row[:3]: row[3] for row in terms.word_rows()})
-        yield from postings_differences(self._db, segment, layout, live, inverted, terms)
+        self._occurrences.update(_counts(terms.word_rows()))
+        yield from postings_differences(self._postings, segment, live, inverted, terms)
 
-        ids = [id_of(unpack(pack(document))) for document in inverted.documents]
-        registered = blocks.numbers_of(self._db, ids)
+        documents = [record.document for record in inverted.records]
+        ids = [id_of(unpack(pack(document))) for document in documents]
+        registered = self._reader.blocks.numbers_of(ids)
         if wrong := [id for id, number in zip(ids, numbers, strict=True) if registered.get(id) != number]:
             yield f"the documents table is wrong for {_some(wrong)}"
         offsets = np.flatnonzero(live)
-        wanted = {
-            key: (offsets[at].tolist(), values) for key, (at, values) in columns.by_key(inverted.documents).items()
-        }
-        stored = {
-            key: column for key, column in columns.read_live_columns(self._db, segment).items() if column != ([], [])
-        }
+        wanted = {key: (offsets[at].tolist(), values) for key, (at, values) in by_key(documents).items()}
+        stored = {key: column for key, column in Columns(self._db).read_live(segment).items() if column != ([], [])}
         if wrong := [key for key in wanted | stored if stored.get(key, ()) not in (None, wanted.get(key))]:
             yield f"the filter values differ for {_some(wrong)}"
 
-        sizes = dict(vectors.sizes(self._db, segment.first, int(layout.numbers[-1])))
+        sizes = dict(self._reader.vectors.sizes(segment.first, int(layout.numbers[-1])))
         width = 4 * self._state.embedding.dimension if self._state.embedding else 0
         self._vectors += sum(bool(width and sizes.get(number) and sizes[number] % width == 0) for number in numbers)
 
@@ -123,32 +116,39 @@ class _Audit:
             yield f"the document count is {self._stored.documents}, not {self._state.documents}"
         if wrong := [name for name, field in self._state.fields.items() if self._stored.fields.get(name) != field]:
             yield f"the total lengths differ for {_some(wrong)}"
-        stored = list(dictionary.all_terms(self._db))
+        stored = list(self._reader.dictionary.all_terms())
         if wrong := _differing({term: documents for term, _, documents in stored}, self._frequencies):
             yield f"the document frequencies differ for {_some(wrong)}"
         if self._last_number >= self._stored.next_number or any(id >= self._stored.next_term for _, id, _ in stored):
             yield "the next document number or term id is already in use"
-        words = {row[:3]: row[3] for row in dictionary.words_starting(self._db, "")}
+        words = _counts(self._reader.dictionary.words_starting(""))
         if wrong := [spelling for _, spelling, _ in _differing(words, self._occurrences)]:
             yield f"the words table differs for {_some(wrong)}"
 
     def tables(self) -> Iterator[str]:
-        for name, count in ("ids", blocks.count_ids(self._db)), ("records", sum(1 for _ in blocks.scan(self._db))):
+        for name, count in (
+            ("ids", self._reader.blocks.count_ids()),
+            ("records", sum(1 for _ in self._reader.blocks.scan())),
+        ):
             if count != self._state.documents:
                 yield f"there are {count} stored {name} for {self._state.documents} indexed documents"
-        if strays := count_strays(self._db):
+        if strays := self._postings.count_strays():
             yield f"{strays} rows of postings belong to no segment"
-        if strays := vectors.count(self._db) - self._vectors:
+        if strays := self._reader.vectors.count() - self._vectors:
             yield f"{strays} vectors have the wrong size or no document"
         for name in self._stored.resources:
-            resources.read(self._db, self._stored, name)
+            self._reader.resources.read(name)
 
     def rows(self) -> Iterator[str]:
         ids_by_reason = defaultdict(list)
-        for id, reason in follow.set_aside(self._db, self._stored).items():
+        for id, reason in self._reader.set_aside.reasons().items():
             ids_by_reason[reason].append(id if len(id) <= _ID_SHOWN else f"{id[:_ID_SHOWN]}...")
         for reason, ids in ids_by_reason.items():
             yield f"{_some(ids)}: {reason}"
+
+
+def _counts(rows: Iterable[tuple[str, str, str, int]]) -> dict[tuple[str, str, str], int]:
+    return {(word, spelling, term): count for word, spelling, term, count in rows}
 
 
 def _differing(stored: dict[K, int], expected: dict[K, int]) -> list[K]:

@@ -2,45 +2,41 @@
 
 import os
 import secrets
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
 from bm25db.errors import BusyError, DamagedError, StorageError
-from bm25db.store.postings.merging import next_merge
+from bm25db.store.cache import Memory
 from bm25db.store.sqlite import stamps
-from bm25db.store.sqlite.database import OwnFile
+from bm25db.store.sqlite.database import OwnFile, transaction
 from bm25db.store.sqlite.schema import APPLICATION_ID
-from bm25db.store.sqlite.sql import connect, execute, reason
+from bm25db.store.sqlite.sql import Connection, connect, execute, reason
 from bm25db.store.store import Store
-from bm25db.store.tables import log
 from bm25db.store.upkeep.check import check as audit
+from bm25db.store.writer import Writer
 
 
 def bring_up_to_date(store: Store, journal: str | None) -> None:
     """Follow a new stemmer or journal mode, and drop what has expired from the log."""
-    database = store.database
+    database = store._database
     if database.readonly:
         return
-    with store.read(catch_up=False) as reader:
-        state, stale = reader.state, reader.snapshot.stale
-        expired = state.log and log.expired(reader.db, state.log)
-    if isinstance(database, OwnFile) and journal not in (None, state.journal):
+    with store.read() as reader:
+        settings, stale, expired = reader.settings, reader.is_stale, reader.log.expired()
+    if isinstance(database, OwnFile) and journal not in (None, settings.journal):
         database.journal = str(journal)
         with store.write() as writer:
-            writer.state.journal, writer.dirty = database.journal, True
+            writer.settings.journal = database.journal
     if stale or expired:
         # Until this succeeds, searches use the stored stems. Any write tries again, and `rebuild` must stay in reach.
         with suppress(BusyError, DamagedError), store.write(wait=False) as writer:
-            if writer.state.log:
-                log.expire(writer.db, writer.state.log)
+            writer.log.expire()
 
 
 def check(store: Store) -> list[str]:
-    if not store.database.readonly:
-        with suppress(StorageError):  # Only catching up shows which rows cannot be indexed.
-            store.catch_up()
     try:
-        with store.read(catch_up=False) as reader:
+        with store.read() as reader:
             return audit(reader)
     except DamagedError as error:
         return [str(error)]
@@ -50,24 +46,22 @@ def optimize(store: Store, vacuum: bool | None) -> None:
     """Each merge is a commit of its own, so other writers get their turn."""
     if store.in_transaction:
         raise StorageError("`optimize` cannot run inside a transaction")
-    store.catch_up()  # A followed table's deletions come before the merge that drops their postings.
     more = True
     while more:
         with store.write() as writer:
-            writer.merge(budget=0.5, thorough=True)
-            more = next_merge(writer.segments, thorough=True) is not None
+            more = writer.merge(budget=0.5, thorough=True)
     store.scrub()
-    own = store.database if isinstance(store.database, OwnFile) else None
+    own = store._database if isinstance(store._database, OwnFile) else None
     if own is not None if vacuum is None else vacuum:
-        with store.database.outside_transaction() as db:
+        with store._database.outside_transaction() as db:
             execute(db, "VACUUM")
     if own:
         own.empty_log()
 
 
-def backup(store: Store, path: Path, overwrite: bool) -> None:
-    """Copying the file itself would miss what is still in the write-ahead log."""
-    database = store.database
+def backup(store: Store, path: Path, overwrite: bool, finish: Callable[[Writer], None]) -> None:
+    """Copying the file itself would miss what is still in the write-ahead log. `finish` may write to the copy."""
+    database = store._database
     partial = path.with_name(f"{path.name}.{secrets.token_hex(4)}.partial")
     try:
         if path.exists() and database.path and database.path.exists() and path.samefile(database.path):
@@ -83,7 +77,7 @@ def backup(store: Store, path: Path, overwrite: bool) -> None:
         with source as db:
             execute(db, "VACUUM INTO ?", [str(partial.absolute())])
         with closing(connect(partial.absolute(), "mode=rw", 0, ("secure_delete=ON", "journal_mode=MEMORY"))) as db:
-            store.scrub_copy(db)
+            _scrub_copy(db, finish)
             if isinstance(database, OwnFile) and stamps.header(db).application_id == APPLICATION_ID:
                 stamps.stamp(db, after=None)
         move_into_place(partial, path)
@@ -92,6 +86,16 @@ def backup(store: Store, path: Path, overwrite: bool) -> None:
     finally:
         if partial.exists():
             partial.unlink()
+
+
+def _scrub_copy(db: Connection, finish: Callable[[Writer], None]) -> None:
+    with transaction(db, "BEGIN IMMEDIATE"):
+        writer = Writer(db, Memory())
+        if writer.settings.analysis == writer.analyzer.fingerprint:
+            finish(writer)
+        writer.publish()
+        writer.scrub()
+        writer.publish()
 
 
 def move_into_place(finished: Path, path: Path) -> None:

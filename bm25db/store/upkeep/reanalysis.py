@@ -2,47 +2,41 @@
 
 import copy
 from collections.abc import Iterator
-from itertools import compress, groupby
+from itertools import compress
 
-import numpy as np
 from msgspec import Raw
 
 from bm25db.analysis.analyzer import Analyzer
 from bm25db.analysis.vocabulary import Vocabulary
 from bm25db.arrays import union
-from bm25db.documents import decode, id_of
+from bm25db.records import decode
 from bm25db.store.postings import segments
-from bm25db.store.postings.inversion import WINDOW, invert, texts_of
+from bm25db.store.postings.inversion import invert
 from bm25db.store.postings.segments import Segment
-from bm25db.store.sqlite import schema
-from bm25db.store.sqlite.sql import clear, damaged
-from bm25db.store.tables import blocks, claims, dictionary, log, vectors
-from bm25db.store.tables.dictionary import Dictionary
+from bm25db.store.reader import Reader
+from bm25db.store.sqlite.sql import damaged
+from bm25db.store.tables.dictionary import DictionaryChanges
 from bm25db.store.upkeep.check import postings_differences
 from bm25db.store.writer import Writer
 
 _BATCH = 1000
-_DERIVED = schema.columns, schema.terms, schema.words, schema.segments, schema.postings, schema.lengths
 
 
 def rebuild(writer: Writer, analyzer: Analyzer, salvage: bool = False) -> list[str]:
     """Returns the ids whose stored documents are lost, which is an error without `salvage`."""
-    db, state = writer.db, writer.state
-    clear(db, *_DERIVED)
-    blocks.doubt_ids(db)
-    state.language, state.analysis = analyzer.language, analyzer.fingerprint
-    state.documents, state.fields, state.next_term = 0, {}, 0
-    writer.segments, writer.dirty = [], True
-    writer.use_analyzer(analyzer)
-    for batch in _full_segments(blocks.scan(db, salvage)):
-        blocks.register(db, sorted((id_of(decode(record)), number) for number, record in batch.items()))
-        writer.append_segment(list(batch), list(batch.values()))
-        state.next_number = max(state.next_number, max(batch) + 1)
-    if (lost := blocks.drop_doubted(db)) and not salvage:
-        raise damaged(f"{len(lost):,} stored documents are lost, such as {lost[0]!r}")
-    claims.release(db, lost)
-    log.forget(db, lost)
-    vectors.drop_unfit(db, state)
+    with writer.guarded():
+        writer.forget_postings()
+        writer.blocks.doubt_ids()
+        writer.settings.language, writer.settings.analysis = analyzer.language, analyzer.fingerprint
+        writer.use_analyzer(analyzer)
+        for batch in _full_segments(writer.blocks.scan(salvage)):
+            writer.blocks.register(sorted((decode(record).id, number) for number, record in batch.items()))
+            writer.append_segment(list(batch), list(batch.values()))
+        if (lost := writer.blocks.drop_doubted()) and not salvage:
+            raise damaged(f"{len(lost):,} stored documents are lost, such as {lost[0]!r}")
+        writer.claims.release(lost)
+        writer.log.forget(lost)
+        writer.vectors.drop_unfit()
     return lost
 
 
@@ -61,63 +55,58 @@ def _full_segments(stored: Iterator[tuple[int, Raw]]) -> Iterator[dict[int, Raw]
 
 def reanalyse(writer: Writer) -> None:
     """Bring an index that another stemmer or Unicode version wrote in line with this one."""
-    analyzer, before = writer.analyzer, writer.state.analysis
-    rows = dictionary.words_starting(writer.db, "")
+    reader, analyzer, before = writer.reader(), writer.analyzer, writer.settings.analysis
+    rows = writer.dictionary.words_starting("")
     stems = analyzer.terms([row.spelling for row in rows])
     old_stems = {row.spelling: row.term for row, stem in zip(rows, stems, strict=True) if row.term != stem}
     old = Analyzer(analyzer.language, old_stems)
     # How other rules or Unicode tables split a text cannot be repeated, so what they counted cannot be taken back.
     if before.rules != analyzer.fingerprint.rules or (
         before.unicode != analyzer.fingerprint.unicode
-        and any(_splits_differently(writer, segment, old) for segment in writer.segments)
+        and any(_splits_differently(reader, segment, old) for segment in reader.segments)
     ):
         rebuild(writer, analyzer)
         return
-    writer.state.analysis, writer.dirty = analyzer.fingerprint, True
-    affected = _documents_with(writer, old_stems)
+    writer.settings.analysis = analyzer.fingerprint
+    affected = _documents_with(reader, old_stems)
     batches = [affected[start : start + _BATCH] for start in range(0, len(affected), _BATCH)]
     # A word has one term, so all its old occurrences must go before any new one arrives.
     writer.use_analyzer(old)
     for numbers in batches:
-        writer.mask(list(zip(numbers, blocks.read(writer.db, numbers), strict=True)))
+        writer.mask(list(zip(numbers, writer.blocks.read_bytes(numbers), strict=True)))
     writer.save_dictionary()
     writer.use_analyzer(analyzer)
     for numbers in batches:
-        records = [(id_of(decode(record)), bytes(record)) for record in blocks.read(writer.db, numbers)]
+        records = [(decode(record).id, bytes(record)) for record in writer.blocks.read_bytes(numbers)]
         ids = {id: number for (id, _), number in zip(records, numbers, strict=True)}
-        embedded = vectors.read(writer.db, numbers)
+        embedded = writer.vectors.read(numbers)
         writer.erase(ids)
         writer.put(records, {id: embedded[number] for id, number in ids.items() if number in embedded})
     writer.flush()
 
 
-def _documents_with(writer: Writer, old_stems: dict[str, str]) -> list[int]:
+def _documents_with(reader: Reader, old_stems: dict[str, str]) -> list[int]:
     """The numbers of the live documents that have one of these spellings."""
-    terms = [id for _, id, _ in dictionary.find_terms(writer.db, list(old_stems.values()))]
-    by_id = {segment.id: segment for segment in writer.segments}
-    found: list[int] = []
-    for id, rows in groupby(segments.read_postings(writer.db, terms, positions=False), lambda row: row[0]):
-        layout = writer.layouts.of(writer.db, by_id[id])
-        entries = np.frombuffer(b"".join(row[1] for row in rows), "<u4")
-        offsets = union(layout.windows.view(WINDOW)["document"][entries >> 8])
-        numbers = layout.numbers[offsets[by_id[id].live()[offsets]]]
-        # These have the old terms, but perhaps through words whose stems stay.
-        vocabulary = Vocabulary(writer.analyzer)
-        for number, record in zip(numbers.tolist(), blocks.read(writer.db, numbers.tolist()), strict=True):
-            words = vocabulary.tokens([text for _, text in texts_of(record, writer.state.weights)]).words
-            if any(vocabulary.spellings[word] in old_stems for word in words.tolist()):
-                found.append(number)
+    terms = [row.id for row in reader.dictionary.find_terms(list(old_stems.values()))]
+    slots = union(*(counts.slots for counts in reader.postings.counts(terms)))
+    vocabulary, found = Vocabulary(reader.analyzer), []
+    # These have the old terms, but perhaps through words whose stems stay.
+    for number in reader.numbers(slots[reader.live[slots]].tolist()):
+        (record,) = reader.blocks.read([number])
+        words = vocabulary.tokens([text for _, text in record.texts(reader.settings.weights)]).words
+        if any(vocabulary.spellings[word] in old_stems for word in words.tolist()):
+            found.append(number)
     return found
 
 
-def _splits_differently(writer: Writer, segment: Segment, analyzer: Analyzer) -> bool:
+def _splits_differently(reader: Reader, segment: Segment, analyzer: Analyzer) -> bool:
     """Only text beyond ASCII depends on the Unicode version."""
-    layout, chosen = writer.layouts.of(writer.db, segment), segment.live()
-    records = blocks.read(writer.db, layout.numbers[chosen].tolist())
-    exotic = [not all(text.isascii() for _, text in texts_of(record, writer.state.weights)) for record in records]
+    chosen, weights = segment.live(), reader.settings.weights
+    records = reader.blocks.read_bytes(reader.postings.layout(segment).numbers[chosen].tolist())
+    exotic = [not all(text.isascii() for _, text in decode(record).texts(weights)) for record in records]
     chosen[chosen] = exotic
     if not chosen.any():
         return False
-    scratch = Dictionary(writer.db, copy.deepcopy(writer.state), analyzer)
+    scratch = DictionaryChanges(reader._db, copy.deepcopy(reader._state), analyzer)
     inverted = invert(compress(records, exotic), scratch.state, scratch.vocabulary)
-    return any(postings_differences(writer.db, segment, layout, chosen, inverted, scratch))
+    return any(postings_differences(reader.postings, segment, chosen, inverted, scratch))

@@ -26,7 +26,7 @@ _APPLICATION = (
 
 def restore(store: Store, copy: Path) -> None:
     """One commit replaces every page, so other connections see it as they see any other."""
-    database = store.database
+    database = store._database
     if not isinstance(database, OwnFile):
         raise StorageError(f"{database.path or 'this'} {_APPLICATION}")
     if store.in_transaction:

@@ -1,0 +1,122 @@
+"""The methods of `Index` that search. Each makes a plan, runs it on one reader, and collects."""
+
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+from bm25db.documents import as_id
+from bm25db.errors import ModelError
+from bm25db.index.base import IndexBase
+from bm25db.pipeline import collectors
+from bm25db.pipeline.catalog import ReaderCatalog
+from bm25db.pipeline.ranking import Ranking
+from bm25db.query.checks import whole
+from bm25db.query.options import SearchOptions
+from bm25db.query.plan import Plan, plan_request, plan_search, plan_similar
+from bm25db.query.syntax import check_query
+from bm25db.results import Results
+from bm25db.search import suggestions
+from bm25db.search.explanation import Explanation
+from bm25db.store import Reader
+from bm25db.vectors.cosine import stored_vectors
+from bm25db.vectors.embedder import text_of
+
+
+class Searching(IndexBase):
+    def search(self, query: str = "", **options: Unpack[SearchOptions]) -> Results:
+        """The best hits for whatever a person typed, best first.
+
+        Args:
+            query: Words, perhaps with quotes and operators. If it is empty, `where` or `sort` lists documents.
+            options: Any of `SearchOptions`.
+
+        Raises:
+            OptionError: An option is unknown or has a wrong value.
+            QueryError: A filter is malformed, or the query is past a limit. Typed text raises for no other reason.
+            ModelError: The options need vectors or a ranker that the index lacks.
+        """
+        with self._live.read() as reader:
+            ranking = self._run(plan_search(ReaderCatalog(reader), query, options), reader)
+            page = collectors.page(ranking)
+            results = collectors.results(ranking, page)
+            logs = reader.settings.logging and ranking.options.log and not self._live.store.readonly
+            entry = collectors.log_entry(ranking, page, results) if logs else None
+        if entry:
+            results.request_id = self.log._record(entry)
+        return results
+
+    def count(self, query: str | None = None, **options: Unpack[SearchOptions]) -> int:
+        """How many documents match. Without a query, how many pass `where`, or are in the index.
+
+        It takes the options of `search`, and raises as that does.
+        """
+        if query is None and options.get("where") is None:
+            options["where"] = {}
+        with self._live.read() as reader:
+            plan = plan_search(ReaderCatalog(reader), "" if query is None else query, options)
+            return collectors.count(self._run(plan, reader))
+
+    def explain(self, query: str | Mapping[str, Any], id: str | int, **options: Unpack[SearchOptions]) -> Explanation:
+        """How the document with this id gets its score, as a tree whose value is that score.
+
+        Args:
+            query: A text as for `search`, or the body of a `request`.
+            id: The document, which need not match.
+            options: Those of the search that is to be explained.
+
+        Raises:
+            DocumentError: There is no such document.
+        """
+        with self._live.read() as reader:
+            catalog = ReaderCatalog(reader)
+            if isinstance(query, Mapping):
+                plan = plan_request(catalog, query, options)
+            else:
+                plan = plan_search(catalog, query, options)
+            return self._run(plan, reader).explain(reader.slot_of(as_id(id)))
+
+    def similar(self, id: str | int, **options: Unpack[SearchOptions]) -> Results:
+        """The documents that are most like the one with this id: by its telling words or, with `mode`, its vector.
+
+        Raises:
+            DocumentError: There is no such document.
+            ModelError: `mode` needs vectors, and the index has none.
+        """
+        given: dict[str, Any] = dict(options)
+        with self._live.read() as reader:
+            slot, settings = reader.slot_of(as_id(id)), reader.settings
+            if settings.embedding:
+                given["vector"] = stored_vectors(reader, slot)
+            elif given.get("mode") not in (None, "keyword"):
+                raise ModelError("the index has no vectors; `embed` it first")
+            words, text = suggestions.similar(reader, slot), text_of(reader.records([slot])[0], settings)
+            ranking = self._run(plan_similar(ReaderCatalog(reader), as_id(id), words, text, given), reader)
+            return collectors.results(ranking, collectors.page(ranking))
+
+    def request(self, body: Mapping[str, Any], **options: Unpack[SearchOptions]) -> Results:
+        """The hits for `body`, a request in a subset of Elasticsearch's query language, with Elasticsearch's scores.
+
+        Raises:
+            QueryError: The request is malformed, or uses something outside the subset, which the message names.
+        """
+        with self._live.read() as reader:
+            ranking = self._run(plan_request(ReaderCatalog(reader), body, options), reader)
+            return collectors.results(ranking, collectors.page(ranking))
+
+    def suggest(self, text: str, limit: int = 10, *, where: Mapping[str, Any] | None = None) -> list[str]:
+        """Up to `limit` versions of the text with its last word completed, likeliest first.
+
+        With the filter `where`, only the documents that pass it offer words.
+        """
+        with self._live.read() as reader:
+            return suggestions.suggest(reader, check_query(text), whole("limit", limit), where)
+
+    def correct(self, text: str, *, where: Mapping[str, Any] | None = None) -> str | None:
+        """Did you mean: the text with its unknown words respelt, or None if there is nothing to offer.
+
+        With the filter `where`, only the documents that pass it offer words.
+        """
+        with self._live.read() as reader:
+            return suggestions.correct(reader, check_query(text), where)
+
+    def _run(self, plan: Plan, reader: Reader) -> Ranking:
+        return Ranking(plan, reader, self._live.embeddings)

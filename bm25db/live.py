@@ -1,0 +1,97 @@
+"""The store with the two things that keep it current: followed tables, and the embedder."""
+
+import copy
+import weakref
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from bm25db import store as storage
+from bm25db.contexts import contextmanager
+from bm25db.errors import Error, OptionError, StorageError
+from bm25db.follow.catching_up import catch_up, is_behind
+from bm25db.store import Reader, Store, Writer
+from bm25db.vectors.embedder import Embeddings
+
+
+class LiveStore:
+    """Before anything is read, checked or copied, it takes in the changes of the followed tables."""
+
+    def __init__(self, store: Store, embeddings: Embeddings) -> None:
+        self.store, self.embeddings = store, embeddings
+        self.write = store.write
+        self._origin: LiveStore | None = None
+        self._finalizer: weakref.finalize[[], LiveStore] | None = None
+
+    def close_when_dropped(self) -> None:
+        """Also at exit. A finalizer may not refer to its object, so it closes a twin that shares the store."""
+        self._finalizer = weakref.finalize(self, copy.copy(self)._close_unattended)
+
+    def _close_unattended(self) -> None:
+        """This can run in the middle of any code, so it waits for no lock, and it has nobody to report to."""
+        with suppress(Error):
+            self.close(tidy=self.store.has_written, wait=False)
+
+    def using(self, bind: Any) -> "LiveStore":
+        joined = LiveStore(self.store.using(bind), self.embeddings)
+        joined._origin = self  # Keeps the index open.
+        return joined
+
+    @contextmanager
+    def read(self) -> Iterator[Reader]:
+        store = self.store
+        if store.in_transaction:
+            with store.write(alone=False) as writer:
+                if writer.settings.follows:
+                    with writer.guarded():
+                        catch_up(writer, self.embeddings.of_records)
+                yield writer.reader()
+            return
+        with store.read() as reader:
+            if not is_behind(reader):
+                yield reader
+                return
+        if store.readonly:
+            raise StorageError("a followed table has changes that the index lacks; open it writable to catch up")
+        with store.write(join=False) as writer:
+            catch_up(writer, self.embeddings.of_records)
+        with store.read() as reader:
+            yield reader
+
+    def catch_up(self, wait: bool = True) -> None:
+        """If a table or column is gone, this does nothing, and the next search tells."""
+        with self.store.read() as reader:
+            behind = is_behind(reader)
+        if behind:
+            with suppress(OptionError), self.store.write(wait=wait) as writer:
+                catch_up(writer, self.embeddings.of_records)
+
+    def check(self) -> list[str]:
+        if not self.store.readonly:
+            with suppress(StorageError):  # Only catching up shows which rows cannot be indexed.
+                self.catch_up()
+        return storage.check(self.store)
+
+    def optimize(self, vacuum: bool | None) -> None:
+        self.catch_up()  # A followed table's deletions come before the merge that drops their postings.
+        storage.optimize(self.store, vacuum)
+
+    def backup(self, path: Path, overwrite: bool) -> None:
+        def finish(copy: Writer) -> None:
+            with suppress(OptionError), copy.savepoint():
+                catch_up(copy, self.embeddings.of_records)
+
+        storage.backup(self.store, path, overwrite, finish)
+
+    def close(self, tidy: bool = True, wait: bool = True) -> None:
+        """With `tidy`, the documents of deleted rows go too, so that their text does not stay in the file."""
+        store = self.store
+        try:
+            if tidy and store.needs_tidying and not store.in_transaction:
+                with store.tidying():
+                    self.catch_up(wait and store.has_written)
+        finally:
+            if self._finalizer and not store.in_transaction:
+                self._finalizer.detach()
+            store.close(tidy, wait)

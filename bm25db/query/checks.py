@@ -1,0 +1,55 @@
+"""Checking a value against a type, with an error that says what is allowed."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Annotated, Any, Literal, TypeAlias, get_args, get_origin
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from bm25db.errors import OptionError
+
+Check: TypeAlias = Callable[[str, Any], Any]  # From an option's name and value to the value that is used.
+
+MAX_WEIGHT = 1e6
+UNLIMITED = 1 << 40
+
+Whole: TypeAlias = Annotated[int, Meta(ge=0, description="a whole number from 0")]
+Count: TypeAlias = Annotated[int, Meta(ge=1, description="a whole number from 1")]
+Amount: TypeAlias = Annotated[float, Meta(ge=0, le=1.7e308, description="a finite number from 0")]
+Share: TypeAlias = Annotated[float, Meta(ge=0, le=1, description="a finite number from 0 to 1")]
+Weight: TypeAlias = Annotated[float, Meta(ge=0, le=MAX_WEIGHT, description="a finite number from 0 to 1,000,000")]
+
+
+@cache
+def check_of(kind: Any) -> Check:
+    """`kind` is bool, a Literal, or a type whose `Meta` has a description."""
+    if kind is bool:
+        allowed, accepted = "True or False", bool | Literal[0, 1]
+    elif get_origin(kind) is Literal:
+        allowed, accepted = f"one of {', '.join(map(repr, get_args(kind)))}", kind
+    else:
+        allowed, accepted = kind.__metadata__[0].description, kind
+    holder: Any = msgspec.defstruct("Holder", [("value", accepted)])  # msgspec analyses a struct's types only once.
+
+    def check(name: str, value: Any) -> Any:
+        try:
+            value = msgspec.convert({"value": value.item() if isinstance(value, np.generic) else value}, holder).value
+        except (msgspec.ValidationError, UnicodeError):
+            raise OptionError(f"{name} is {allowed}, not {value!r:.60}") from None
+        return bool(value) if kind is bool else min(value, UNLIMITED) if type(value) is int else value
+
+    return check
+
+
+whole: Callable[[str, Any], int] = check_of(Whole)
+count: Callable[[str, Any], int] = check_of(Count)
+amount: Callable[[str, Any], float] = check_of(Amount)
+share: Callable[[str, Any], float] = check_of(Share)
+weight: Callable[[str, Any], float] = check_of(Weight)
+
+
+def choice(name: str, value: Any, *choices: str) -> str:
+    chosen: str = check_of(Literal[choices])(name, value)
+    return chosen

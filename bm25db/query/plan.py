@@ -1,0 +1,149 @@
+"""Text, options and requests -> a plan: a frozen value that says what to find, and names no storage."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from bm25db.analysis.analyzer import Analyzer
+from bm25db.analysis.folding import fold, normalize
+from bm25db.errors import ModelError, QueryError
+from bm25db.query import request, tree
+from bm25db.query.options import DEFAULTS, SCORING, STORABLE, Options
+from bm25db.query.syntax import check_query, parse
+from bm25db.query.text import Interpreter, SynonymTable, near_pairs
+
+
+class Catalog(Protocol):
+    """What planning needs to know about an index."""
+
+    analyzer: Analyzer
+    weights: dict[str, float]  # Of every searched field.
+    defaults: Mapping[str, Any]  # The stored search options.
+
+    def synonyms(self) -> SynonymTable | None: ...
+
+    def rules(self) -> Mapping[str, Mapping[str, list[str]]]:
+        """The ids to pin and hide, by `rule_key`."""
+
+    def ranker_options(self) -> Mapping[str, Any]:
+        """The scoring options that the learned ranker was trained with. Raises ModelError if none can serve."""
+
+    def may_be_field(self, name: str) -> bool:
+        """Whether a name that is not among `weights` is a field that has no words yet."""
+
+
+class Plan(Struct, frozen=True):
+    text: str  # As it was typed. It is empty for a request.
+    question: str  # What a reranker is asked.
+    asked: tree.Node  # Decides which documents match.
+    scored: tree.Node  # Matches the same, and has the bonuses and the way of combining fields too.
+    weights: dict[str, float]
+    pin: tuple[str, ...]
+    hide: tuple[str, ...]
+    options: Options
+    given: Mapping[str, Any]  # The options before they were checked, for the log.
+
+
+def plan_search(catalog: Catalog, text: str, given: Mapping[str, Any]) -> Plan:
+    text = check_query(text)
+    merged = _with_mode(with_defaults(catalog, given), given, has_words=bool(text.strip()))
+    options = Options(merged)
+    weights = searched_fields(catalog, options.fields)
+    if not text.strip():
+        lists_all = (options.where is not None or options.sort) and options.vector is None
+        node: tree.Node = tree.ALL if lists_all else tree.NOTHING
+    elif options.syntax:
+        node = parse(text, _interpreter(catalog, options), weights, options.prefix)
+    else:
+        node = _interpreter(catalog, options).node(text, options.prefix)
+    rules = catalog.rules()
+    rule = rules.get(rule_key(text), {}) if rules else {}
+    pin, hide = (*options.pin, *rule.get("pin", ())), (*options.hide, *rule.get("hide", ()))
+    return Plan(text, text, node, _scored(node, text, catalog, weights, options), weights, pin, hide, options, merged)
+
+
+def plan_request(catalog: Catalog, body: Any, given: Mapping[str, Any]) -> Plan:
+    """A request says all about its own ranking, so of the index's defaults only k1 and b apply."""
+    neutral = {name: DEFAULTS[name] for name in STORABLE if name not in ("k1", "b")}
+    neutral["mode"] = "keyword" if given.get("vector") is None else "hybrid"
+    merged = with_defaults(catalog, {**neutral, **request.page(body), **given})
+    options = Options(merged)
+    translator = request.Translator(
+        _interpreter(catalog, options), list(catalog.weights), lambda name: searched_fields(catalog, {name: None})
+    )
+    node = translator.request(body)
+    if callable(options.rerank) and not translator.texts:
+        raise QueryError("a reranker needs a query's text, and this request has no `match` or `multi_match`")
+    return _plan_of(node, " ".join(translator.texts), catalog, options, merged)
+
+
+def plan_similar(catalog: Catalog, id: str, node: tree.Node, text: str, given: Mapping[str, Any]) -> Plan:
+    """`node` has the telling words of the document with this id, and `text` is all its text."""
+    merged = with_defaults(catalog, {"rerank": False, **given})
+    plan = _plan_of(node, text, catalog, Options(merged), merged)
+    return replace(plan, hide=(id, *plan.hide))
+
+
+def _plan_of(node: tree.Node, question: str, catalog: Catalog, options: Options, given: Mapping[str, Any]) -> Plan:
+    weights = searched_fields(catalog, options.fields)
+    scored = _scored(node, "", catalog, weights, options)
+    return Plan("", question, node, scored, weights, options.pin, options.hide, options, given)
+
+
+def with_defaults(catalog: Catalog, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The caller's options over the index's. A learned ranker brings the scoring that it was trained on."""
+    given = {name: value for name, value in given.items() if value is not None or name == "limit"}
+    if not catalog.defaults and "rerank" not in given:
+        return given
+    merged = dict(catalog.defaults)
+    if "fields" in merged:  # Stored weights must not hide a field that came later.
+        merged["fields"] = {name: merged["fields"].get(name) for name in catalog.weights} or None
+    if isinstance(rerank := given.get("rerank", merged.get("rerank")), str) and rerank == "learned":
+        merged = {name: value for name, value in merged.items() if name not in SCORING} | dict(catalog.ranker_options())
+        trained, asked = Options(merged), Options(merged | given)
+        if differing := [name for name in SCORING if getattr(trained, name) != getattr(asked, name)]:
+            raise ModelError(
+                f"the ranker was trained with another {differing[0]!r}; leave that out, or `train` with it"
+            )
+    return merged | given
+
+
+def _with_mode(merged: dict[str, Any], given: Mapping[str, Any], has_words: bool) -> dict[str, Any]:
+    """A caller who passes a vector and no mode wants the vector to be used."""
+    if "vector" in merged and given.get("mode") is None and merged.get("mode", "keyword") == "keyword":
+        return merged | {"mode": "hybrid" if has_words else "semantic"}
+    return merged
+
+
+def searched_fields(catalog: Catalog, chosen: Mapping[str, float | None] | None) -> dict[str, float]:
+    weights = catalog.weights
+    if chosen is None:
+        return weights
+    if unknown := [name for name in chosen if name not in weights and not catalog.may_be_field(name)]:
+        raise QueryError(f"{min(unknown)!r} is not a searched field; those are {', '.join(weights)}")
+    return {name: weight or weights[name] for name, weight in chosen.items() if weight != 0 and name in weights}
+
+
+def rule_key(query: str) -> str:
+    """A rule holds for its query in any case, with or without accents and extra spaces."""
+    return " ".join(map(fold, normalize(query).casefold().split()))
+
+
+def _interpreter(catalog: Catalog, options: Options) -> Interpreter:
+    synonyms = catalog.synonyms() if options.synonyms else None
+    return Interpreter(catalog.analyzer, options.match == "all", options.fuzzy, synonyms)
+
+
+def _scored(node: tree.Node, text: str, catalog: Catalog, weights: dict[str, float], options: Options) -> tree.Node:
+    """`combine` and `proximity` change scores, never which documents match."""
+    if options.combine != "bm25f":
+        fields = tuple(tree.boosted(tree.in_field(node, name), weight) for name, weight in weights.items())
+        best = tree.Best(fields, options.tie_breaker if options.combine == "best_fields" else 1)
+        node = tree.Bool(must=(tree.Boost(node, 0),), bonus=(best,))
+    if options.proximity:
+        node = node if isinstance(node, tree.Bool) else tree.Bool(must=(node,))
+        pairs = near_pairs(text, catalog.analyzer)
+        node = replace(node, bonus=(*node.bonus, *(tree.Boost(pair, options.proximity / 2) for pair in pairs)))
+    return node

@@ -1,0 +1,92 @@
+"""A record is a document as it is stored, with what the index must know about it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+import msgspec
+
+from bm25db.documents import Document, Marked, as_id, id_key, id_of, pack, storable, unpack, values_at
+from bm25db.errors import DocumentError
+
+MAX_BYTES = 64 << 20
+
+RecordBytes: TypeAlias = bytes | msgspec.Raw
+Encoded: TypeAlias = tuple[str, bytes]  # An id, and the bytes of its record.
+
+
+class Record(msgspec.Struct, gc=False):
+    document: Document
+    unsearched: tuple[str, ...] = ()  # The keys that are only filtered on.
+    parent: str | None = None  # Of a passage: the id of the document that it was split from.
+
+    @property
+    def id(self) -> str:
+        return id_of(self.document)
+
+    @property
+    def whole_id(self) -> str:
+        """The id of a passage's parent, or else the document's own."""
+        return self.parent or self.id
+
+    def marked(self) -> Document:
+        """The document in a form that, if it is added to an index, gives this record again."""
+        return Marked(self.document, self.unsearched) if self.unsearched else self.document
+
+    def texts(self, fields: Iterable[str] | None) -> Iterator[tuple[str, str]]:
+        """The field and text of everything that is searched. Without `fields`, that is every top-level text."""
+        document = self.document
+        if fields is None:
+            skipped = {id_key(document), *self.unsearched}
+            for name, value in document.items():
+                if name not in skipped:
+                    if type(value) is str:
+                        yield name, value
+                    elif type(value) is list:
+                        yield from ((name, item) for item in value if type(item) is str)
+        else:
+            for name in fields:
+                if type(value := document.get(name)) is str:
+                    yield name, value
+                else:
+                    values = values_at(document, name)
+                    yield from ((name, str(item)) for item in values if type(item) in (str, int, float))
+
+
+def parent_of(document: Mapping[str, Any], unsearched: Iterable[str]) -> str | None:
+    """Only splitting leaves the key `parent` unsearched, so that is what tells a passage."""
+    return as_id(document["parent"]) if "parent" in unsearched and "parent" in document else None
+
+
+def encode(document: Mapping[str, Any], unsearched: tuple[str, ...] = ()) -> Encoded:
+    """Check a document, and make its record. Raises DocumentError."""
+    id = id_of(document)
+    if isinstance(document, Marked):
+        unsearched = tuple(dict.fromkeys((*document.unsearched, *unsearched)))
+    try:
+        value = storable(document)
+        data = pack([value, unsearched] if unsearched else value)
+    except ValueError as error:
+        raise DocumentError(f"document {id!r} cannot be stored: {error}") from None
+    if len(data) > MAX_BYTES:
+        raise DocumentError(f"document {id!r} is larger than the limit of {MAX_BYTES >> 20} MB; split it into passages")
+    return id, data
+
+
+def decode(data: RecordBytes) -> Record:
+    return _record(unpack(data))
+
+
+def decode_for_indexing(data: RecordBytes) -> Record:
+    """Faster than `decode`, because dates stay packed."""
+    return _record(msgspec.msgpack.decode(data))
+
+
+def _record(value: Any) -> Record:
+    if type(value) is dict:
+        return Record(value)
+    document, unsearched = value
+    return Record(document, tuple(unsearched), parent_of(document, unsearched))
+
+
+def same_document(one: RecordBytes, other: RecordBytes) -> bool:
+    return decode(one).document == decode(other).document
