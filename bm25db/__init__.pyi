@@ -24,6 +24,9 @@ from .ingest.options import SyncOptions as SyncOptions
 from .ingest.options import WatchOptions as WatchOptions
 from .ingest.passages import Passages as Passages
 from .ingest.records import RecordFile as RecordFile
+from .ingest.source import Failure as Failure
+from .ingest.source import Item as Item
+from .ingest.source import Origin as Origin
 from .ingest.source import Source as Source
 from .ingest.sql import SqlTable as SqlTable
 from .ingest.sync import Summary as Summary

@@ -1,4 +1,4 @@
-"""Context managers that clean up wherever Ctrl-C strikes.
+"""Context managers that clean up even if Ctrl-C arrives while they are entered or left.
 
 An interrupt can arrive at the end of `__enter__` or the start of `__exit__`. `contextlib` then leaves the cleanup to
 the garbage collector, which never comes while a notebook or a debugger keeps the traceback.
@@ -21,7 +21,7 @@ T = TypeVar("T")
 class _WatchedExit:
     def __get__(self, context: Any, owner: Any) -> Callable[..., bool | None]:
         leave: Callable[..., bool | None] = owner.leave
-        if context is not None:  # `ExitStack` asks the class.
+        if context is not None:  # It is None when `ExitStack` looks `__exit__` up on the class.
             leave = partial(leave, context)
             context.watch = weakref.ref(leave, context.abandon)
         return leave

@@ -43,7 +43,7 @@ def application(first: str = "") -> typer.Typer:
 
 
 def _is_closed_pipe(error: Exception) -> bool:
-    """Windows reports one as an invalid argument, with no file named."""
+    """Windows reports a closed pipe as an invalid argument, with no file named."""
     invalid = isinstance(error, OSError) and error.errno == errno.EINVAL and error.filename is None
     return isinstance(error, BrokenPipeError) or (invalid and os.name == "nt")
 

@@ -71,7 +71,7 @@ def _condition(text: str) -> Any:
     key, operator, operand = parts[1].strip(), _OPERATORS[parts[2]], parts[3]
     if operator in ("in", "not"):  # The flag cannot tell the number 7 from the text "7".
         return {key: {operator: [typed(operand), operand]}}
-    if operator != "prefix" and re.fullmatch("[0-9]{4}", operand):  # Nor a number from a year.
+    if operator != "prefix" and re.fullmatch("[0-9]{4}", operand):  # Four digits may be a number or a year.
         return {"or": [{key: {operator: int(operand)}}, {key: {operator: operand}}]}
     return {key: {operator: operand if operator == "prefix" else typed(operand)}}
 

@@ -81,7 +81,7 @@ def compare_values(
 
 
 def _randomisation_test(changes: NDArray[np.float64], random: np.random.Generator) -> float:
-    """Fisher's test: were the two rankings alike, each change could as well have had the other sign."""
+    """Fisher's randomisation test: if the rankings were equally good, each change's sign would be a coin toss."""
     signs = (random.choice([-1.0, 1.0], (_DRAWS, len(changes))) for _ in range(_ROUNDS))
     means = np.concatenate([(sign * changes).mean(axis=1) for sign in signs])
     as_large = np.count_nonzero(np.abs(means) >= abs(changes.mean()) - _ROUNDING)

@@ -121,5 +121,5 @@ def _measure(ids: Iterable[str], grades: dict[str, int], k: int, depth: int) -> 
 
 
 def _token(text: str) -> str:
-    """Spaces separate a run file's columns, so an id's own are written as in a URL."""
+    """Spaces separate a run file's columns, so spaces within an id are percent-encoded."""
     return re.sub(r"\s", lambda space: quote(space[0]), text)

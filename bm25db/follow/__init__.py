@@ -1,1 +1,1 @@
-"""An application's tables -> documents."""
+"""Indexing the rows of an application's tables, and keeping up with their changes."""

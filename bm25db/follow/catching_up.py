@@ -1,7 +1,7 @@
 """Keeping the index in step with a table in the same database.
 
 ORM events miss bulk updates, cascades and raw SQL, so triggers put the key of every changed row in a queue,
-which is worked off before the next read. A row that cannot be indexed is set aside, so that the rest goes on.
+which is processed before the next read. A row that cannot be indexed is set aside, so that the rest goes on.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ Embed: TypeAlias = Callable[[Tables, Sequence[Encoded]], dict[str, bytes]]  # Gi
 
 
 def refuse_deleting(writer: Writer, ids: Sequence[str]) -> None:
-    """Nothing would bring the document of a row back."""
+    """Raises DocumentError for the id of a followed row: the row would stay, and not be indexed again."""
     sources = set(map(source_of_table, writer.settings.follows))
     for id, (source, _) in writer.claims.owners(ids).items() if sources else ():
         if source in sources:
@@ -102,7 +102,7 @@ def _refresh(writer: Writer, embed: Embed, name: str, ids: set[str], last: int) 
             _, records[id] = encode(document_of_row(followed, key, cells))
         except DocumentError as error:
             troubles[id] = "values", f"not indexed: {error}"
-    ids = ids | keys.keys()  # Under a collation, a queued key also finds its other spellings.
+    ids = ids | keys.keys()  # Under a collation such as NOCASE, the key "a" also finds the row "A".
     ours = {id for id, (owner, _) in writer.claims.owners(list(ids)).items() if owner == source}
     for id in writer.records([id for id in records if id not in ours]):
         troubles[id] = "id", f"not indexed: the id is another document's; follow {name!r} with a `prefix`"

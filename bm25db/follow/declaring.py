@@ -1,4 +1,4 @@
-"""Starting and ending the following of a table."""
+"""`follow` and `unfollow`: which tables and columns the index keeps up with."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -72,7 +72,7 @@ def table_name(target: Any) -> str:
 
 
 def _column_name(target: Any, column: Any) -> str:
-    """A mapped class or a Table may have another name for it."""
+    """The column's name in the database, which may differ from its name in a mapped class or a Table."""
     name = getattr(column, "key", column)
     known = getattr(getattr(target, "__mapper__", target), "columns", {})
     return str(known[name].name if name in known else name)

@@ -1,4 +1,4 @@
-"""A row of a followed table -> a document."""
+"""Turning a row of a followed table into a document."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -33,7 +33,7 @@ def document_of_row(followed: Followed, key: Any, cells: Sequence[Any]) -> Docum
 
 
 def _value(cell: Any, kind: str | None) -> Any:
-    """One odd cell must not stop every search, so what cannot be a document's value is left as text or out."""
+    """A cell that cannot be converted stays text or becomes None. An error here would stop every search."""
     try:
         value = cell if kind is None or cell is None else _READERS[kind](cell)
         storable(value)

@@ -1,4 +1,4 @@
-"""The types of a table's cells. A whole column is read one way, so that one `007` keeps its `123` as text too."""
+"""The types of a table's cells. A column has one type: if one cell is `007`, a `123` in it stays text too."""
 
 import re
 from collections.abc import Callable
@@ -21,7 +21,7 @@ _NUMBERS = {
     )
     for point, group in (".,", ",.")
 }
-# They have groups of three digits, but are an IP address and a telephone number.
+# An IP address or a telephone number has groups of three digits too, but is no number with thousands separators.
 _NOT_NUMBERS = re.compile(r"\d+(\.\d+){3}|\d{3}( \d{3}){2,}")
 _SIGNED = re.compile(r"\+(?:\d{1,3}|\d+[.,]\d+)")  # A longer one is a telephone number.
 _MONTHS = "january february march april may june july august september october november december"
@@ -131,7 +131,7 @@ class ColumnParser:
             return
         self.units.update(_UNITS.findall(cell))
         if len(self.units) > 1 and not self.kind:
-            values = {}  # Dollars and euros do not compare.
+            values = {}  # Amounts in different currencies cannot be compared, so they are not numbers.
         if len(values) < len(self.readings):
             self.readings = {name: self.readings[name] for name in values}
         if (

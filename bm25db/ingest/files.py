@@ -29,7 +29,7 @@ _lock = threading.RLock()  # The garbage collector may close an abandoned reader
 
 
 def identity(status: os.stat_result) -> Identity | None:
-    """What all the names of one file share. Windows and some network drives give zero, which is no identity."""
+    """A file's device and inode. Windows and some network drives report zero, which identifies nothing."""
     return (status.st_ino, status.st_dev) if status.st_ino else None
 
 
@@ -106,7 +106,7 @@ def _open_elsewhere() -> set[Identity]:
 
 
 def outwait_tick(status: os.stat_result) -> None:
-    """Wait until a just-written file's clock has ticked (2 seconds on FAT), so that a later edit changes its time."""
+    """Wait until another edit would give the file a new time. File times move in steps, of 2 seconds on FAT."""
     tick = 0.02 if status.st_ctime_ns % 10**7 or status.st_mtime_ns % 10**9 else 2.0
     for stamp in (status.st_mtime, status.st_ctime):
         if -tick < (age := time.time() - stamp) < tick:

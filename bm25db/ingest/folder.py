@@ -21,7 +21,7 @@ from bm25db.ingest.source import Failure, Item, Origin, Scan
 from bm25db.ingest.text import codec, printable
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MOUNTED = " mounted"  # In the mark of a file that is on another drive than the folder.
+_MOUNTED = " mounted"  # Added to the mark of a file that is on another drive than the folder.
 
 
 class Folder:

@@ -59,7 +59,7 @@ def _front_matter(fence: str, block: str) -> Document | None:
 
 @cache
 def _loader() -> Any:
-    """YAML 1.1 would read `NO` as false, `01234` as octal and `12:30` as 750."""
+    """Avoids the guesses of YAML 1.1, which would read `NO` as false, `01234` as octal and `12:30` as 750."""
     import yaml
 
     class Loader(yaml.SafeLoader):
@@ -91,7 +91,7 @@ def html(source: str | bytes) -> Document:
     title = page.css_first("head > title")
     text = ""
     if root:
-        # Last first, so that a node is never touched after the node that held it is gone.
+        # Go in reverse order, so that children are handled before their parent is removed.
         for node in reversed(root.css(_UNSEEN if main else f"{_UNSEEN}, {_AROUND_CONTENT}")):
             node.decompose()
         # A <title> tends to end in the site's name, which would match on every page.

@@ -29,7 +29,7 @@ class _FileOptions(_SourceOptions, total=False):
 
 
 class FolderOptions(_FileOptions, total=False):
-    """The options of a `Folder`, which describes them."""
+    """The keyword options of `Folder`. See there for their meanings."""
 
     include: str | Iterable[str] | None
     exclude: str | Iterable[str] | None
@@ -40,7 +40,7 @@ class FolderOptions(_FileOptions, total=False):
 
 
 class RecordFileOptions(_FileOptions, total=False):
-    """The options of a `RecordFile`, which describes them."""
+    """The keyword options of `RecordFile`. See there for their meanings."""
 
     format: Annotated[Literal["jsonl", "json", "csv", "tsv"] | None, "one of jsonl, json, csv, tsv"]
     id: str | None
@@ -49,7 +49,7 @@ class RecordFileOptions(_FileOptions, total=False):
 
 
 class SqlTableOptions(_SourceOptions, total=False):
-    """The options of a `SqlTable`, which describes them."""
+    """The keyword options of `SqlTable`. See there for their meanings."""
 
     id: str | None
     updated: str | None

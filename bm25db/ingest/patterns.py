@@ -23,7 +23,7 @@ class Patterns:
             self._rules.insert(0, (re.compile(expression), line.endswith("/"), not line.startswith("!")))
             if not name.strip("*"):
                 paths.append(expression)
-            else:  # fnmatch's expressions are the faster, but know neither escapes nor these classes.
+            else:  # fnmatch's expressions are faster, but cannot handle escapes or these character classes.
                 names.append(_expression(name) if re.search(r"\\|\[[:^]", name) else fnmatch.translate(name))
         # Trying each pattern costs several times a file's `stat`. Two joined expressions rule most files out.
         self._name_may_match, self._path_may_match = (re.compile("|".join(parts)).match for parts in (names, paths))

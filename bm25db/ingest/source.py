@@ -4,19 +4,26 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 from bm25db.documents import Document
 
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """A file, record or row of a source. Its `key` is its path within the folder, or its id."""
+    """A file, record or row of a source.
+
+    Attributes:
+        key: Its path within the folder, or its id.
+        mark: A fingerprint, such as a file's size and times. It differs whenever the document may differ.
+        load: Gives the document, or None if there is nothing to index. It is called only if the mark is new.
+        fraction: How far through its source the item lies, from 0 to 1; None if that is unknown.
+    """
 
     key: str
-    mark: str  # A fingerprint, such as a file's size and times. It differs whenever the document may differ.
-    load: Callable[[], Document | None]  # Called only for a new mark. None: nothing to index, as in a binary file.
-    fraction: float | None = None  # How far through its source the item lies.
+    mark: str
+    load: Callable[[], Document | None]
+    fraction: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,20 +41,30 @@ class Failure:
     is_prefix: bool = False
 
 
-Scan = Generator[Item | Failure, None, None]
+Scan: TypeAlias = Generator[Item | Failure, None, None]
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Where a source is and how it is read. The index stores this between syncs. It holds no password."""
+    """Where a source is and how it is read. The index stores this between syncs. It holds no password.
 
-    kind: str  # "folder", "records" or "sql".
-    location: str | None  # A path or a URL. None for a stream.
-    path: str | None  # The file or folder that holds the source, if any does.
-    options: dict[str, Any]  # Every option of this kind, as JSON; None where it was left out.
+    Attributes:
+        kind: "folder", "records" or "sql".
+        location: A path or a URL; None for a stream.
+        path: The file or folder that holds the source, if any does.
+        options: Every option of this kind of source, as JSON; None where it was left out.
+        passages: The fields of its `Passages`, if its documents are split.
+        query: The query of a SQL source, if it was given as text.
+        is_censored: Whether the URL had a password or other parameters, which `location` lacks.
+    """
+
+    kind: str
+    location: str | None
+    path: str | None
+    options: dict[str, Any]
     passages: dict[str, Any] | None = None
-    query: str | None = None  # Of a SQL source, if it was given as text.
-    is_censored: bool = False  # The URL had a password or other parameters, which `location` lacks.
+    query: str | None = None
+    is_censored: bool = False
 
 
 class Source(Protocol):
@@ -87,7 +104,7 @@ class Update:
 
     key: str
     mark: str
-    records: list[tuple[str, bytes]]  # From `documents.encode`: all the documents of the item, possibly none.
+    records: list[tuple[str, bytes]]  # From `records.encode`: all the documents of the item, possibly none.
 
 
 class Target(Protocol):

@@ -1,4 +1,4 @@
-"""From what a caller passes to `sync` to a source."""
+"""Turning the arguments of `sync` and `watch` into a source, and running it."""
 
 import os
 from collections.abc import Generator, Mapping

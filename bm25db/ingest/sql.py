@@ -134,7 +134,7 @@ class SqlTable:
                 same.append((key, value, stamp))
             else:
                 stale.append(value)
-        # A row can change twice within the clock's last tick, so the newest rows are compared in full.
+        # A row can change again and keep its `updated` time, so the newest rows are compared in full.
         newest = max((stamp for _, _, stamp in same), default=None)
         stale += [value for _, value, stamp in same if stamp == newest]
         if len(stale) > _MOST_BY_ID or None in stale:

@@ -83,6 +83,6 @@ def _changes(path: Path, own: set[str], stop: Event, interval: float) -> Generat
     except FileNotFoundError:
         raise
     except (OSError, RuntimeError) as error:
-        if due:  # It did work, so one event broke it, such as a name that is not UTF-8. The caller starts another.
+        if due:  # The watcher had started, so one event broke it, such as a name that is not UTF-8. It is restarted.
             return
         raise SourceError(f"{path} cannot be watched: {error}; set WATCHFILES_FORCE_POLLING=1 to poll it") from None

@@ -50,7 +50,11 @@ def plain(value: Any) -> Any:
 
 
 class FeatureLog:
-    """`Index.log`. A search never waits for a writer: its entry waits in memory instead, until the lock is free."""
+    """The log of searches, hits and clicks, for `Index.train` to learn from. Get it as `Index.log`.
+
+    It is off until `enable` is called. While another writer holds the index, entries wait in memory, so that logging
+    never holds up a search.
+    """
 
     def __init__(self, store: LiveStore) -> None:
         self._store = self._own_store = store

@@ -49,7 +49,14 @@ class Example(NamedTuple):
 
 @dataclass(frozen=True)
 class Training:
-    """`comparison` is nDCG@10 on held-out queries, before and after. `importances` are shares of the trees' gain."""
+    """The result of `Index.train`.
+
+    Attributes:
+        installed: Whether the ranker was stored, so that `rerank="learned"` uses it.
+        comparison: nDCG@10 on held-out queries, without the ranker and with it.
+        importances: Each feature's share of the gain in the ranker's trees.
+        queries: How many queries it learned from.
+    """
 
     installed: bool
     comparison: Comparison

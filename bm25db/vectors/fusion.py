@@ -32,7 +32,13 @@ def fuse(
 ) -> list[tuple[Any, float]]:
     """Merge ranked lists of hits, of (id, score) pairs or of ids into one list of (id, score), best first.
 
-    "rrf" adds weight / (60 + rank). "sum" adds weight times the score, scaled to run from 0 to 1 in its list.
+    Args:
+        rankings: The lists, each best first.
+        method: "rrf" adds weight / (60 + rank). "sum" adds weight times the score, scaled from 0 to 1 in its list.
+        weights: One for each list; 1 by default.
+
+    Raises:
+        OptionError: The method is unknown, the weights do not fit, or "sum" is given a list without scores.
     """
     choice("method", method, "rrf", "sum")
     lists = [list(ranking) for ranking in rankings]

@@ -99,7 +99,14 @@ class _Model:
 
 
 class OnnxEmbedder(_Model):
-    """Turns texts into vectors of unit length. It reads `window` tokens of each: split longer ones with `passages`."""
+    """Turns texts into vectors of unit length. It reads `window` tokens of each: split longer ones with `passages`.
+
+    Args:
+        name_or_folder: A model's name on the Hugging Face Hub, or a folder with its ONNX export.
+
+    Raises:
+        ModelError: The model cannot be downloaded or loaded, or is of another kind.
+    """
 
     _usual_window = 256  # Sentence embedders are trained on short texts, and do worse on all that would fit.
 
@@ -113,6 +120,7 @@ class OnnxEmbedder(_Model):
             self._pool = self._pooling() if sample.ndim == 2 else None
 
     def __call__(self, texts: Sequence[str]) -> Floats:
+        """An array with one row for each text. Raises ModelError if the model fails."""
         with self._failing_to("run"):
             vectors = np.empty((len(texts), self.dimension), np.float32)
             for place, length, output in self._run(texts):
@@ -158,7 +166,14 @@ class OnnxEmbedder(_Model):
 
 
 class CrossEncoder(_Model):
-    """Scores texts by reading each together with the query, up to `window` tokens a pair. Higher is better."""
+    """Scores texts by reading each together with the query, up to `window` tokens a pair. Higher is better.
+
+    Args:
+        name_or_folder: A model's name on the Hugging Face Hub, or a folder with its ONNX export.
+
+    Raises:
+        ModelError: The model cannot be downloaded or loaded, or is of another kind.
+    """
 
     _usual_window = 512
 
@@ -170,6 +185,7 @@ class CrossEncoder(_Model):
                 raise ValueError(f"it gives {sample.size} numbers for a pair of texts, and a cross-encoder gives one")
 
     def __call__(self, query: str, texts: Sequence[str]) -> Floats:
+        """How well each text answers the query, in the order of `texts`. Raises ModelError if the model fails."""
         with self._failing_to("run"):
             scores = np.empty(len(texts), np.float32)
             for place, _, output in self._run(texts, query):

@@ -36,7 +36,7 @@ _IDLE_READERS = 4
 
 
 class ReplacedError(StorageError):
-    """The open file is no longer the one that has its name."""
+    """The file was replaced or deleted while it was open."""
 
 
 class Database(Protocol):
@@ -213,7 +213,7 @@ class OwnFile:
             self._check_usable()
             if self._writer is None:
                 if self._opened and self._opened.size:
-                    with self.read():  # Only a connection from before it can notice a replacement.
+                    with self.read():  # Only a connection that was already open can notice that the file was replaced.
                         pass
                 self._writer = _Link(connect(self.file, "mode=rwc", self._timeout, _WRITER_PRAGMAS))
                 self._opened = self._opened or _status(self.file)
@@ -222,7 +222,7 @@ class OwnFile:
             if self._journal_in_use != self.journal:
                 self._drop_readers()  # They would keep the mode from changing.
                 execute(link.db, f"PRAGMA page_size={PAGE_SIZE}")  # Has an effect only on a new file.
-                if _starts_log(link.db, self.journal):  # Or the log would also fit the backup that this is a copy of.
+                if _starts_log(link.db, self.journal):  # A new stamp, so that the log fits no other copy of this file.
                     stamps.stamp(link.db, after=link.db)
                 execute(link.db, f"PRAGMA journal_mode={self.journal}")
                 self._journal_in_use = self.journal
@@ -244,7 +244,7 @@ class OwnFile:
             self._checkpoint(db, "TRUNCATE", min(self._timeout, 2))
 
     def _bound_log(self, db: Connection, seconds: float) -> None:
-        """SQLite starts the log anew only if no reader is using it, and searches that overlap always are."""
+        """Restart a large log. SQLite does so only when no reader uses it, which overlapping searches prevent."""
         log = _status(self._wal)
         if log is None or log.size <= _LOG_BYTES:
             self._log_limit = _LOG_BYTES
@@ -254,7 +254,7 @@ class OwnFile:
                 self._checkpoint(db, "RESTART", seconds)
 
     def _checkpoint(self, db: Connection, mode: str, seconds: float) -> None:
-        """In short attempts, because SQLite goes on waiting for a reader's slot after a newer reader has taken it."""
+        """Try in short attempts: in one long wait, SQLite also waits for readers that began after it."""
         deadline = time.monotonic() + seconds
         with Finally(partial(execute, db, f"PRAGMA busy_timeout={int(self._timeout * 1000)}")):
             execute(db, "PRAGMA busy_timeout=10")
@@ -288,7 +288,7 @@ class OwnFile:
             link.db.close()
 
     def _leave_replacement(self, connections: list[Connection]) -> None:
-        """Close without checkpointing onto the file that now has our name, and take our log away from it."""
+        """Close after the file was replaced, so that our write-ahead log is never applied to the new file."""
         now = _status(self.file)
         if now is None:
             return  # SQLite leaves the log of a file that has moved, which may yet come back.
@@ -310,7 +310,7 @@ class OwnFile:
                     Path(f"{self.file}-shm").unlink(missing_ok=True)
 
     def _verify(self, link: _Link) -> None:
-        """Checkpoints change the file too, so a change of status only calls for a closer look."""
+        """Check that the file was not replaced. A new size or time is no proof: checkpoints change those too."""
         now = self._check_identity()
         if now and now != link.verified and (now.size or link.verified):
             if stamps.foreign_log(self.file) or not stamps.has_commit(self.file, stamps.header(link.db)):

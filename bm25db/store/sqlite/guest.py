@@ -107,7 +107,7 @@ class Guest:
         return cast(Connection, connection.connection.driver_connection)
 
     def _borrow(self, stack: ExitStack) -> Connection:
-        """With the driver's `autocommit=False` even an idle connection is in a transaction, which we step out of.
+        """Take a pooled connection. With `autocommit=False` an idle one is in a transaction, which is ended first.
 
         Where the pool shares a connection that is in use, our work becomes part of its user's transaction.
         """
@@ -138,7 +138,7 @@ def _autocommits(db: Connection) -> bool:
 
 @contextmanager
 def decoding(db: Connection, decode: Callable[[bytes], str]) -> Iterator[None]:
-    """Read text this way, whatever the application has chosen."""
+    """Set the connection's `text_factory` for a while, then put back the application's."""
     before, db.text_factory = db.text_factory, decode
     try:
         yield

@@ -37,7 +37,7 @@ else:
 
 
 class _FileLock:
-    """The file is stored before it is locked, so `release` frees it wherever an interrupt struck.
+    """A lock on a file. The open file is kept before it is locked, so `release` works after Ctrl-C at any point.
 
     The `filelock` package can lose a locked descriptor to an interrupt.
     """

@@ -1,4 +1,4 @@
-"""Core statements, compiled once and run on the driver's cursor, which is ten times as fast for small ones."""
+"""SQLAlchemy statements, compiled once and run on the driver's cursor: ten times as fast for small ones."""
 
 import errno
 import os
@@ -101,7 +101,7 @@ def connect(path: Path, mode: str, timeout: float, pragmas: tuple[str, ...] = ()
 
 
 class Statement:
-    """Built on first use: most programs need only a few of them."""
+    """A statement that is compiled on first use, since most programs need only a few."""
 
     def __init__(self, build: Callable[[], ClauseElement]) -> None:
         self._build = build
@@ -150,7 +150,7 @@ def among(column: ColumnElement[Any], name: str) -> ColumnElement[bool]:
 
 
 def each(name: str) -> ColumnElement[Any]:
-    """Joins such a list. This is faster than `among`, but a repeated item repeats its row."""
+    """A list parameter as a column to join on. This is faster than `among`, but a repeated item repeats its row."""
     return func.json_each(bindparam(name)).table_valued("value").c.value
 
 

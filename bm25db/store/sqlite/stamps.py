@@ -26,12 +26,12 @@ _FIRST_PAGE = struct.Struct(">40xi16xi4xi")  # The fields of `Header`.
 
 
 class Header(NamedTuple):
-    schema_version: int  # Tells a copy by `VACUUM INTO`, which raises it, from its original.
+    schema_version: int  # `VACUUM INTO` raises this in the copy, which tells the copy from its original.
     user_version: int
     application_id: int
 
     def leads_to(self, later: "Header") -> bool:
-        """`VACUUM`, and commits by other programs, leave the stamp as it is."""
+        """Whether `later` can be the next commit. `VACUUM` and other programs' commits keep the same stamp."""
         follows = (later.user_version >> 16) & 0xFFFF == self.user_version & 0xFFFF
         return (follows or later.user_version == self.user_version) and self.schema_version <= later.schema_version
 
