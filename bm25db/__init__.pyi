@@ -1,3 +1,4 @@
+from .analysis.analyzer import Language as Language
 from .documents import Document as Document
 from .errors import BusyError as BusyError
 from .errors import DamagedError as DamagedError

@@ -33,7 +33,7 @@ class Record(msgspec.Struct, gc=False):
         return Marked(self.document, self.unsearched) if self.unsearched else self.document
 
     def texts(self, fields: Iterable[str] | None) -> Iterator[tuple[str, str]]:
-        """The field and text of everything that is searched. Without `fields`, that is every top-level text."""
+        """The field and text of all that is searched. Without `fields`, that is every text, under its top-level key."""
         document = self.document
         if fields is None:
             skipped = {id_key(document), *self.unsearched}
@@ -41,15 +41,32 @@ class Record(msgspec.Struct, gc=False):
                 if name not in skipped:
                     if type(value) is str:
                         yield name, value
-                    elif type(value) is list:
-                        yield from ((name, item) for item in value if type(item) is str)
+                    elif type(value) in (list, dict):
+                        yield from ((name, item) for item in _leaves(value) if type(item) is str)
         else:
             for name in fields:
                 if type(value := document.get(name)) is str:
                     yield name, value
                 else:
-                    values = values_at(document, name)
+                    values = _leaves(values_at(document, name))
                     yield from ((name, str(item)) for item in values if type(item) in (str, int, float))
+
+    def whole_numbers(self) -> list[int]:
+        """Those that an index without `fields` finds. A passage's place in its parent is not among them."""
+        document = self.document
+        skipped = {id_key(document), *self.unsearched, *(("start", "end") if self.parent else ())}
+        found = []
+        for name, value in document.items():
+            if type(value) is not str and name not in skipped:
+                found += [item for item in _leaves(value) if type(item) is int]
+        return found
+
+
+def _leaves(value: Any) -> list[Any]:
+    """Everything in a value that is no list or mapping."""
+    if type(value) not in (list, dict):
+        return [value]
+    return [leaf for item in (value.values() if type(value) is dict else value) for leaf in _leaves(item)]
 
 
 def parent_of(document: Mapping[str, Any], unsearched: Iterable[str]) -> str | None:

@@ -12,7 +12,7 @@ from bm25db.pipeline.catalog import ReaderCatalog
 from bm25db.query.options import STORABLE, Options, field_weights
 from bm25db.query.plan import rule_key, searched_fields, with_defaults
 from bm25db.query.syntax import check_query
-from bm25db.query.text import phrase
+from bm25db.query.units import phrase
 from bm25db.store import MAX_FIELDS, Settings, default_weight
 
 

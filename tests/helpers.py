@@ -47,6 +47,30 @@ def bm25f(documents, query, weights, k1=1.2, b=0.75):
     return totals
 
 
+def with_bonuses(documents, query, weights):
+    """The same with the bonuses for a title, a phrase and a line. No word may have a second form."""
+    totals, words = bm25f(documents, query, weights), query.split()
+    counts = [sum(any(word in words_of(one, field) for field in weights) for one in documents) for word in words]
+    idf = sum(math.log(1 + (len(documents) - n + 0.5) / (n + 0.5)) for n in counts)
+
+    def has_phrase(text):
+        return f" {query} " in f" {' '.join(text.split())} "
+
+    for document in documents:
+        values = [document.get(field, []) for field in weights]
+        texts = [text for value in values for text in (value if isinstance(value, list) else [value])]
+        share = max(
+            (len(words) / len(line.split()) for text in texts for line in text.split("\n") if has_phrase(line)),
+            default=0,
+        )
+        gain = 0.5 * (share == 1) if len(words) == 1 else 0.5 * any(map(has_phrase, texts)) + 2 * share**2
+        if set(words) <= set(title := words_of(document, "title")):
+            gain += sum(min(title.count(word), words.count(word)) for word in set(words)) / max(len(title), len(words))
+        if gain:
+            totals[document["id"]] += gain * idf
+    return totals
+
+
 @contextmanager
 def open_transaction(index):
     """Another thread is in the middle of a write."""

@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from bm25db import Index
-from tests.helpers import bm25f, found, scores, words_of
+from tests.helpers import bm25f, found, scores, with_bonuses, words_of
 
 WORDS = ["ant", "bat", "cat", "dog", "elk"]
 WEIGHTS = {"title": 2, "text": 1, "tags": 1}
 
 text = st.builds(
     lambda words, times: " ".join(words * times),
-    st.lists(st.sampled_from(WORDS), max_size=6),
+    st.lists(st.sampled_from([*WORDS, "\n"]), max_size=6),
     st.sampled_from([1, 1, 1, 150]),
 )
 id_ = st.integers(0, 24).map(str)
@@ -83,8 +83,10 @@ class History(RuleBasedStateMachine):
         documents = list(self.model.values())
         assert {document["id"]: document for document in self.index} == self.model
         assert len(self.index) == len(documents)
-        for query in ("ant", "bat cat cat", "dog elk ant"):
+        for query in ("ant", "bat cat cat", "elk ant"):
             expected = bm25f(documents, query, WEIGHTS)
+            assert scores(self.index.search(query, limit=100, bonuses=False)) == pytest.approx(expected, rel=1e-12)
+            expected = with_bonuses(documents, query, WEIGHTS)
             assert scores(self.index.search(query, limit=100)) == pytest.approx(expected, rel=1e-12)
         assert found(self.index, where={"title": "ant"}) == {
             one["id"] for one in documents if one.get("title") == "ant"

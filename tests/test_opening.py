@@ -20,8 +20,12 @@ def test_settings_are_stored_in_the_file(path):
 
 def test_by_default_every_text_but_the_id_is_searched(index):
     index.add({"id": "ant", "title": "bat", "tags": ["cat", 5], "year": 2024, "inner": {"text": "dog"}})
-    assert [word for word in ("ant", "bat", "cat", "2024", "dog") if index.search(word)] == ["bat", "cat"]
-    assert {name: field["weight"] for name, field in index.stats()["fields"].items()} == {"title": 2, "tags": 1}
+    assert [word for word in ("ant", "bat", "cat", "2024", "dog") if not index.search(word)] == ["ant"]
+    assert {name: field["weight"] for name, field in index.stats()["fields"].items()} == {
+        "title": 2,
+        "tags": 1,
+        "inner": 1,
+    }
 
 
 def test_a_named_field_may_be_nested_or_a_number():

@@ -1,11 +1,13 @@
-"""Words -> terms, in one language."""
+"""Words -> terms, in an index's languages. A term is a stem: what the inflections of a word have in common."""
 
 import hashlib
 import threading
 import unicodedata
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache, cached_property
 from importlib import metadata
+from typing import TypeAlias
 
 import msgspec
 import numpy as np
@@ -13,13 +15,25 @@ import regex
 import Stemmer
 
 from bm25db.analysis.folding import fold
-from bm25db.analysis.stopwords import stop_words
+from bm25db.analysis.lists import word_list
 from bm25db.errors import OptionError
 
-RULES = 1
+Language: TypeAlias = str | Iterable[str] | None
 
-# Snowball's English stemmers know no accents, so "résumés" stems best as "resumes". The others need theirs.
-_STEMS_FOLDED_WORDS = {"english", "porter", None}
+RULES = 2
+# The languages of each script. The first stems a word of that script where the index has none of them.
+_SCRIPTS = {
+    "Cyrillic": ("russian", "serbian"),
+    "Greek": ("greek",),
+    "Arabic": ("arabic", "persian"),
+    "Devanagari": ("hindi", "nepali"),
+    "Tamil": ("tamil",),
+    "Armenian": ("armenian",),
+}
+_NOT_LATIN = {"yiddish", *(language for languages in _SCRIPTS.values() for language in languages)} - {"serbian"}
+_SCRIPT = regex.compile("|".join(rf"(?P<{script}>\p{{{script}}})" for script in (*_SCRIPTS, "Hebrew")))
+_SAME_AS = {"porter": "english", "dutch_porter": "dutch"}  # Snowball has two stemmers for these.
+_COMPOUNDING = {"danish", "dutch", "estonian", "finnish", "german", "hungarian", "norwegian", "swedish"}
 _PROBES = "international organization generously added skies häusern continuellement canciones книгами"
 
 
@@ -31,52 +45,105 @@ class Fingerprint(msgspec.Struct, frozen=True):
     unicode: str
 
 
-def check_language(language: object) -> str | None:
-    if language is None:
+def check_language(given: object) -> str | tuple[str, ...] | None:
+    """As it is stored: None, one language, or several in alphabetical order."""
+    if given is None:
         return None
-    if isinstance(language, str) and language.lower() in Stemmer.algorithms():
-        return language.lower()
-    raise OptionError(f"unknown language {language!r}; use None or one of {', '.join(Stemmer.algorithms())}")
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    for name in names or [given]:
+        if not isinstance(name, str) or name.lower() not in Stemmer.algorithms():
+            raise OptionError(f"unknown language {name!r}; use None or any of {', '.join(Stemmer.algorithms())}")
+    languages = tuple(sorted({str(name).lower() for name in names}))
+    return languages if len(languages) > 1 else languages[0]
+
+
+class _Stemmers(threading.local):
+    """A stemmer is not safe to share between threads."""
+
+    def __init__(self) -> None:
+        self.of = cache(lambda language: Stemmer.Stemmer(language, 0))
 
 
 class Analyzer:
-    """`stems` overrides the stemmer for some spellings, to repeat what another stemmer made of them."""
-
-    def __init__(self, language: str | None, stems: Mapping[str, str] | None = None) -> None:
+    def __init__(self, language: Language) -> None:
         self.language = check_language(language)
-        self.folds_first = language in _STEMS_FOLDED_WORDS
-        self._stop_words = stop_words(self.language)
-        self._stems = stems
-        self._local = threading.local()  # A stemmer is not safe to share between threads.
+        self._languages = [self.language] if isinstance(self.language, str) else list(self.language or ())
+        plain = {_SAME_AS.get(language, language) for language in self._languages}
+        self.makes_compounds = bool(plain & _COMPOUNDING)
+        # Stop words only affect queries, so their lists can change without indexing anew.
+        listed = {word for language in plain for word in word_list(f"stopwords/{language}")}
+        self._stop_words = listed | set(map(fold, listed))
+        self._by_script: dict[str | None, list[str]] = {
+            script: [language for language in self._languages if language in languages] or [languages[0]]
+            for script, languages in _SCRIPTS.items()
+        }
+        self._by_script["Hebrew"] = [language for language in self._languages if language == "yiddish"]
+        self._by_script[None] = [language for language in self._languages if language not in _NOT_LATIN] or ["english"]
+        self._minds_accents = any(language not in ("english", "porter") for language in self._by_script[None])
+        self._stemmers = _Stemmers()
 
-    def terms(self, spellings: list[str]) -> list[str]:
-        if self.folds_first:
-            terms = self._stem([word if word.isascii() and "'" not in word else fold(word) for word in spellings])
-        else:
-            # Some stemmers cut at an apostrophe, which would count "l'avion" and its part as one word twice.
-            terms = list(map(fold, self._stem([word.replace("'", "") for word in spellings])))
-        if not all(terms):  # A stemmer can take a whole word for a suffix.
-            terms = [term or fold(word) for term, word in zip(terms, spellings, strict=True)]
-        return list(map(self._stems.get, spellings, terms)) if self._stems else terms
+    def terms(self, spellings: list[str]) -> list[tuple[str, ...]]:
+        """Each word's terms: one for each language that could be the word's, and an irregular plural's singular."""
+        if not self._languages:
+            return [(fold(spelling),) for spelling in spellings]
+        found = self._terms(spellings, self._by_script[None])
+        others = defaultdict(list)
+        for at, spelling in enumerate(spellings):
+            if not spelling.isascii() and (script := _SCRIPT.search(spelling)):
+                others[script.lastgroup].append(at)
+        for name, places in others.items():
+            for at, terms in zip(
+                places, self._terms([spellings[at] for at in places], self._by_script[name]), strict=True
+            ):
+                found[at] = terms
+        return found
 
-    def term(self, spelling: str) -> str:
-        return self.terms([spelling])[0]
+    def _terms(self, spellings: list[str], languages: list[str]) -> list[tuple[str, ...]]:
+        columns = [self._stems(spellings, language) for language in languages] or [list(map(fold, spellings))]
+        found = list(zip(*columns, strict=True))
+        if len(columns) > 1:
+            found = [tuple(dict.fromkeys(terms)) for terms in found]
+        if (english := next((name for name in languages if name in ("english", "porter")), None)) is not None:
+            singulars = _singulars()
+            for at in [at for at, spelling in enumerate(spellings) if spelling in singulars]:
+                found[at] = tuple(dict.fromkeys([*found[at], *self._stem([singulars[spellings[at]]], english)]))
+        return found
+
+    def _stems(self, spellings: list[str], language: str) -> list[str]:
+        if language in ("english", "porter"):  # They know no accents, so "résumés" stems best as "resumes".
+            stems = self._stem(
+                [word if word.isascii() and "'" not in word else fold(word) for word in spellings], language
+            )
+        else:  # Some stemmers cut at an apostrophe, which would count "l'avion" and its part as one word twice.
+            stems = list(map(fold, self._stem([word.replace("'", "") for word in spellings], language)))
+        if all(stems):
+            return stems
+        return [
+            stem or fold(word) for stem, word in zip(stems, spellings, strict=True)
+        ]  # It was all taken for a suffix.
+
+    def _stem(self, words: list[str], language: str) -> list[str]:
+        stems: list[str] = self._stemmers.of(language).stemWords(words)
+        return stems
+
+    def stem_depends_on_marks(self, spelling: str) -> bool:
+        """Whether the same word with other accents or marks could have another term."""
+        return self._minds_accents or not spelling.isascii()
 
     def is_stop_word(self, spelling: str) -> bool:
-        return fold(spelling) in self._stop_words
+        """Accents may be left out, but added ones make another word: "fur" is the German "für", "thé" is not "the"."""
+        folded = fold(spelling)
+        return (spelling if folded.isascii() and not spelling.isascii() else folded) in self._stop_words
 
     @cached_property
     def fingerprint(self) -> Fingerprint:
-        stems = _digest(" ".join(self._stem(_PROBES.split())))
+        stems = _digest(f"{self.terms(_PROBES.split())} {_singulars()}")
         return Fingerprint(RULES, f"{_stemmer_release()} {stems}" if self.language else "", _unicode_release())
 
-    def _stem(self, words: list[str]) -> list[str]:
-        if self.language is None:
-            return words
-        if not hasattr(self._local, "stemmer"):
-            self._local.stemmer = Stemmer.Stemmer(self.language, 0)
-        stems: list[str] = self._local.stemmer.stemWords(words)
-        return stems
+
+@cache
+def _singulars() -> dict[str, str]:
+    return dict(pair.split(":") for pair in word_list("english-plurals"))
 
 
 @cache

@@ -6,6 +6,7 @@ import regex
 
 # Keycaps and the Arabic stretching stroke decorate a word without changing it.
 _IGNORED = regex.compile(r"[\p{Default_Ignorable_Code_Point}\u20e3\u0640]")
+_HALF_SPACE = regex.compile(r"(?<=\p{Arabic})\u200c")  # In Persian it links two words, as a hyphen does.
 # NFKC would glue a trade mark sign to its name as the letters "TM".
 _PUNCTUATION = str.maketrans({"’": "'", "‘": "'", "ʼ": "'", "ʻ": "'", "´": "'", "™": " ", "℠": " "})
 _OPTIONAL_MARKS = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Arabic}\p{Hebrew}\p{Syriac}])\p{M}+")
@@ -28,6 +29,8 @@ class _PlainLetters(dict[int, str]):
 
 _PLAIN_LETTERS = _PlainLetters(
     str.maketrans({"æ": "ae", "œ": "oe", "ð": "d", "þ": "th", "ŋ": "n", "ё": "е", "ٱ": "ا", "ی": "ي", "ک": "ك"})
+    | str.maketrans({"ى": "ي", "ة": "ه"})  # Arabic final letters, which are often typed without their dots.
+    | {katakana: chr(katakana - 0x60) for katakana in range(ord("ァ"), ord("ヶ") + 1)}  # As hiragana.
 )
 
 
@@ -35,7 +38,7 @@ def normalize(text: str) -> str:
     """Drop invisible characters and replace compatibility forms. Case and accents stay."""
     if text.isascii():
         return text
-    return unicodedata.normalize("NFKC", _IGNORED.sub("", text).translate(_PUNCTUATION))
+    return unicodedata.normalize("NFKC", _IGNORED.sub("", _HALF_SPACE.sub("-", text)).translate(_PUNCTUATION))
 
 
 def origins(text: str) -> list[tuple[int, int]]:

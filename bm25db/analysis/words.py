@@ -76,16 +76,18 @@ def is_unspaced(spelling: str) -> bool:
     return not spelling.isascii() and _UNSPACED_START.match(spelling) is not None
 
 
+def is_plural_acronym(written: str) -> bool:
+    return len(written) > 2 and written[-1] == "s" and written[:-1].isupper()
+
+
 def _parts(written: str) -> tuple[str, ...]:
     if (written.isalpha() and written.islower()) or len(written) > _MAX_NAME_LENGTH:
         return ()
     if "'" in written:  # l'avion, O'Brien, İzmir'de; but "won't" has nothing to do with "won".
         longest = max(written.split("'"), key=len)
         return (_spell(longest),) if len(longest) > 2 and not written.lower().endswith("n't") else ()
-    if len(written) > 2 and written[-1] == "s" and written[:-1].isupper():  # Stemmers leave the plural on "PDFs".
-        return (_spell(written[:-1]),)
     name = written.removesuffix("++")
-    pieces = [name] if name.islower() or name.istitle() else _HUMP.split(name)
+    pieces = [name] if name.islower() or name.istitle() or is_plural_acronym(name) else _HUMP.split(name)
     return tuple(dict.fromkeys(_spell(piece) for piece in pieces if 1 < len(piece) < len(written)))
 
 

@@ -80,7 +80,7 @@ def check(db: Database, as_json: Json = False) -> None:
 def rebuild(
     db: Database,
     fields: Fields = None,
-    all_fields: Annotated[bool, Option("--all-fields", help="Search every top-level text.")] = False,
+    all_fields: Annotated[bool, Option("--all-fields", help="Search all text.")] = False,
     language: Language = None,
     salvage: Annotated[
         bool, Option("--salvage", help="Drop documents that are lost to damage, and name them.")

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from bm25db.cli.flags import Database, Fields, Json, Language, Timeout, existing, language_of, pairs
-from bm25db.cli.output import note, progress_bar, show_json
+from bm25db.cli.output import note, progress_bar, report_upgrade, show_json
 from bm25db.documents import Document
 from bm25db.errors import DocumentError, OptionError, SourceError
 from bm25db.index import Index
@@ -49,7 +49,7 @@ def _open(db: Path | str, fields: list[str] | None, language: str | None, timeou
     weights = pairs(fields)
     if weights and tabular:
         weights = {column_name(name): weight for name, weight in weights.items()}
-    return Index(db, weights, language_of(language), timeout=timeout)
+    return Index(db, weights, language_of(language), timeout=timeout, progress=report_upgrade)
 
 
 def _passages(words: int | None, overlap: int | None) -> Passages | None:

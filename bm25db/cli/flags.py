@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 from typer import Argument, Option
 
+from bm25db.cli.output import report_upgrade
 from bm25db.errors import OptionError, SourceError
 from bm25db.index import Index
 from bm25db.query.options import DECLARED, type_of
@@ -20,14 +21,16 @@ Database = Annotated[Path, Argument(metavar="DB", help="The index file.", show_d
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Timeout = Annotated[float, Option(help="Seconds to wait for another writer.")]
 Fields = Annotated[list[str] | None, Option("--fields", "--field", help="Fields to search, as in title=2,text.")]
-Language = Annotated[str | None, Option(help="A Snowball language, or none. English unless given.")]
+Language = Annotated[
+    str | None, Option(help="Snowball languages, as in english,german, or none. English unless given.")
+]
 
 _CONDITION = re.compile(r"(?s)([^<>=!^]+?)\s*(>=|<=|!=|\^=|=|>|<)\s*(.*)")
 _OPERATORS = {"=": "in", "!=": "not", "^=": "prefix", ">": "gt", ">=": "gte", "<": "lt", "<=": "lte"}
 
 
 def existing(db: Path, timeout: float = 30) -> Index:
-    return Index(db, create=False, timeout=timeout)
+    return Index(db, create=False, timeout=timeout, progress=report_upgrade)
 
 
 def from_json(text: str, what: str) -> Any:
@@ -60,7 +63,7 @@ def pairs(given: Iterable[str] | None, default: Any = None) -> dict[str, Any] | 
 
 
 def language_of(given: str | None) -> Any:
-    return UNSET if given is None else None if given.lower() == "none" else given
+    return UNSET if given is None else None if given.lower() == "none" else _listed([given])
 
 
 def _condition(text: str) -> Any:

@@ -29,6 +29,11 @@ def note(message: str) -> None:
     print(safe(message), file=sys.stderr)
 
 
+def report_upgrade(done: int, total: int) -> None:
+    """In plain lines, so that a cron job's mail shows them too."""
+    note(f"Upgrading the index: {done:,} of {total:,} documents")
+
+
 def show_table(rows: Iterable[Iterable[Any]]) -> None:
     cells = [[f"{cell:.4f}" if isinstance(cell, float) else safe(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

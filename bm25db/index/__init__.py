@@ -9,7 +9,9 @@ from typing import Any, Literal, Self
 from sqlalchemy import Engine
 
 from bm25db import settings
+from bm25db.analysis.analyzer import Language
 from bm25db.errors import StorageError
+from bm25db.experiments import ProgressCallback
 from bm25db.index.admin import Administration
 from bm25db.index.configuration import Configuration
 from bm25db.index.documents import Documents
@@ -33,12 +35,13 @@ class Index(Documents, Searching, Configuration, Sources, Models, Administration
     Args:
         path: A file, ":memory:" for a throwaway index, or an engine.
         fields: The keys to search, as a list or with their weights. By default all text is searched. It is stored.
-        language: A Snowball language, by default English, or None for no stemming. It is stored.
+        language: A Snowball language or a list of them, by default English, or None for no stemming. It is stored.
         create: Whether to create an index where there is none.
         readonly: Never write to the file.
         timeout: How many seconds a write waits for other writers.
         journal: "wal", or "delete" for a network share. It is stored.
         embedder: The model or function that made the index's vectors, if the index cannot load it by name.
+        progress: Called with the documents done and their total while a file of an older release is upgraded.
 
     Raises:
         OptionError: `fields` or `language` differ from the stored ones; `rebuild` changes them.
@@ -49,16 +52,17 @@ class Index(Documents, Searching, Configuration, Sources, Models, Administration
         self,
         path: str | os.PathLike[str] | Engine,
         fields: Mapping[str, float] | Sequence[str] | None = None,
-        language: str | None = UNSET,
+        language: Language = UNSET,
         *,
         create: bool = True,
         readonly: bool = False,
         timeout: float = 30,
         journal: Literal["wal", "delete"] | None = None,
         embedder: Model | None = None,
+        progress: ProgressCallback | None = None,
     ) -> None:
         embeddings, initial = Embeddings(embedder), settings.initial_settings(fields, language, journal)
-        store = open_store(path, initial if create else None, readonly, weight("timeout", timeout))
+        store = open_store(path, initial if create else None, readonly, weight("timeout", timeout), progress)
         try:
             with store.read() as reader:
                 settings.refuse_contradiction(reader.settings, fields, language)

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from bm25db import settings, store
+from bm25db.analysis.analyzer import Language
 from bm25db.index.base import IndexBase
+from bm25db.learning.ranker import outdated
 from bm25db.query.checks import whole
 from bm25db.query.syntax import check_query
 from bm25db.settings import UNSET
@@ -16,7 +18,10 @@ class Administration(IndexBase):
     def stats(self) -> dict[str, Any]:
         """Counts, sizes, fields, sources and stored settings, as plain values."""
         with self._live.read() as reader:
-            return store.stats(reader)
+            stats = store.stats(reader)
+            if stats["ranker"]:
+                stats["ranker"]["needs_training"] = outdated(reader) is not None
+        return stats
 
     def analyze(self, text: str) -> list[dict[str, Any]]:
         """The terms that a text gives in this index, each with its word, position and span."""
@@ -43,7 +48,7 @@ class Administration(IndexBase):
     def rebuild(
         self,
         fields: Mapping[str, float] | Sequence[str] | None = UNSET,
-        language: str | None = UNSET,
+        language: Language = UNSET,
         *,
         salvage: bool = False,
     ) -> list[str]:

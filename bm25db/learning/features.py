@@ -14,6 +14,7 @@ from bm25db.errors import OptionError
 from bm25db.query import tree
 from bm25db.query.text import near_pairs
 from bm25db.retrieval import Retrieval
+from bm25db.search.bonuses import BonusMatcher
 from bm25db.search.matchers import bind
 from bm25db.search.matches import Matcher
 from bm25db.search.scoring import TFIDF
@@ -21,16 +22,17 @@ from bm25db.search.terms import Scope
 from bm25db.store import Reader
 from bm25db.values import DATE, DAY, NUMBER, order_key
 
-SCHEMA = 1  # Raised when a feature's name comes to mean another number.
+SCHEMA = 2  # Raised when a feature's name comes to mean another number.
 MAX_FIELDS = 16
 
 
 def versions(reader: Reader) -> dict[str, Any]:
     """The definitions that features depend on. A ranker serves only under those that it was trained under."""
     settings = reader.settings
+    language = list(settings.language) if isinstance(settings.language, tuple) else settings.language
     return {
         "feature schema": SCHEMA,
-        "analyzer": [settings.language, settings.analysis.rules, settings.analysis.stemmer, settings.weights],
+        "analyzer": [language, settings.analysis.rules, settings.analysis.stemmer, settings.weights],
         "query interpretation": tree.INTERPRETATION,
         "embedder": settings.embedding and settings.embedding.definition(),
     }
@@ -71,6 +73,8 @@ def _of_text(found: Retrieval, slots: Integers) -> Iterator[tuple[str, Floats]]:
     yield "score", scores(found.matcher)
     yield "bm25", (bm25 := scores(found.keyword))
     yield "bm25 of best", bm25 / (best(found.keyword) or 1)
+    if isinstance(found.keyword, BonusMatcher):
+        yield from ((f"bonus:{name}", scores(matcher)) for name, matcher in found.keyword.by_kind().items())
     yield "tfidf", scores(bind(tree.any_word(asked), Scope(reader, TFIDF(), scope.weights)))
     words = tree.leaves(asked, bonus=False)
     yield "query words", np.full(len(slots), float(len(words)))

@@ -98,16 +98,22 @@ class Ranker:
 
 
 def installed(reader: Reader) -> Ranker:
-    ranker: Ranker | None = reader.resource("ranker", Ranker)
-    if ranker is None:
+    if reader.resource("ranker") is None:
         raise ModelError("the index has no learned ranker; `train` one first")
-    for name, current in versions(reader).items():
-        trained = ranker.model["versions"].get(name)
-        if trained != current and not (name == "embedder" and "cosine" not in ranker.names):
-            raise ModelError(
-                f"the ranker was trained with the {name} {trained}, but now it is {current}; `train` again"
-            )
+    if reason := outdated(reader):
+        raise ModelError(f"{reason}; `train` again")
+    ranker: Ranker = reader.resource("ranker", Ranker)
     return ranker
+
+
+def outdated(reader: Reader) -> str | None:
+    """Why the stored ranker cannot serve, if it cannot."""
+    model = reader.resource("ranker")
+    for name, current in versions(reader).items():
+        trained = model["versions"].get(name)
+        if trained != current and not (name == "embedder" and "cosine" not in model["features"]):
+            return f"the ranker was trained with the {name} {trained}, but now it is {current}"
+    return None
 
 
 def _fit(examples: Sequence[Example], names: list[str]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bm25db.learning.ranker import installed
+from bm25db.learning.ranker import installed, outdated
 from bm25db.query import filters
 from bm25db.query.text import SynonymTable, synonym_table
 from bm25db.search import columns
@@ -30,6 +30,9 @@ class ReaderCatalog:
     def ranker_options(self) -> Mapping[str, Any]:
         options: Mapping[str, Any] = installed(self._reader).model["options"]
         return options
+
+    def has_fit_ranker(self) -> bool:
+        return self._reader.resource("ranker") is not None and not outdated(self._reader)
 
     def may_be_field(self, name: str) -> bool:
         """An index that searches every text learns its fields from its documents, which may leave a key blank."""

@@ -101,6 +101,7 @@ class ScoringOptions(TypedDict, total=False):
     combine: Annotated[
         Literal["bm25f", "best_fields", "most_fields"] | None, Option("bm25f", "How the fields' scores are combined.")
     ]
+    bonuses: Annotated[bool | None, Option(True, "Favour the query as a title, a phrase or a line, and as typed.")]
     tie_breaker: Annotated[Share | None, Option(0.0, "With best_fields, the share of the other fields.")]
     proximity: Annotated[Weight | None, Option(0.0, "The weight of a bonus for words that are close.")]
     functions: Annotated[

@@ -10,9 +10,12 @@ from bm25db.analysis.analyzer import Analyzer
 from bm25db.analysis.folding import fold, normalize
 from bm25db.errors import ModelError, QueryError
 from bm25db.query import request, tree
+from bm25db.query.bonuses import with_bonuses
 from bm25db.query.options import DEFAULTS, SCORING, STORABLE, Options
-from bm25db.query.syntax import check_query, parse
+from bm25db.query.syntax import Parsed, check_query, parse
 from bm25db.query.text import Interpreter, SynonymTable, near_pairs
+
+MAX_LOOSE_LENGTH = 1000  # A longer query is a pasted text, in which only what is written matches.
 
 
 class Catalog(Protocol):
@@ -29,6 +32,9 @@ class Catalog(Protocol):
 
     def ranker_options(self) -> Mapping[str, Any]:
         """The scoring options that the learned ranker was trained with. Raises ModelError if none can serve."""
+
+    def has_fit_ranker(self) -> bool:
+        """Whether there is a learned ranker, and it was trained under today's definitions."""
 
     def may_be_field(self, name: str) -> bool:
         """Whether a name that is not among `weights` is a field that has no words yet."""
@@ -51,17 +57,21 @@ def plan_search(catalog: Catalog, text: str, given: Mapping[str, Any]) -> Plan:
     merged = _with_mode(with_defaults(catalog, given), given, has_words=bool(text.strip()))
     options = Options(merged)
     weights = searched_fields(catalog, options.fields)
+    interpreter = _interpreter(catalog, options, loose=len(text) <= MAX_LOOSE_LENGTH)
     if not text.strip():
         lists_all = (options.where is not None or options.sort) and options.vector is None
-        node: tree.Node = tree.ALL if lists_all else tree.NOTHING
+        node, wording, prefix = Parsed(tree.ALL if lists_all else tree.NOTHING, "", False)
     elif options.syntax:
-        node = parse(text, _interpreter(catalog, options), weights, options.prefix)
+        node, wording, prefix = parse(text, interpreter, weights, options.prefix)
     else:
-        node = _interpreter(catalog, options).node(text, options.prefix)
+        node, wording, prefix = Parsed(interpreter.node(text, options.prefix), text, options.prefix)
+    scored = _scored(node, text, catalog, weights, options)
+    if options.bonuses:
+        scored = with_bonuses(scored, wording, prefix, interpreter, weights)
     rules = catalog.rules()
     rule = rules.get(rule_key(text), {}) if rules else {}
     pin, hide = (*options.pin, *rule.get("pin", ())), (*options.hide, *rule.get("hide", ()))
-    return Plan(text, text, node, _scored(node, text, catalog, weights, options), weights, pin, hide, options, merged)
+    return Plan(text, text, node, scored, weights, pin, hide, options, merged)
 
 
 def plan_request(catalog: Catalog, body: Any, given: Mapping[str, Any]) -> Plan:
@@ -98,6 +108,8 @@ def with_defaults(catalog: Catalog, given: Mapping[str, Any]) -> dict[str, Any]:
     if not catalog.defaults and "rerank" not in given:
         return given
     merged = dict(catalog.defaults)
+    if merged.get("rerank") == "learned" and not catalog.has_fit_ranker():  # An upgrade must not stop every search.
+        del merged["rerank"]
     if "fields" in merged:  # Stored weights must not hide a field that came later.
         merged["fields"] = {name: merged["fields"].get(name) for name in catalog.weights} or None
     if isinstance(rerank := given.get("rerank", merged.get("rerank")), str) and rerank == "learned":
@@ -131,9 +143,9 @@ def rule_key(query: str) -> str:
     return " ".join(map(fold, normalize(query).casefold().split()))
 
 
-def _interpreter(catalog: Catalog, options: Options) -> Interpreter:
+def _interpreter(catalog: Catalog, options: Options, loose: bool = False) -> Interpreter:
     synonyms = catalog.synonyms() if options.synonyms else None
-    return Interpreter(catalog.analyzer, options.match == "all", options.fuzzy, synonyms)
+    return Interpreter(catalog.analyzer, options.match == "all", options.fuzzy, synonyms, loose)
 
 
 def _scored(node: tree.Node, text: str, catalog: Catalog, weights: dict[str, float], options: Options) -> tree.Node:

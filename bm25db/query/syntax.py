@@ -7,9 +7,11 @@ from typing import NamedTuple
 import regex
 
 from bm25db.analysis import words
+from bm25db.analysis.folding import normalize
 from bm25db.errors import QueryError
-from bm25db.query.text import BoolBuilder, Interpreter, allowed_edits, phrase
-from bm25db.query.tree import ALL, Best, Bool, Fields, Node, boosted
+from bm25db.query.text import BoolBuilder, Interpreter, allowed_edits
+from bm25db.query.tree import ALL, Best, Bool, Fields, Node, Word, boosted
+from bm25db.query.units import phrase
 
 MAX_LENGTH = 100_000
 MAX_NESTING = 50
@@ -17,19 +19,23 @@ MAX_SLOP = 1000
 
 _HAS_SYNTAX = regex.compile(r"""["“”„«»()*~^:＂]|(?<!\S)[+-]|\b(?:AND|OR|NOT)\b""")
 _BOOST = r"(?:\^(?P<boost>[0-9]{1,6}(?:\.[0-9]{1,6})?))?"
+# Its plus sign and brackets are no operators.
+_PHONE = r"(?=(?:[-+() ./]{0,3}[0-9]){7})(?:\+[0-9]{1,3}[- .]|\([0-9]{2,5}\))(?:[-() ./]{0,3}[0-9]){4,15}"
 _TOKEN = regex.compile(
     rf"""
     (?P<close>\)) {_BOOST}
+  | (?P<bare> (?<!\S) {_PHONE} (?!\S) )
   | (?P<sign> (?<![^\s(]) (?: \+(?=[^\s+-]) | -(?=[\p{{L}}"“„«(\p{{Extended_Pictographic}}]) ) )?
     (?: (?:(?P<field>[^\s:()"]++):)? (?P<open>\()
       | (?:(?P<field>[^\s:()"]++):)? ["“”„«»＂] (?P<quoted>[^"“”„«»＂]*+) ["“”«»＂]
-        (?P<star>\*)? (?:~(?P<slop>[0-9]{{1,9}}))? {_BOOST}
+        (?P<star>\*)? (?P<inflected>~(?![0-9]))? (?:~(?P<slop>[0-9]{{1,9}}))? {_BOOST}
       | (?P<bare> (?: [^\s()] | \([^\s()]*+\) )++ )
     )
     """,
     regex.VERBOSE,
 )
 _SUFFIXES = regex.compile(rf"(?r)(?<=\S)(?P<star>\*)?(?P<tilde>~(?P<edits>[0-2])?)?{_BOOST}$")
+_PATTERN = regex.compile(r"(?=.*\*[^*])(?=.*[^*])[\p{L}\p{N}\p{M}*]{2,100}")  # A star that is not only at the end.
 _SWITCH = regex.compile(r"-(?:[a-z]{1,2}|[b-df-hj-np-tv-z]{3,5}|[A-Z]\w{0,3})")
 _QUOTED_WORDS = 4  # How much of an operand is compared with the documents, to tell a quotation.
 
@@ -50,15 +56,21 @@ def check_query(text: object) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
-def parse(text: str, interpreter: Interpreter, fields: Mapping[str, float], prefix: bool = False) -> Node:
+class Parsed(NamedTuple):
+    node: Node
+    wording: str  # The words that it asks to find, in order.
+    prefix: bool  # Whether the last of them is unfinished.
+
+
+def parse(text: str, interpreter: Interpreter, fields: Mapping[str, float], prefix: bool = False) -> Parsed:
     """`fields` are those that `name:word` may choose, with their weights."""
     if _HAS_SYNTAX.search(text):
         parser = _Parser(text, interpreter, fields, prefix)
         clause = parser.parse()
         # A query that only excludes words, such as "-rf", is more likely a quotation. "-tag:spam" is not.
         if clause and clause.node and (clause.sign != "-" or parser.names_a_field):
-            return parser.positive(clause)
-    return interpreter.node(text, prefix)
+            return Parsed(parser.positive(clause), *parser.wording())
+    return Parsed(interpreter.node(text, prefix), text, prefix)
 
 
 class _Parser:
@@ -68,6 +80,16 @@ class _Parser:
         self._fields = {name.lower(): (name, weight) for name, weight in fields.items()}
         self._prefix = prefix
         self.names_a_field = False
+        self._wanted: list[tuple[str, bool, bool]] = []  # A text, whether a field is named for it, and if unfinished.
+
+    def wording(self) -> tuple[str, bool]:
+        """Words for one field count only if there are no others: `from:ann leak` looks for a title "leak"."""
+        wanted = [item for item in self._wanted if not item[1]] or self._wanted
+        return " ".join(text for text, _, _ in wanted), bool(wanted) and wanted[-1][2]
+
+    def _want(self, token: regex.Match[str], text: str, field: str | None, unfinished: bool) -> None:
+        if token["sign"] != "-":
+            self._wanted.append((text, field is not None and field.lower() in self._fields, unfinished))
 
     def parse(self) -> _Clause | None:
         tokens = list(_TOKEN.finditer(self._text))
@@ -78,6 +100,7 @@ class _Parser:
             stray = token["open"] and token.start() not in paired
             if token["field"] and (stray or token["field"].lower() not in self._fields):
                 clauses.append(_Clause(*token.span("field")))
+                self._want(token, token["field"], None, False)
             if token["open"] and not stray:
                 groups.append((token, []))
                 if len(groups) > MAX_NESTING + 1:
@@ -88,9 +111,9 @@ class _Parser:
                     groups[-1][1].append(self._bracketed(opening, group, token))
             elif token["quoted"] is not None:
                 slop = min(int(token["slop"]), MAX_SLOP) if token["slop"] else None
-                if node := phrase(
-                    token["quoted"], slop or None, prefix=bool(token["star"]) or token["quoted"].endswith("*")
-                ):
+                prefix = bool(token["star"]) or token["quoted"].endswith("*")
+                self._want(token, token["quoted"], token["field"], prefix)
+                if node := phrase(token["quoted"], slop or None, prefix=prefix, exact=not token["inflected"]):
                     clauses.append(self._modified(token, node, token["field"], token["boost"], token.end()))
             elif token["bare"] and any(words.locate(token["bare"])):
                 clauses.append(self._bare(token))
@@ -103,6 +126,13 @@ class _Parser:
         name, _, rest = text.partition(":")
         if name.lower() in self._fields and any(words.locate(rest)):
             text, field = rest, name
+        self._want(token, text, field, bool(suffixes["star"]) or self._is_typing(token.end()))
+        if self._interpreter.loose and _PATTERN.fullmatch(
+            pattern := normalize(text).lower() + (suffixes["star"] or "")
+        ):
+            # "2*3" and "*bold*" may be quoted from a text, so their words match as well.
+            node: Node = Best((Word(pattern), phrase(text, exact=True) or Word(pattern)))
+            return self._modified(token, node, field, suffixes["boost"], token.end())
         if not (token["sign"] or field or suffixes[0]):
             return _Clause(*token.span())
         edits = None

@@ -1,15 +1,19 @@
 """Reading plain words: which of them must match, which only add score, and which belong together."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple, TypeAlias
 
 from bm25db.analysis import words
 from bm25db.analysis.analyzer import Analyzer
 from bm25db.analysis.folding import normalize
-from bm25db.query.tree import Best, Bool, Boost, Node, Phrase, Synonyms, Word, boosted
+from bm25db.analysis.lists import word_list
+from bm25db.analysis.loose import respellings
+from bm25db.query import spacing
+from bm25db.query.tree import Best, Bool, Boost, Loose, Node, Phrase, Synonyms, Word, boosted
+from bm25db.query.units import Unit, chains_of, in_order, phrase
 
 # The share of their score that stop words and the intact form of a hyphenated word add.
 MINOR = 0.25
@@ -18,7 +22,6 @@ SHORT_RUN = 4  # Up to this many unspaced characters are taken for one word.
 
 # From the terms of a word or phrase to the texts that mean the same.
 SynonymTable: TypeAlias = Mapping[tuple[str, ...], Sequence[str]]
-Unit: TypeAlias = list[words.Occurrence]  # One word, or some that match only together.
 
 
 @dataclass
@@ -54,30 +57,12 @@ def allowed_edits(spelling: str) -> int:
     return 1 if len(spelling) < 6 else 2
 
 
-def phrase(text: str, slop: int | None = None, literal: str | None = None, prefix: bool = False) -> Node | None:
-    found = list(words.split(normalize(text)))
-    return _phrase(found, prefix, slop, literal) if found else None
-
-
-def _phrase(found: Unit, prefix: bool, slop: int | None = None, literal: str | None = None) -> Node:
-    placed: list[tuple[str, int]] = []
-    paired = False
-    for offset, word in enumerate(found):
-        pairs = words.is_unspaced(word.spelling) and bool(word.parts) and offset + 1 < len(found)
-        if pairs or not paired:  # The last character of a run is covered by the pair before it.
-            placed.append((word.parts[0] if pairs else word.spelling, offset))
-        paired = pairs
-    nodes = tuple(Word(spelling, prefix and at == len(placed)) for at, (spelling, _) in enumerate(placed, 1))
-    if len(nodes) == 1 and literal is None:
-        return nodes[0]
-    return Phrase(nodes, tuple(offset for _, offset in placed), slop, literal)
-
-
 class Interpreter(NamedTuple):
     analyzer: Analyzer
     match_all: bool = False
     fuzzy: bool = False
     synonyms: SynonymTable | None = None
+    loose: bool = False  # Whether other spellings match too.
 
     def node(self, text: str, prefix: bool = False, edits: int | None = None) -> Bool:
         clauses = BoolBuilder()
@@ -87,48 +72,57 @@ class Interpreter(NamedTuple):
     def read(self, clauses: BoolBuilder, text: str, prefix: bool = False, edits: int | None = None) -> None:
         """With `prefix`, the last word is unfinished unless a space follows it. `edits` overrides `fuzzy`."""
         text = normalize(text)
-        chains = list(_chains(text))
+        chains = list(chains_of(text))
         if not chains:
             return
         last = chains[-1][-1]
         unfinished = last if prefix and not any(map(str.isspace, text[last[-1].end :])) else None
         units = [unit for chain in chains for unit in chain]
+        looser = _looser_spellings(text, chains) if self.loose else [None] * len(units)
         at = 0
         while at < len(units):
             count, others = self._synonyms(units, at)
             if others:
                 original = BoolBuilder()
-                for unit in units[at : at + count]:
-                    self._read_unit(original, unit, unit is unfinished, edits)
+                for unit, spellings in zip(units[at : at + count], looser[at:], strict=False):
+                    self._read_unit(original, unit, spellings, unit is unfinished, edits)
                 clauses.loose.append(Synonyms(original.node(self.match_all), others))
             else:
-                self._read_unit(clauses, units[at], units[at] is unfinished, edits)
+                self._read_unit(clauses, units[at], looser[at], units[at] is unfinished, edits)
             at += count
         for chain in chains:
             if len(chain) > 1:
-                intact = _phrase([word for unit in chain for word in unit], chain[-1] is unfinished)
+                intact = in_order([word for unit in chain for word in unit], chain[-1] is unfinished)
                 clauses.bonus.append(Boost(intact, MINOR))
 
-    def _read_unit(self, clauses: BoolBuilder, unit: Unit, prefix: bool, edits: int | None) -> None:
-        if len(unit) > SHORT_RUN and all(words.is_unspaced(word.spelling) for word in unit):
-            pairs = [word.parts[0] for word in unit if word.parts]
-            clauses.loose += [Word(pair, prefix and at == len(pairs)) for at, pair in enumerate(pairs, 1)]
-            clauses.bonus += [Word(word.spelling) for word in unit]
-        elif len(unit) > 1:
-            parts_in_order, joined = _phrase(unit, prefix), "".join(word.spelling for word in unit)
-            is_name = len(joined) > 4 and joined.isascii() and joined.isalpha()  # get_user finds getUser.
-            clauses.loose.append(Best((parts_in_order, Word(joined, prefix))) if is_name else parts_in_order)
-        else:
-            spelling, _, _, parts = unit[0]
+    def _read_unit(
+        self, clauses: BoolBuilder, unit: Unit, others: tuple[str, ...] | None, prefix: bool, edits: int | None
+    ) -> None:
+        """`others` are its looser spellings, or None if only what is written may match."""
+        spelling, _, _, parts = unit[0]
+        if len(unit) == 1:
             if not prefix and not edits and self.analyzer.is_stop_word(spelling):
                 clauses.stop_words.append(Word(spelling))
                 return
             if edits is None:
                 edits = allowed_edits(spelling) if self.fuzzy else 0
-            node: Node = Word(spelling, prefix, edits)
-            if parts:
-                node = _with_parts(clauses, Word(spelling, prefix, edits), parts)
-            clauses.loose.append(node)
+            word = Word(spelling, prefix, edits)
+            node = _with_parts(clauses, word, parts) if parts else word
+            clauses.loose.append(node if others is None else Loose(node, spelling, others))
+        elif words.is_unspaced(spelling):
+            if len(unit) > SHORT_RUN:
+                pairs = [word.parts[0] for word in unit if word.parts]
+                nodes: list[Node] = [Word(pair, prefix and at == len(pairs)) for at, pair in enumerate(pairs, 1)]
+                clauses.bonus += [Word(word.spelling) for word in unit]
+            else:
+                nodes = [in_order(unit, prefix)]
+            nouns = () if others is None else tuple(_without_particle(unit))
+            clauses.loose += [Loose(node, "", nodes=nouns) for node in nodes] if nouns else nodes
+        else:
+            node, joined = in_order(unit, prefix), "".join(word.spelling for word in unit)
+            if len(joined) > 4 and joined.isascii() and joined.isalpha():  # get_user finds getUser.
+                node = Best((node, Word(joined, prefix)))
+            clauses.loose.append(Loose(node, "", others) if others else node)
 
     def _synonyms(self, units: list[Unit], start: int) -> tuple[int, tuple[Node, ...]]:
         """How many units from `start` have synonyms, taking the longest match, and those synonyms."""
@@ -136,7 +130,7 @@ class Interpreter(NamedTuple):
         terms: tuple[str, ...] = ()
         for at in range(start, len(units) if self.synonyms else 0):
             assert self.synonyms is not None
-            terms += tuple(self.analyzer.terms([word.spelling for word in units[at]]))
+            terms += _terms(self.analyzer, units[at])
             if terms not in self.synonyms:
                 break
             if others := self.synonyms[terms]:
@@ -150,47 +144,52 @@ def _with_parts(clauses: BoolBuilder, word: Word, parts: tuple[str, ...]) -> Nod
         parts = parts[:-1]
     if len(parts) > 1:  # parseInvoice finds parseInvoiceHeader and parse_invoice.
         return Best((word, Boost(Phrase(tuple(map(Word, parts)), tuple(range(len(parts))), slop=0), MINOR)))
-    if parts and ("'" in word.spelling or word.spelling == parts[0] + "s"):  # l'avion finds avion, and PDFs PDF.
+    if parts and "'" in word.spelling:  # l'avion finds avion.
         return Best((word, Word(parts[0], word.prefix, word.edits)))
     return word
 
 
-def _chains(text: str) -> Iterator[list[Unit]]:
-    """Each chain holds the units that punctuation links without a space, as in "well-known"."""
-    chain: list[Unit] = []
-    address = False
-    for word in words.split(text):
-        if chain:
-            before = chain[-1][-1]
-            gap = text[before.end : word.start]
-            if _joins(before, gap, word):
-                chain[-1].append(word)
-                address |= gap == "@"
-                continue
-            if not gap or " " in gap or not gap.isprintable() or words.is_unspaced(before.spelling + word.spelling):
-                yield [[part for unit in chain for part in unit]] if address else chain
-                chain, address = [], False
-        chain.append([word])
-    if chain:
-        yield [[part for unit in chain for part in unit]] if address else chain
+def _looser_spellings(text: str, chains: list[list[Unit]]) -> list[tuple[str, ...] | None]:
+    """For each unit, the other ways to write it, alone or joined with its neighbours."""
+    units = [unit for chain in chains for unit in chain]
+    spellings = [[word.spelling for word in unit] for unit in units]
+    found: list[list[str]] = [
+        respellings(text[unit[0].start : unit[0].end], unit[0].spelling) if len(unit) == 1 else [] for unit in units
+    ]
+    has_digit = [not all(map(str.isalpha, unit)) for unit in spellings]
+    runs = [len(list(run)) for _, run in groupby(has_digit)]
+    spans = {
+        (0, len(units)),
+        *((at, at + 1) for at in range(len(units))),
+        *((at, at + 2) for at in range(len(units) - 1)),
+    }
+    spans.update(pairwise(accumulate(map(len, chains), initial=0)))
+    spans.update(span for span in pairwise(accumulate(runs, initial=0)) if has_digit[span[0]])
+    for start, end in sorted(spans):
+        parts = [spelling for unit in spellings[start:end] for spelling in unit]
+        if len(parts) > 1 and (whole := spacing.joined(parts)) and not any(map(words.is_unspaced, parts)):
+            for others in found[start:end]:
+                others.append(whole)
+    return [tuple(others) for others in found]
 
 
-def _joins(before: words.Occurrence, gap: str, word: words.Occurrence) -> bool:
-    if gap == " ":
-        return False
-    unspaced = words.is_unspaced(before.spelling), words.is_unspaced(word.spelling)
-    if any(unspaced):
-        return all(unspaced) and not gap
-    if gap in (",", ":"):  # 1,000 and 10:30
-        return before.spelling[-1].isdigit() and word.spelling[0].isdigit()
-    return gap in (".", "@", "_", "__")
+def _without_particle(unit: Unit) -> list[Node]:
+    """A Korean noun without each particle that it could end in."""
+    written = "".join(word.spelling for word in unit)
+    endings = [particle for particle in word_list("korean-particles") if written[1:].endswith(particle)]
+    shortest = 1 if len(unit) > 2 else 2  # Most words of two syllables only look as if they had a particle.
+    return [in_order(unit[: -len(ending)], False) for ending in endings if len(unit) - len(ending) >= shortest]
+
+
+def _terms(analyzer: Analyzer, unit: Unit) -> tuple[str, ...]:
+    return tuple(terms[0] for terms in analyzer.terms([word.spelling for word in unit]))
 
 
 def synonym_table(analyzer: Analyzer, rules: Mapping[str, Sequence[str]]) -> SynonymTable:
     """Every start of a key is a key too, with no synonyms, so that a lookup knows when to read on."""
     table: dict[tuple[str, ...], list[str]] = {}
     for text, others in rules.items():
-        terms = tuple(analyzer.terms([word.spelling for word in words.split(normalize(text))]))
+        terms = _terms(analyzer, list(words.split(normalize(text))))
         for length in range(1, len(terms)):
             table.setdefault(terms[:length], [])
         table.setdefault(terms, []).extend(others)

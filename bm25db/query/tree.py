@@ -8,15 +8,19 @@ from bm25db.query.filters import EVERYTHING, Filter
 from bm25db.query.functions import Function
 
 # Raised when the same text comes to give another tree. A learned ranker stores it.
-INTERPRETATION = 1
+INTERPRETATION = 2
 
 
 class Word(Struct, frozen=True):
-    """A word, and with it its completions or the words within some edits."""
+    """A word in any inflection, and with it its completions or the words within some edits.
+
+    If `exact`, only its case and accents may differ. A star in the spelling stands for any letters.
+    """
 
     spelling: str
     prefix: bool = False
     edits: int = 0
+    exact: bool = False
 
 
 class Phrase(Struct, frozen=True):
@@ -52,6 +56,36 @@ class Synonyms(Struct, frozen=True):
     others: tuple["Node", ...]
 
 
+class Loose(Struct, frozen=True):
+    """What was written and, below all its matches, the documents that have the same in another spelling.
+
+    They have `spelling` as a loose spelling, in a compound, in pieces or as a number; or one of `others` as a word;
+    or they match one of `nodes`.
+    """
+
+    written: "Node"
+    spelling: str
+    others: tuple[str, ...] = ()
+    nodes: tuple["Node", ...] = ()
+
+
+class Typed(Struct, frozen=True):
+    """The documents that have each of these words just as it was typed. A word without other forms is left out."""
+
+    spellings: tuple[str, ...]
+
+
+class Bonuses(Struct, frozen=True):
+    """Adds to a match if its title, a phrase or a whole line is the query, or if it has the forms that were typed."""
+
+    node: "Node"
+    wording: Phrase
+    shares: tuple[float, ...]  # Of each word's idf. Stop words count less.
+    titles: tuple[str, ...]  # The fields that are titles.
+    typed: tuple["Node", ...]
+    stop_words_lead: bool  # Whether the documents that have the stop words too come first.
+
+
 class Boost(Struct, frozen=True):
     node: "Node"
     factor: float
@@ -77,7 +111,7 @@ class Scored(Struct, frozen=True):
     functions: tuple[Function, ...]
 
 
-Node: TypeAlias = Word | Phrase | Bool | Best | Synonyms | Boost | Fields | Where | Scored
+Node: TypeAlias = Word | Phrase | Bool | Best | Synonyms | Loose | Typed | Bonuses | Boost | Fields | Where | Scored
 
 NOTHING = Bool()
 ALL = Where(EVERYTHING)

@@ -1,74 +1,84 @@
-"""Which terms a typed word stands for. Nothing is capped, so no document is hidden."""
+"""Which indexed words a typed word stands for. Nothing is capped, so no document is hidden."""
 
 from array import array
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from bm25db.analysis.folding import fold
 from bm25db.query.tree import Word
-from bm25db.store import Reader
+from bm25db.search.lexicon import forms_of
+from bm25db.store import Reader, WordRow
+
+_SHORTEST_IN_COMPOUND = 4  # A shorter word turns up inside others by chance.
+_SHORTEST_BEFORE, _SHORTEST_AFTER = 3, 4  # Less beside a word is a prefix or an ending, not another word.
 
 
 class Tier(NamedTuple):
-    """Terms that are equally close to what was typed."""
+    """Indexed words that are equally close to what was typed."""
 
     edits: int
     label: str
-    terms: str  # With spaces between them: a short prefix has tens of thousands.
     ids: Sequence[int]
-    documents: int | None  # How many have the term, if there is just one.
+    spellings: Iterable[str] = ()
+    prefixes: tuple[str, ...] = ()  # Completions are too many to list.
+    documents: int | None = None  # How many have one of the words, if that is stored.
 
 
-def own_terms(reader: Reader, spelling: str) -> tuple[str, ...]:
-    """A word's stem, and those of the indexed words that differ from it only in their accents."""
-    stem = reader.analyzer.term(spelling)
-    if reader.analyzer.folds_first and not reader.is_stale:
-        return (stem,)
-    stored = {row.term for row in reader.dictionary.find_words([fold(spelling)])}
-    if reader.is_stale:
-        return tuple(sorted(stored or _stored_stems(reader).get(stem, set())))
-    return tuple(sorted({stem, *stored}))
+def tier_of(label: str, words: Mapping[str, int], edits: int = 0, documents: int | None = None) -> Tier:
+    return Tier(edits, label, list(words.values()), words, (), documents)
 
 
-def _stored_stems(reader: Reader) -> dict[str, set[str]]:
-    """For an index that another stemmer wrote: from this stemmer's terms to the stored ones."""
-
-    def compute() -> dict[str, set[str]]:
-        rows, stems = reader.dictionary.words_starting(""), defaultdict(set)
-        for row, stem in zip(rows, reader.analyzer.terms([row.spelling for row in rows]), strict=True):
-            stems[stem].add(row.term)
-        return stems
-
-    return reader.once("stems", compute)
+def tier_of_rows(label: str, rows: Sequence[WordRow]) -> Tier:
+    return tier_of(label, {row.spelling: row.id for row in rows}, 0, rows[0].documents if len(rows) == 1 else None)
 
 
-def expand(reader: Reader, word: Word, own: Sequence[str]) -> list[Tier]:
-    """The tiers that have terms, closest first."""
-    found: list[tuple[int, str, Sequence[tuple[str, int, int]]]] = [
-        (0, repr(word.spelling), reader.dictionary.find_terms(own))
-    ]
+def expand(reader: Reader, word: Word) -> list[Tier]:
+    """The tiers that have words, closest first."""
+    label, typed = repr(word.spelling), fold(word.spelling)
+    if "*" in typed:
+        matching = [
+            one for one in reader.word_list().containing(max(typed.split("*"), key=len)) if fnmatchcase(one, typed)
+        ]
+        found = [tier_of_rows(f"words like {label}", _written(reader, matching))]
+    elif word.exact:
+        found = [tier_of_rows(f"{label} as written", _written(reader, [typed]))]
+    else:
+        (forms,) = forms_of(reader, [word.spelling])
+        found = [tier_of(label, forms.written, 0, forms.documents)]
+        if word.edits:  # The same word in another spelling is closer than any slip.
+            found.append(tier_of(f"other spellings of {label}", forms.loose))
     if word.prefix:
-        found.append((0, f"completions of {word.spelling!r}", _completions(reader, prefixes(word.spelling))))
+        found.append(_completions(reader, f"completions of {label}", prefixes(word.spelling), 0))
     if word.edits:
-        typed = fold(word.spelling)
-        near = near_words(all_words(reader), typed, word.edits)
+        is_unknown, near = not any(tier.ids for tier in found), reader.word_list().near(typed, word.edits)
         for edits in range(1, word.edits + 1):
-            words = reader.dictionary.find_words([other for other in near if near[other] == edits])
-            rows: Sequence[tuple[str, int, int]] = reader.dictionary.find_terms(list({row.term for row in words}))
-            found.append((edits, f"words {edits} edit{'s' * (edits > 1)} from {word.spelling!r}", rows))
-        if word.prefix and not (found[0][2] or found[1][2]):
-            starts = near_words(list({other[: len(typed)] for other in all_words(reader)}), typed, 1)
-            found.append((1, f"completions of a misspelt {word.spelling!r}", _completions(reader, [*starts])))
-    tiers: list[Tier] = []
-    for edits, label, rows in found:
-        for tier in tiers:
-            seen = set(tier.ids)
-            rows = [row for row in rows if row[1] not in seen]
-        if rows:
-            terms, ids = " ".join([row[0] for row in rows]), array("q", [row[1] for row in rows])
-            tiers.append(Tier(edits, label, terms, ids, rows[0][2] if len(rows) == 1 else None))
-    return tiers
+            rows = _written(reader, [other for other in near if near[other] == edits])
+            words = {
+                one: id
+                for forms in forms_of(reader, [row.spelling for row in rows])
+                for one, id in forms.written.items()
+            }
+            found.append(tier_of(f"words {edits} edit{'s' * (edits > 1)} from {label}", words, edits))
+        if word.prefix and is_unknown:
+            found.append(
+                _completions(reader, f"completions of a misspelt {label}", reader.word_list().near_starts(typed), 1)
+            )
+    return _without_repeats(found) if len(found) > 1 else [tier for tier in found if tier.ids]
+
+
+def _without_repeats(tiers: list[Tier]) -> list[Tier]:
+    kept: list[Tier] = []
+    seen: set[int] = set()
+    for tier in tiers:
+        seen.update(kept[-1].ids if kept else ())
+        if ids := array("q", [id for id in tier.ids if id not in seen]):
+            kept.append(tier._replace(ids=ids))
+    return kept
+
+
+def _written(reader: Reader, keys: Sequence[str]) -> list[WordRow]:
+    return [row for row in reader.dictionary.find_words(keys) if not row.is_loose]
 
 
 def prefixes(spelling: str) -> list[str]:
@@ -79,17 +89,30 @@ def prefixes(spelling: str) -> list[str]:
     return list({typed, "'".join(parts), "".join(parts), *syllables})
 
 
-def _completions(reader: Reader, starts: Sequence[str]) -> list[tuple[str, int, int]]:
-    return list(dict.fromkeys(row for start in starts for row in reader.dictionary.completing_terms(start)))
+def _completions(reader: Reader, label: str, starts: Sequence[str], edits: int) -> Tier:
+    ids = dict.fromkeys(id for start in starts for id in reader.dictionary.ids_starting(start))
+    return Tier(edits, label, list(ids), prefixes=tuple(starts))
 
 
-def all_words(reader: Reader) -> list[str]:
-    return reader.once("words", lambda: reader.dictionary.all_words())
-
-
-def near_words(words: list[str], typed: str, edits: int) -> dict[str, int]:
-    """The distance of each word within `edits` insertions, deletions, changes or swaps of neighbours."""
-    from rapidfuzz import distance, process  # Slow to import, and most searches need none.
-
-    found = process.extract(typed, words, scorer=distance.OSA.distance, score_cutoff=edits, limit=None)
-    return {word: int(away) for word, away, _ in found}
+def compounds(reader: Reader, spelling: str) -> dict[str, int]:
+    """The words that have this one as a part: at their end in any inflection, or further up as it was typed."""
+    typed, analyzer = fold(spelling), reader.analyzer
+    if len(typed) < _SHORTEST_IN_COMPOUND or not typed.isalpha():
+        return {}
+    (terms,) = analyzer.terms([spelling])
+    root = min((typed, *(term for term in terms if typed.startswith(term))), key=len)
+    root = root if len(root) >= _SHORTEST_IN_COMPOUND else typed[:_SHORTEST_IN_COMPOUND]
+    tails = [
+        (word, at)
+        for word in reader.word_list().containing(root)
+        for at in {word.find(root), word.rfind(root)}
+        if at == 0 or at >= _SHORTEST_BEFORE
+    ]
+    stems = analyzer.terms([word[at:] for word, at in tails])
+    found = [
+        word
+        for (word, at), theirs in zip(tails, stems, strict=True)
+        if (at and (word[at:] == typed or not set(terms).isdisjoint(theirs)))
+        or (word.startswith(typed, at) and len(word) - at - len(typed) >= _SHORTEST_AFTER)
+    ]
+    return {row.spelling: row.id for row in _written(reader, found)}

@@ -8,11 +8,14 @@ from bm25db.arrays import Floats, Integers, Mask
 from bm25db.query import tree
 from bm25db.query.functions import MODES, Function
 from bm25db.search import columns
+from bm25db.search.bonuses import BonusMatcher, match_typed
 from bm25db.search.boolean import BoolMatcher
 from bm25db.search.explanation import Explanation
+from bm25db.search.lexicon import forms_of
+from bm25db.search.loose import LooseMatcher, looser_readings
 from bm25db.search.matches import Highlight, Matcher, Matches, summed
 from bm25db.search.phrases import PhraseMatcher
-from bm25db.search.terms import Scope, WordMatcher
+from bm25db.search.terms import Scope, match_word
 from bm25db.store import Reader
 
 SYNONYM_SHARE = 0.9
@@ -22,12 +25,32 @@ MAX_SCORE = 1e100  # Boosts and functions multiply, and must not overflow.
 def bind(node: tree.Node, scope: Scope) -> Matcher:
     match node:
         case tree.Word():
-            return WordMatcher(scope, node)
+            return match_word(scope, node)
+        case tree.Loose():
+            if not scope.loose:
+                return bind(node.written, scope)
+            forms_of(scope.reader, [node.spelling, *node.others] if node.spelling else node.others)  # In one look-up.
+            written = bind(node.written, scope)
+            looser = looser_readings(scope, node, written) + [bind(other, scope) for other in node.nodes]
+            return (
+                LooseMatcher(written, looser[0] if len(looser) == 1 else BestMatcher(looser, 0)) if looser else written
+            )
+        case tree.Typed():
+            return match_typed(scope, node)
+        case tree.Bonuses():
+            return BonusMatcher(scope, node, bind(node.node, scope), [bind(typed, scope) for typed in node.typed])
         case tree.Bool():
             if len(node.must) + len(node.should) == 1 and not (node.bonus or node.must_not):
                 return bind((node.must or node.should)[0], scope)
-            groups = node.must, node.should, node.bonus, node.must_not
-            return BoolMatcher(*[[bind(child, scope) for child in group] if group else () for group in groups])
+            must, should, bonus = (
+                [bind(child, scope) for child in group] for group in (node.must, node.should, node.bonus)
+            )
+            # A looser reading is a guess, which must not hide a document.
+            excluded = [
+                bind(child, Scope(scope.reader, scope.scorer, scope.weights, scope.alone, False))
+                for child in node.must_not
+            ]
+            return BoolMatcher(must, should, bonus, excluded)
         case tree.Boost():
             return Boosted(bind(node.node, scope), node.factor)
         case tree.Phrase():
@@ -42,7 +65,7 @@ def bind(node: tree.Node, scope: Scope) -> Matcher:
             if scope.alone:  # Within one field's own score, naming a field can only rule a word out.
                 weights = {name: weight for name, weight in scope.weights.items() if name in dict(node.weights)}
                 return bind(node.node, scope) if weights else BoolMatcher()
-            return bind(node.node, Scope(scope.reader, scope.scorer, dict(node.weights), node.alone))
+            return bind(node.node, Scope(scope.reader, scope.scorer, dict(node.weights), node.alone, scope.loose))
         case tree.Where():
             return Constant(columns.passing(scope.reader, node.filter) & scope.reader.live, node.score)
         case tree.Scored():

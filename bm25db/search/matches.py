@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bm25db.analysis.folding import fold
+from bm25db.analysis.loose import MARK
 from bm25db.arrays import Floats, Integers, Mask, find, is_first
 from bm25db.search.explanation import Explanation
 
@@ -91,10 +93,22 @@ def by_slot(slots: Integers, scores: Floats) -> Matches:
     return Matches(slots[first], totals)
 
 
-class Highlight(NamedTuple):
-    """A word or phrase to mark in a snippet: for each of its words, the terms that stand for it."""
+class Wanted(NamedTuple):
+    """The indexed spellings that stand for a word of the query: these, and those that start with a folded prefix."""
 
-    words: tuple[frozenset[str], ...]
+    spellings: frozenset[str]
+    prefixes: tuple[str, ...] = ()
+
+    def accepts(self, spelling: str) -> bool:
+        return spelling in self.spellings or (
+            bool(self.prefixes) and fold(spelling.removeprefix(MARK)).startswith(self.prefixes)
+        )
+
+
+class Highlight(NamedTuple):
+    """A word or phrase to mark in a snippet."""
+
+    words: tuple[Wanted, ...]
     offsets: tuple[int, ...]
     slop: int | None
     fields: frozenset[str]
@@ -138,3 +152,20 @@ class Matcher(ABC):
     @abstractmethod
     def describe(self, slot: int) -> tuple[str, Sequence[Explanation | None]]:
         """How a matching document's score came about."""
+
+
+class Listed(Matcher):
+    """Matches that are all worked out already."""
+
+    def __init__(self, found: Matches, description: str) -> None:
+        self._found, self._description = found, description
+        self.cost = len(found.slots)
+
+    def ceiling(self) -> float:
+        return float(self._found.scores.max(initial=0))
+
+    def matches(self) -> Matches:
+        return self._found
+
+    def describe(self, slot: int) -> tuple[str, list[Explanation]]:
+        return self._description, []

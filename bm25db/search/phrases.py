@@ -11,7 +11,7 @@ from bm25db.query import tree
 from bm25db.search.boolean import BoolMatcher
 from bm25db.search.explanation import Explanation
 from bm25db.search.matches import NO_MATCHES, Highlight, Matcher, Matches
-from bm25db.search.terms import Scope, WordMatcher
+from bm25db.search.terms import Scope, WordMatcher, match_word
 
 
 def spans(
@@ -40,6 +40,15 @@ def spans(
     return first[close], last[close]
 
 
+def spans_of(matchers: Sequence[WordMatcher], node: tree.Phrase) -> tuple[Integers, Integers]:
+    """The same in the whole index, for a phrase with a matcher for each of its words."""
+    by_key = {matcher.key: matcher for matcher in matchers}
+    rarest_first = sorted(zip(matchers, node.offsets, strict=True), key=lambda placed: placed[0].cost)
+    return spans(
+        [(matcher.key, offset) for matcher, offset in rarest_first], node.slop, lambda key: by_key[key].places()
+    )
+
+
 def _near(places: Integers, others: Integers, reach: int) -> Integers:
     """The places that have one of the others at most `reach` after them."""
     starts, ends = places.searchsorted(others - reach), places.searchsorted(others, "right")
@@ -52,7 +61,7 @@ class PhraseMatcher(Matcher):
 
     def __init__(self, scope: Scope, node: tree.Phrase) -> None:
         self._scope, self._node = scope, node
-        self._terms = [WordMatcher(scope, word) for word in node.words]
+        self._terms = [match_word(scope, word) for word in node.words]
         self._words = BoolMatcher(must=self._terms)
         self._slots: Integers | None = None
         self.cost, self.weight = self._words.cost, self._words.weight
@@ -74,12 +83,10 @@ class PhraseMatcher(Matcher):
         if self._slots is None:
             self._slots = NO_MATCHES.slots
             if self.cost:
-                terms = {term.key: term for term in self._terms}
-                words = [(term.key, offset) for term, offset in zip(self._terms, self._node.offsets, strict=True)]
-                words.sort(key=lambda word: terms[word[0]].cost)
-                first, last = spans(words, self._node.slop, lambda key: terms[key].places())
+                first, last = spans_of(self._terms, self._node)
                 if len(first):
-                    slots = self._scope.reader.postings.slots_with(first, last, self._scope.searched)
+                    slots, valid = self._scope.reader.postings.slots_of_spans(first, last, self._scope.searched)
+                    slots = slots[valid]
                     self._slots = slots[is_first(slots)]
         return self._slots
 
@@ -95,7 +102,7 @@ class PhraseMatcher(Matcher):
         return found.where(np.array(quoted, np.bool_))
 
     def highlights(self) -> Iterator[Highlight]:
-        words = tuple(term.terms() for term in self._terms)
+        words = tuple(term.wanted() for term in self._terms)
         yield Highlight(words, self._node.offsets, self._node.slop, frozenset(self._scope.weights), self.weight)
 
     def describe(self, slot: int) -> tuple[str, list[Explanation | None]]:

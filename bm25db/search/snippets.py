@@ -70,7 +70,7 @@ class Snippets:
     def __init__(self, reader: Reader, highlights: Sequence[Highlight]) -> None:
         self._fields = reader.settings.weights
         self._highlights = list(dict.fromkeys(highlights))
-        self._vocabulary = Vocabulary(reader.analyzer)
+        self._vocabulary = Vocabulary()
 
     def of(self, record: Record) -> Snippet:
         texts = list(record.texts(self._fields)) or [("", "")]
@@ -109,13 +109,13 @@ class Snippets:
         vocabulary = self._vocabulary
         tokens = vocabulary.tokens([texts[piece.text][1][piece.start : piece.end] for piece in pieces])
         owners = np.array([piece.text for piece in pieces], np.int64)
-        firsts = (owners << _TEXT_SHIFT) + tokens.lengths.cumsum() - tokens.lengths
-        places = firsts.take(tokens.texts) + tokens.positions
-        terms = np.frombuffer(vocabulary.term_of_word, np.int32).take(tokens.words)
-        present = {vocabulary.terms[term]: term for term in union(terms).tolist()}
+        firsts = (owners << _TEXT_SHIFT) + tokens.bounds[:-1]
+        places = (owners << _TEXT_SHIFT).repeat(tokens.counts) + tokens.positions
+        terms = tokens.words
+        present = {vocabulary.spellings[term]: term for term in union(terms).tolist()}
         marked = []
         for words, offsets, slop, fields, weight in self._highlights:
-            numbers = {word: [present[term] for term in present.keys() & word] for word in set(words)}
+            numbers = {word: [present[one] for one in present if word.accepts(one)] for word in set(words)}
             if not all(numbers.values()):
                 continue
             searched = np.array([field in fields for field, _ in texts]).take(places >> _TEXT_SHIFT)

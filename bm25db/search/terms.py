@@ -1,6 +1,6 @@
 """Matching and scoring one word, with its expansions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,9 +8,9 @@ import numpy as np
 
 from bm25db.arrays import Floats, Integers, Mask, union
 from bm25db.query.tree import Word
-from bm25db.search.expansion import Tier, expand, own_terms
+from bm25db.search.expansion import Tier, expand
 from bm25db.search.explanation import Explanation
-from bm25db.search.matches import NO_MATCHES, Highlight, Matcher, Matches, by_slot
+from bm25db.search.matches import NO_MATCHES, Highlight, Matcher, Matches, Wanted, by_slot
 from bm25db.search.scoring import Scorer
 from bm25db.store import Counts, Reader
 
@@ -20,11 +20,16 @@ LOOKUP_COST = 4000
 
 
 class Scope:
-    """The fields that are searched, and how they score. With `alone`, N and n are those of the one field."""
+    """The fields that are searched, and how they score. With `alone`, N and n are those of the one field.
 
-    def __init__(self, reader: Reader, scorer: Scorer, weights: dict[str, float], alone: bool = False) -> None:
+    Without `loose`, only what was written matches.
+    """
+
+    def __init__(
+        self, reader: Reader, scorer: Scorer, weights: dict[str, float], alone: bool = False, loose: bool = True
+    ) -> None:
         self.reader, self.scorer, self.alone = reader, scorer, alone
-        self.weights = weights
+        self.weights, self.loose = weights, loose
         self.key = (scorer, alone, *weights.items())
 
     @cached_property
@@ -59,8 +64,11 @@ class Scope:
         return self.scorer.tf(weights, postings.counts, postings.lengths, mean_lengths)
 
     def frequencies(self, tier: Tier, slots: Integers | None = None) -> Matches:
-        """The tf of each live document that has one of the terms; 0 if it has them only in other fields."""
-        parts = [by_slot(read.slots, self.tf(read)) for read in self.reader.postings.counts(tier.ids, slots)]
+        """The tf of each live document that has one of the words; 0 if it has them only in other fields."""
+        return self.frequencies_in(self.reader.postings.counts(tier.ids, slots))
+
+    def frequencies_in(self, batches: Iterable[Counts]) -> Matches:
+        parts = [by_slot(read.slots, self.tf(read)) for read in batches]
         found = parts[0] if len(parts) == 1 else Matches(*map(np.concatenate, zip(*parts, strict=True)))
         if self.reader.has_deletions:
             found = found.within(self.reader.live)
@@ -74,7 +82,8 @@ class Scope:
 class _Expansion:
     def __init__(self, tiers: list[Tier]) -> None:
         self.tiers, self.spent = tiers, 0
-        self.nbytes = sum([len(tier.terms) + 8 * len(tier.ids) for tier in tiers])
+        self.ids = tiers[0].ids if len(tiers) == 1 else [id for tier in tiers for id in tier.ids]
+        self.nbytes = 50 * len(self.ids)
 
 
 class _Scored(NamedTuple):
@@ -112,19 +121,25 @@ def _score(scope: Scope, tiers: list[Tier]) -> _Scored:
     return _Scored(matches, floor, notes[::-1])
 
 
+def match_word(scope: Scope, word: Word) -> "WordMatcher":
+    return WordMatcher(scope, word, lambda: expand(scope.reader, word))
+
+
 class WordMatcher(Matcher):
-    def __init__(self, scope: Scope, word: Word) -> None:
-        self.scope, self.word = scope, word
-        reader = scope.reader
-        own = own_terms(reader, word.spelling)
-        self.key = word if word.prefix or word.edits else own
-        self._expansion = reader.cache.get(self.key, lambda: _Expansion(expand(reader, word, own)))
+    """The indexed words that `expand` gives. What is found out about them is kept under `key` until the next commit."""
+
+    def __init__(self, scope: Scope, key: Hashable, expand: Callable[[], list[Tier]]) -> None:
+        self.scope, self.key = scope, key
+        self._expansion = scope.reader.cache.get(key, lambda: _Expansion(expand()))
         self._tiers = tiers = self._expansion.tiers
+        self.ids = self._expansion.ids
         self._kept: _Scored | None = None
-        if len(tiers) == 1 and tiers[0].documents and not scope.alone:
+        if not tiers:
+            self._kept, self.cost, n = _Scored(NO_MATCHES, 0.0, []), 0, 0
+        elif len(tiers) == 1 and tiers[0].documents and not scope.alone:
             self.cost = n = tiers[0].documents
         else:
-            self.cost, n = len(self.matches().slots), self._scored().notes[0][0] if tiers else 0
+            self.cost, n = len(self.matches().slots), self._scored().notes[0][0]
         self.weight = scope.scorer.idf(n, scope.documents)
 
     def _scored(self) -> _Scored:
@@ -152,17 +167,14 @@ class WordMatcher(Matcher):
 
     def places(self) -> Integers:
         reader = self.scope.reader
-        return reader.cache.get(
-            (self.key, "places"), lambda: reader.postings.places([id for tier in self._tiers for id in tier.ids])
-        )
+        return reader.cache.get((self.key, "places"), lambda: reader.postings.places(self.ids))
 
-    def terms(self) -> frozenset[str]:
-        """Those of an index that another stemmer wrote are not this stemmer's, so its own is added."""
-        own = self.scope.reader.analyzer.term(self.word.spelling)
-        return frozenset([own]).union(*(tier.terms.split(" ") for tier in self._tiers))
+    def wanted(self) -> Wanted:
+        spellings = frozenset(spelling for tier in self._tiers for spelling in tier.spellings)
+        return Wanted(spellings, tuple(prefix for tier in self._tiers for prefix in tier.prefixes))
 
     def highlights(self) -> Iterator[Highlight]:
-        yield Highlight((self.terms(),), (0,), None, frozenset(self.scope.weights), self.weight)
+        yield Highlight((self.wanted(),), (0,), None, frozenset(self.scope.weights), self.weight)
 
     def describe(self, slot: int) -> tuple[str, Sequence[Explanation]]:
         scope, tiers = self.scope, self._tiers
@@ -173,7 +185,7 @@ class WordMatcher(Matcher):
         idf = Explanation(scope.scorer.idf(n, scope.documents), f"idf: {idf_formula}", counts)
         tf = Explanation(sum(field.value for field in fields), "tf, the sum over fields", fields)
         if len(tiers) == 1:
-            return f"{tier.label if self.key is self.word else repr(self.word.spelling)}: {formula}", (idf, tf)
+            return f"{tier.label}: {formula}", (idf, tf)
         score = Explanation(scope.scorer.score(idf.value, np.array([tf.value])).item(), formula, (idf, tf))
         return f"{tier.label}: floor + score / {len(tiers)}", (Explanation(floor, "floor: further words' best"), score)
 

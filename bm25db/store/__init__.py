@@ -9,6 +9,7 @@ from bm25db.store.sqlite.schema import include_name
 from bm25db.store.store import Store
 from bm25db.store.tables.access import Tables
 from bm25db.store.tables.aside import Cause
+from bm25db.store.tables.columns import WHOLE_NUMBERS
 from bm25db.store.tables.dictionary import TermRow, WordRow
 from bm25db.store.tables.log import Impression, Request
 from bm25db.store.tables.sorted_values import SortedValues
@@ -30,6 +31,7 @@ from bm25db.store.writer import Changes, Writer
 __all__ = [
     "MAX_FIELDS",
     "SCRIPTS",
+    "WHOLE_NUMBERS",
     "Cause",
     "Changes",
     "Counts",

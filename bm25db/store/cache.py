@@ -68,6 +68,12 @@ class Memory:
         """The value under a name, of whichever version, or None."""
         return self._latest.get(name, (None, None))[1]
 
+    def advance(self, name: Hashable, old: Hashable, new: Hashable, update: Callable[[Any], Any]) -> None:
+        """If the value of the old version is kept, derive that of the new one from it, unless `update` gives None."""
+        version, value = self._latest.get(name, (None, None))
+        if value is not None and version == old and (value := update(value)) is not None:
+            self._latest[name] = new, value
+
     def forget_all_but(self, segments: Sequence[Segment]) -> None:
         for by_segment in self.layouts, self.matrices:
             for token in set(by_segment) - {segment.token for segment in segments}:

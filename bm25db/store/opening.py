@@ -16,9 +16,13 @@ from bm25db.store.sqlite.guest import Guest
 from bm25db.store.sqlite.sql import UnusableFileError, connect, execute
 from bm25db.store.store import Store
 from bm25db.store.tables.state import Settings, State, read_state
+from bm25db.store.upkeep.reanalysis import Reporter
+from bm25db.store.upkeep.upgrading import UpgradedCopy, upgrade
 
 
-def open_store(target: object, initial: Settings | None, readonly: bool, timeout: float) -> Store:
+def open_store(
+    target: object, initial: Settings | None, readonly: bool, timeout: float, progress: Reporter = None
+) -> Store:
     """`initial` are the settings of an index that turns out to be new. Without it, the index must exist."""
     scratch = None
     if isinstance(target, sqlalchemy.Engine):
@@ -31,13 +35,12 @@ def open_store(target: object, initial: Settings | None, readonly: bool, timeout
     else:
         raise OptionError(f"an index opens from a path or a SQLAlchemy engine, not {target!r:.60}")
     _keep_freed_memory()
-    store = Store(database, scratch)
     try:
-        _prepare(database, initial)
+        database = _prepared(database, initial, progress)
     except BaseException:
-        store.close(tidy=False)
+        Store(database, scratch).close(tidy=False)
         raise
-    return store
+    return Store(database, scratch)
 
 
 @cache
@@ -94,7 +97,7 @@ def _is_blank(path: Path) -> bool:
     return not path.exists() or path.stat().st_size == 0
 
 
-def _prepare(database: Database, initial: Settings | None) -> None:
+def _prepared(database: Database, initial: Settings | None, progress: Reporter) -> Database:
     own = database if isinstance(database, OwnFile) else None
     found = None
     if not (own and own.path and _is_blank(own.path)):
@@ -105,18 +108,20 @@ def _prepare(database: Database, initial: Settings | None) -> None:
                     execute(db, "PRAGMA journal_mode")[0][0] if found != schema.REVISION else read_state(db).journal
                 )
     if found == schema.REVISION:
-        return
+        return database
     if found is None and (database.readonly or initial is None):
         raise StorageError(f"{database.path or 'the database'} holds no bm25db index")
     if database.readonly:
-        raise StorageError(f"the index has the older format {found}; `migrate` a writable copy of it")
+        return UpgradedCopy(database, progress)
     if own and initial and found is None:
         own.journal = initial.journal
     with database.write() as db:
         found = migrate.revision(db)  # Another process may have come first.
-        if found != schema.REVISION:
+        if found is not None:
+            upgrade(db, progress)
+        elif initial:
             migrate.upgrade(db)
-        if initial and found is None:
             State(**msgspec.structs.asdict(initial)).save(db)
             if own:
                 own.claim(db)
+    return database

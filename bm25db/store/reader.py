@@ -6,13 +6,14 @@ documents were added, and they index every array that a search makes.
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
-from bm25db.arrays import Floats, Integers, Mask, ranges
+from bm25db.analysis.loose import MARK
+from bm25db.arrays import Floats, Integers, Mask, ranges, union
 from bm25db.documents import values_at
 from bm25db.errors import DocumentError
 from bm25db.records import Record
@@ -22,9 +23,11 @@ from bm25db.store.postings.segments import Segment, Segments, read_segments
 from bm25db.store.sqlite.sql import Connection, damaged
 from bm25db.store.tables.access import Tables
 from bm25db.store.tables.columns import Columns, Values
+from bm25db.store.tables.dictionary import TermRow, by_term
 from bm25db.store.tables.sorted_values import SortedValues
 from bm25db.store.tables.state import read_state, read_token
 from bm25db.store.tables.vectors import Matrix
+from bm25db.store.word_list import WordList
 
 TERM_CACHE_BYTES = 84 << 20
 
@@ -72,6 +75,25 @@ class Reader(Tables):
     def once(self, name: Hashable, compute: Callable[[], T]) -> T:
         """A value that is computed once for this commit, however large it is."""
         return self._memory.keep(name, self.commit, compute)
+
+    def find_terms(self, terms: Iterable[str]) -> list[TermRow]:
+        """Where another stemmer wrote the terms table, the words are grouped in memory, and their documents counted."""
+        if not self.is_stale:
+            return self.dictionary.find_terms(terms)
+        groups = self.once("terms", lambda: by_term(self.dictionary.words_starting(""), self.analyzer))
+        return [
+            TermRow(term, self.count_with(groups[term]), groups[term])
+            for term in dict.fromkeys(terms)
+            if term in groups
+        ]
+
+    def count_with(self, spellings: Mapping[str, int]) -> int:
+        """How many live documents have one of these words, given with their ids. Loose ones do not count."""
+        ids = [id for spelling, id in spellings.items() if not spelling.startswith(MARK)]
+        return int(self.live.take(union(*(counts.slots for counts in self.postings.counts(ids)))).sum())
+
+    def word_list(self) -> WordList:
+        return self._memory.keep("words", self._state.words_token, lambda: WordList(self.dictionary.all_words()))
 
     def resource(self, name: str, prepare: Callable[[Any], Any] | None = None) -> Any:
         """A stored resource, or what `prepare` makes of it; None if there is none. Callers share the value."""

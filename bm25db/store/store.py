@@ -15,6 +15,7 @@ from bm25db.store.reader import Reader
 from bm25db.store.sqlite.database import Database, OwnFile, ReplacedError
 from bm25db.store.sqlite.guest import Guest
 from bm25db.store.upkeep.reanalysis import reanalyse
+from bm25db.store.upkeep.upgrading import UpgradedCopy
 from bm25db.store.writer import Writer
 
 
@@ -44,6 +45,8 @@ class Store:
 
     def using(self, bind: Any) -> "Store":
         """The same store inside the transaction of an application's connection or session."""
+        if isinstance(self._database, UpgradedCopy) and isinstance(self._database.original, Guest):
+            return self  # Nobody can have written to an index of an older format, in any transaction.
         if not isinstance(self._database, Guest):
             raise OptionError("`using` needs an index that was opened on the application's engine")
         joined = copy.copy(self)

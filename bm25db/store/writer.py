@@ -23,8 +23,8 @@ from bm25db.store.sqlite import schema
 from bm25db.store.sqlite.sql import Connection, clear, damaged, execute
 from bm25db.store.tables.access import Tables
 from bm25db.store.tables.columns import Columns
-from bm25db.store.tables.dictionary import DictionaryChanges
 from bm25db.store.tables.state import MAX_FIELDS, new_token, read_state
+from bm25db.store.tables.tally import Tally
 
 MAX_VOCABULARY_BYTES = 140 << 20
 
@@ -62,7 +62,7 @@ class Writer(Tables):
 
     def use_analyzer(self, analyzer: Analyzer) -> None:
         self.analyzer = analyzer
-        self._words = DictionaryChanges(self._db, self._state, analyzer)
+        self._tally = Tally(self.dictionary, self._state, analyzer)
 
     @property
     def _postings(self) -> Postings:
@@ -76,8 +76,11 @@ class Writer(Tables):
     def forget_postings(self) -> None:
         """Drop everything that derives from the stored documents, so that it can be written anew."""
         clear(self._db, *schema.DERIVED)
-        self._state.documents, self._state.fields, self._state.next_term = 0, {}, 0
+        self._state.documents, self._state.fields, self._state.next_word = 0, {}, 0
         self._segments, self._segments_changed = [], True
+
+    def forget_terms(self) -> None:
+        clear(self._db, schema.terms)
 
     def unfit(self, records: Sequence[Encoded]) -> dict[str, str]:
         """Why each record that `put` would refuse cannot be indexed. The others can be put together."""
@@ -193,7 +196,7 @@ class Writer(Tables):
             offsets, present = find(self._postings.layout(self._segments[at]).numbers, np.array(numbers))
             if not present.all():
                 raise damaged("a document is in no segment")
-            self._words.count(self._invert(records), -1)
+            self._tally.count(self._invert(records), -1)
             self._segments_changed = True
             self._segments[at] = self._segments[at].without(offsets, sum(map(len, records)))
             self._segments[at].save(self._db)
@@ -206,7 +209,7 @@ class Writer(Tables):
         self, numbers: Sequence[int], records: Sequence[RecordBytes], inverted: Inverted | None = None
     ) -> None:
         inverted = inverted or self._invert(records)
-        self._words.count(inverted, 1)
+        self._tally.count(inverted, 1)
         self._state.next_number = max(self._state.next_number, numbers[-1] + 1)
         self._segments.append(
             self._write(self._segments[-1].id + 1 if self._segments else 0, numbers, records, inverted)
@@ -215,8 +218,8 @@ class Writer(Tables):
     def _write(self, id: int, numbers: Sequence[int], records: Sequence[RecordBytes], inverted: Inverted) -> Segment:
         segment = Segment(id, new_token(), numbers[0], len(numbers), sum(map(len, records)))
         segment.save(self._db)
-        self._postings.write(segment, numbers, inverted, self._words.term_ids())
-        Columns(self._db).write(segment, [record.document for record in inverted.records])
+        self._postings.write(segment, numbers, inverted, self._tally.word_ids())
+        Columns(self._db).write(segment, inverted.records, self._state.weights is None)
         return segment
 
     def _drop(self, segment: Segment) -> None:
@@ -226,9 +229,9 @@ class Writer(Tables):
         self._memory.layouts.pop(segment.token, None)
 
     def _invert(self, records: Sequence[RecordBytes], meanwhile: Callable[[], object] = lambda: None) -> Inverted:
-        if self._words.vocabulary.weight > MAX_VOCABULARY_BYTES:
+        if self._tally.vocabulary.weight > MAX_VOCABULARY_BYTES:
             self.save_dictionary()
-        return invert(records, self._state, self._words.vocabulary, meanwhile)
+        return invert(records, self._state, self._tally.vocabulary, meanwhile)
 
     def merge(self, budget: float, thorough: bool = False) -> bool:
         """Merge about `budget` full segments' worth, and return whether more is due.
@@ -260,7 +263,9 @@ class Writer(Tables):
                 self._segments_changed = True
 
     def save_dictionary(self) -> None:
-        self._words.save()
+        before = self._state.words_token
+        if added := self._tally.save():
+            self._memory.advance("words", before, self._state.words_token, lambda words: words.extended(added))
         self.use_analyzer(self.analyzer)
 
     def publish(self) -> None:

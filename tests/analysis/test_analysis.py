@@ -61,7 +61,7 @@ def test_a_word_is_found_as_people_type_it(language, text, typed):
 
 
 @pytest.mark.parametrize(
-    ("text", "other"), [("かき", "かぎ"), ("ข้าว", "ข่าว"), ("कम", "काम"), ("мой", "мои"), ("C++", "C#")]
+    ("text", "other"), [("かき", "かぎ"), ("ข้าว", "ข่าว"), ("कम", "काम"), ("йод", "иод"), ("C++", "C#")]
 )
 def test_marks_that_make_another_word_stay(texts, text, other):
     assert found(texts(a=text, b=other), text) == {"a"}

@@ -13,6 +13,7 @@ from bm25db.store.postings import segments
 from tests.helpers import found, scores
 
 WORDS = ["ant", "bat", "cat", "cow", "dog", "elk", "fox"]
+ODD = ["hens", "hen", "Hén", "#hen", "wi-fi", "wifi", "wi fi", "henwifi", "2,750", "2750", "x2750"]
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +22,9 @@ def zoo():
 
     def text(most):
         return " ".join(
-            chance.choices([*WORDS, "the", "catalog"], [1, 2, 4, 6, 10, 20, 30, 30, 2], k=chance.randrange(most))
+            chance.choices(
+                [*WORDS, "the", "catalog", "\n"], [1, 2, 4, 6, 10, 20, 30, 30, 2, 9], k=chance.randrange(most)
+            )
         )
 
     def document(id):
@@ -35,6 +38,9 @@ def zoo():
         patch.setattr(boolean, "_FEW", 60)
         index.add_many(map(document, range(200)))
         index.add_many(map(document, chance.sample(range(200), 25)))
+        index.add_many(
+            {"id": f"odd{at}", "title": chance.choice(ODD), "text": " ".join(chance.sample(ODD, 3))} for at in range(20)
+        )
         index.set_synonyms({"hen": ["ant", "fox bat"]})
         yield index
 
@@ -145,7 +151,7 @@ PIECES = [
 ]
 typed = st.lists(st.one_of(st.sampled_from(PIECES), st.just(" "), st.text(max_size=3)), max_size=14).map("".join)
 loose = st.lists(
-    st.sampled_from([*WORDS, "the", "hen", "+elk", "-ant", "ca*", "cow^3", "fox-elk"]), min_size=1, max_size=7
+    st.sampled_from([*WORDS, "the", *ODD, "+elk", "-ant", "ca*", "cow^3", "fox-elk"]), min_size=1, max_size=7
 ).map(" ".join)
 options = st.fixed_dictionaries(
     {},
@@ -158,6 +164,7 @@ options = st.fixed_dictionaries(
         "fields": st.sampled_from([["title"], {"text": 3, "tags": 1}]),
         "scorer": st.sampled_from(["bm25", "tfidf"]),
         "combine": st.sampled_from(["bm25f", "best_fields", "most_fields"]),
+        "bonuses": st.booleans(),
         "proximity": st.sampled_from([0, 1]),
         "functions": st.just({"field": "year"}),
         "where": filters.map(operator.itemgetter(0)),

@@ -18,6 +18,7 @@ TEXTS = [{key: one[key] for key in ("id", "title", "text") if key in one} for on
 @pytest.fixture
 def animals(path):
     with Index(path, fields={"title": 2, "text": 1}) as index:
+        index.configure(bonuses=False)
         index.add_many(DOCUMENTS)
         yield index
 
@@ -76,6 +77,7 @@ def test_fields_scored_apart(animals, options, share):
 
 def test_stop_words_add_a_quarter_and_match_only_alone(texts):
     index = texts(a="the kayak", b="the canoe", c="red kayak")
+    index.configure(bonuses=False)
     the, kayak = scores(index.search("the")), scores(index.search("kayak"))
     assert the.keys() == {"a", "b"}
     assert scores(index.search("the kayak")) == pytest.approx({"a": kayak["a"] + the["a"] / 4, "c": kayak["c"]})
@@ -84,6 +86,7 @@ def test_stop_words_add_a_quarter_and_match_only_alone(texts):
 
 def test_an_intact_hyphenated_word_adds_a_quarter(texts):
     index = texts(a="well known", b="known well", c="known")
+    index.configure(bonuses=False)
     plain = scores(index.search("well known"))
     assert scores(index.search("well-known")) == pytest.approx(plain | {"a": plain["a"] * 1.25})
 

@@ -14,7 +14,7 @@ DOCUMENTS = [
     ("query", "expected"),
     [
         ('"red kayak"', "a"),
-        ("“red kayaks”", "a"),
+        ("“red kayaks”~", "a"),
         ('"kayak red"', ""),
         ('"kayak paddle"', ""),  # Across two fields.
         ('"red canoe"', ""),  # Across two list items.
@@ -62,6 +62,7 @@ def test_match_all_and_plain_words(index):
 
 
 def test_a_boost_multiplies(index):
+    index.configure(bonuses=False)
     index.add_many(DOCUMENTS)
     assert scores(index.search("blue^2.5"))["b"] == pytest.approx(2.5 * scores(index.search("blue"))["b"])
 

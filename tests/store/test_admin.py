@@ -18,7 +18,7 @@ from bm25db.store.sqlite import migrate, schema
 from tests.helpers import found, scores, sql
 
 DOCUMENTS = [{"id": at, "title": f"Häuser {at}", "text": "red kayak " * at, "year": at % 3} for at in range(20)]
-KAYAK = "key = (SELECT id FROM bm25db_terms WHERE term = 'kayak')"
+KAYAK = "key = (SELECT id FROM bm25db_words WHERE word = 'kayak')"
 
 
 @pytest.fixture
@@ -38,10 +38,15 @@ def closed(path, tiny):
         ("INSERT INTO bm25db_postings VALUES (99 << 32, x'00000000', x'00')", "no segment"),
         ("UPDATE bm25db_terms SET documents = 2 WHERE term = 'red'", "frequencies differ for 'red'"),
         ("DELETE FROM bm25db_terms WHERE term = 'red'", "frequencies differ for 'red'"),
-        ("UPDATE bm25db_words SET occurrences = 1 WHERE word = 'red'", "words table differs for 'red'"),
+        ("UPDATE bm25db_words SET documents = 1 WHERE word = 'red'", "words table differs for 'red'"),
         (
             "UPDATE bm25db_lengths SET windows = (SELECT max(windows) FROM bm25db_lengths)",
             "lengths differ",
+        ),
+        ("UPDATE bm25db_terms SET words = '{}' WHERE term = 'red'", "spellings differ for the terms 'red'"),
+        (
+            "UPDATE bm25db_lengths SET lines = (SELECT lines FROM bm25db_lengths WHERE segment = 2)",
+            "ends of lines differ",
         ),
         ("DELETE FROM bm25db_lengths WHERE segment = 1", "lengths of segment 1"),
         ("UPDATE bm25db_state SET data = json_set(data, '$.documents', 5)", "document count is 5, not 19"),
@@ -166,8 +171,6 @@ def next_release(tmp_path, monkeypatch):
 
 def test_an_older_file_migrates_on_open(closed, path, next_release):
     next_release("CREATE TABLE bm25db_new (x)")
-    with pytest.raises(StorageError, match="older format"):
-        Index(path, readonly=True)
     with Index(path) as index:
         assert scores(index.search("kayak 7", limit=99)) == closed
     assert sql(path, "SELECT * FROM bm25db_version LEFT JOIN bm25db_new") == [("9999", None)]
@@ -188,7 +191,7 @@ def from_another_stemmer(path, monkeypatch):
     documents = [{"id": at, "text": text} for at, text in enumerate(texts)]
     with monkeypatch.context() as patch:
         stem = analyzer.Analyzer._stem
-        patch.setattr(analyzer.Analyzer, "_stem", lambda self, words: [one[:6] for one in stem(self, words)])
+        patch.setattr(analyzer.Analyzer, "_stem", lambda *arguments: [one[:6] for one in stem(*arguments)])
         patch.setattr(analyzer, "_stemmer_release", lambda: "0.1")
         with Index(path) as index:
             index.add_many(documents)
@@ -196,19 +199,19 @@ def from_another_stemmer(path, monkeypatch):
     return documents
 
 
-def test_after_a_stemmer_change_only_affected_documents_are_analysed_again(from_another_stemmer, path):
-    before = set(sql(path, "SELECT * FROM bm25db_documents"))
+def test_after_a_stemmer_change_no_document_is_analysed_again(from_another_stemmer, path):
+    before = set(sql(path, "SELECT * FROM bm25db_postings"))
     with Index(path) as index, Index(":memory:") as fresh:
         fresh.add_many(from_another_stemmer)
         for query in ("international trade", "intern"):
             assert scores(index.search(query, limit=99)) == scores(fresh.search(query, limit=99))
         assert index.check() == []
-    assert {id for id, _ in before - set(sql(path, "SELECT * FROM bm25db_documents"))} == {"0", "2"}
+    assert set(sql(path, "SELECT * FROM bm25db_postings")) == before
 
 
-def test_a_read_only_index_answers_from_its_stored_stems(from_another_stemmer, path):
+def test_a_read_only_index_answers_by_the_new_stemmer(from_another_stemmer, path):
     with Index(path, readonly=True) as index:
-        assert found(index, "international") == found(index, "internationals") == {"0", "1", "2"}
+        assert found(index, "international") == found(index, "internationals") == {"0", "2"}
         assert index.check() == []
 
 

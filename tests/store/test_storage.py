@@ -27,7 +27,7 @@ def test_a_search_reads_only_its_own_terms_postings(path, tiny):
         if "bm25db_postings" in statement:
             read.update(sql(path, re.sub("^SELECT .*", "SELECT bm25db_postings.key & 0xFFFFFFFF", statement)))
             assert not any("SCAN bm25db_postings" in step[-1] for step in sql(path, f"EXPLAIN QUERY PLAN {statement}"))
-    assert read == set(sql(path, "SELECT id FROM bm25db_terms WHERE term IN ('paddl', 'w7', 'w2')"))
+    assert read == set(sql(path, "SELECT id FROM bm25db_words WHERE word IN ('paddle', 'w7', 'w2')"))
 
 
 def test_endless_edits_grow_neither_the_file_nor_the_segments(index):

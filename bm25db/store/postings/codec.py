@@ -1,11 +1,12 @@
 """The bytes of postings and lengths. No other module packs or unpacks them. All numbers are little-endian.
 
-postings.key        segment << 32 | term id
-postings.entries    for each window with the term, ascending, a u32: window << 8 | (count - 1)
-postings.positions  for each entry, `count` ascending bytes: the term's positions in that window
+postings.key        segment << 32 | word id
+postings.entries    for each window with the word, ascending, a u32: window << 8 | (count - 1)
+postings.positions  for each entry, `count` ascending bytes: the word's positions in that window
 lengths.numbers     compressed; for each document an i64: its number less that of the one before
 lengths.windows     compressed; for each window a u32 field length, u16 field id and u16 document
 lengths.openings    compressed; for each window a bit, highest first: whether it is the first of its text
+lengths.lines       compressed; for each line a u32: the place of its last word, less that of the line before
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -27,19 +28,20 @@ from bm25db.store.sqlite.sql import Connection, Insert, Statement, damaged, each
 
 _WINDOW_ROW = np.dtype([("length", "<u4"), ("field", "<u2"), ("document", "<u2")])
 _BATCH_BYTES = 32_000
+_FEW_WORDS = 16
 # Across segments, a place is `segment id << 33 | window << 8 | position`. The spare bit keeps segments apart.
 _SEGMENT_SHIFT = 33
 
 
 def _reading(*selected: Any) -> tuple[Statement, Statement]:
-    """For one term, and for runs of terms, each given as `first id << 32 | last id`."""
+    """For one word, and for runs of words, each given as `first id << 32 | last id`."""
 
     def where(condition: Callable[[Any], Any]) -> Any:
         base = segments.c.id.bitwise_lshift(literal_column("32"))
         return select(segments.c.id, *selected).where(condition(base)).order_by(segments.c.id)
 
     def of_one(base: Any) -> Any:
-        return postings.c.key == base + bindparam("term")
+        return postings.c.key == base + bindparam("word")
 
     def in_runs(base: Any) -> Any:
         run = each("runs")
@@ -53,8 +55,11 @@ _of_segment = lengths.c.segment == bindparam("segment")
 
 _READ_ENTRIES = _reading(postings.c.entries)
 _READ_POSITIONS = _reading(postings.c.entries, postings.c.positions)
+_READ_KEYED = _reading(postings.c.entries, postings.c.key)
 _READ_ALL = Statement(lambda: select(postings).where(_in_range))
-_READ_LAYOUT = Statement(lambda: select(lengths.c.numbers, lengths.c.windows, lengths.c.openings).where(_of_segment))
+_READ_LAYOUT = Statement(
+    lambda: select(lengths.c.numbers, lengths.c.windows, lengths.c.openings, lengths.c.lines).where(_of_segment)
+)
 _COUNT_STRAYS = Statement(
     lambda: select(func.count()).where(postings.c.key.bitwise_rshift(32).not_in(select(segments.c.id)))
 )
@@ -65,7 +70,7 @@ _DROP_LAYOUT = Statement(lambda: lengths.delete().where(_of_segment))
 
 
 class Counts(NamedTuple):
-    """Parallel arrays, in order of slot. A document has an item for each of its windows that holds a term."""
+    """Parallel arrays, in order of slot. A document has an item for each of its windows that holds a word."""
 
     slots: Integers
     fields: Integers
@@ -76,8 +81,8 @@ class Counts(NamedTuple):
 class Layout:
     """A segment's row of the lengths table, decoded as far as it is needed. It never changes."""
 
-    def __init__(self, numbers: bytes, windows: bytes, openings: bytes) -> None:
-        self._numbers, self._windows, self._openings = numbers, windows, openings
+    def __init__(self, numbers: bytes, windows: bytes, openings: bytes, lines: bytes) -> None:
+        self._numbers, self._windows, self._openings, self._lines = numbers, windows, openings, lines
 
     @cached_property
     def numbers(self) -> Integers:
@@ -106,9 +111,14 @@ class Layout:
         """For each window, which text it is in, from 1."""
         return self.windows.openings.cumsum(dtype=np.int32)
 
+    @cached_property
+    def line_ends(self) -> NDArray[np.uint32]:
+        """The place of the last word of each line."""
+        return np.frombuffer(decompress(self._lines), "<u4").cumsum(dtype=np.uint32)
+
 
 class Postings:
-    """Where terms occur in some segments, deleted documents included. `layouts` is a cache, by segment token."""
+    """Where words occur in some segments, deleted documents included. `layouts` is a cache, by segment token."""
 
     def __init__(self, db: Connection, segments: Segments, layouts: dict[int, Layout]) -> None:
         self._db, self._segments, self._layouts = db, segments, layouts
@@ -122,14 +132,14 @@ class Postings:
             self._layouts[segment.token] = layout = Layout(*rows[0])
         return layout
 
-    def counts(self, terms: Sequence[int], slots: Integers | None = None) -> Iterator[Counts]:
-        """How often some terms occur, as if they were one, in all documents or in those with these ascending slots.
+    def counts(self, words: Sequence[int], slots: Integers | None = None) -> Iterator[Counts]:
+        """How often some words occur, as if they were one, in all documents or in those with these ascending slots.
 
         Many come in batches of whole segments, so that the arrays made from them fit the processor's cache.
         """
-        rows = self._read(terms, _READ_ENTRIES)
+        rows = self._read(words, _READ_ENTRIES)
         try:
-            if len(terms) > 1:
+            if len(words) > 1:
                 rows = [(id, np.sort(_entries(list(group))).tobytes()) for id, group in groupby(rows, itemgetter(0))]
             if slots is not None:
                 rows = self._only(dict(rows), slots)
@@ -141,7 +151,7 @@ class Postings:
                 size += len(data)
             yield self._decoded(rows[start:])
         except (TypeError, ValueError, IndexError) as error:
-            raise damaged("a term's postings cannot be read") from error
+            raise damaged("a word's postings cannot be read") from error
 
     def _decoded(self, rows: list[Any]) -> Counts:
         entries = _entries(rows)
@@ -164,56 +174,85 @@ class Postings:
                 kept.append((segment.id, entries.take(ranges(first, counts)).tobytes()))
         return kept
 
-    def places(self, terms: Sequence[int]) -> NDArray[np.int64]:
-        """Every occurrence of some terms, sorted. Adjacent words' places differ by one."""
-        rows = self._read(terms, _READ_POSITIONS)
+    def places(self, words: Sequence[int]) -> NDArray[np.int64]:
+        """Every occurrence of some words, sorted. Adjacent words' places differ by one."""
+        rows = self._read(words, _READ_POSITIONS)
         try:
             found = _places(rows, [id << _SEGMENT_SHIFT for id, _, _ in rows])
         except (TypeError, ValueError) as error:
-            raise damaged("a term's positions cannot be read") from error
-        if len(terms) > 1:
+            raise damaged("a word's positions cannot be read") from error
+        if len(words) > 1:
             found.sort()
         return found
 
-    def slots_with(self, first: Integers, last: Integers, fields: Mask) -> Integers:
-        """The slot of each ascending span of places that lies within one text of the marked fields."""
+    def slots_of_spans(self, first: Integers, last: Integers, fields: Mask) -> tuple[Integers, Mask]:
+        """The slot of each ascending span of places, and whether it lies within one text of the marked fields."""
         opening, closing = first >> 8 & MAX_WINDOWS - 1, last >> 8 & MAX_WINDOWS - 1
         windows, slots, whole = np.empty(len(first), "<u8"), np.empty(len(first), np.int32), opening == closing
         crosses = not whole.all()
         try:
-            for layout, base, part in self._by_segment(first):
+            for segment, base, part in self._by_segment(first):
+                layout = self.layout(segment)
                 windows[part], slots[part] = layout.rows.take(opening[part]), base
                 if crosses:
                     whole[part] = layout.texts.take(opening[part]) == layout.texts.take(closing[part])
         except IndexError as error:
-            raise damaged("a term's postings point outside their segment") from error
+            raise damaged("a word's postings point outside their segment") from error
         found = windows.view(_WINDOW_ROW)
         slots += found["document"]
-        return slots.compress(whole & fields.take(found["field"], mode="clip"))
+        return slots, whole & fields.take(found["field"], mode="clip")
 
-    def positions(self, terms: Sequence[int]) -> Iterator[tuple[int, int, list[int]]]:
-        """For each text that has the terms: its document's slot, its field's id, and their positions in the text."""
-        places = self.places(terms)
-        for layout, base, part in self._by_segment(places):
-            local = places[part] & 0xFFFFFFFF
+    def counts_at(self, places: Integers) -> Counts:
+        """Ascending places, as if one word stood in them all."""
+        entries = (places & 0xFFFFFF00).astype("<u4")
+        return self._decoded([(segment.id, entries[part].tobytes()) for segment, _, part in self._by_segment(places)])
+
+    def line_lengths(self, first: Integers, last: Integers) -> Integers:
+        """For each ascending span of places, the number of words in its line; 0 if it is not within one line."""
+        found = np.zeros(len(first), np.int64)
+        for segment, _, part in self._by_segment(first):
+            layout, start, end = self.layout(segment), first[part].astype(np.uint32), last[part].astype(np.uint32)
+            ends, lines = layout.line_ends, layout.line_ends.searchsorted(start)
+            opening = layout.texts.searchsorted(layout.texts.take(start >> 8)) << 8  # Of the span's text.
+            line_start = np.maximum(opening, np.where(lines > 0, ends.take(lines - 1) + 1, 0))
+            found[part] = np.where(end <= ends.take(lines), ends.take(lines) + 1 - line_start, 0)
+        return found
+
+    def documents_with_each(self, words: Sequence[int], allowed: Mask) -> dict[int, int]:
+        """For each word that is in some of the allowed slots, in how many."""
+        rows = self._read(words, _READ_KEYED)
+        slots = self._decoded([(segment, entries) for segment, entries, _ in rows]).slots
+        ids = np.array([key & 0xFFFFFFFF for _, _, key in rows], np.int64).repeat(
+            [len(entries) // 4 for _, entries, _ in rows]
+        )
+        found, counts = np.unique(ids[(is_first(slots) | is_first(ids)) & allowed.take(slots)], return_counts=True)
+        return dict(zip(found.tolist(), counts.tolist(), strict=True))
+
+    def positions(self, words: Sequence[int]) -> Iterator[tuple[int, int, list[int]]]:
+        """For each text that has the words: its document's slot, its field's id, and their positions in the text."""
+        places = self.places(words)
+        for segment, base, part in self._by_segment(places):
+            layout, local = self.layout(segment), places[part] & 0xFFFFFFFF
             openings = layout.texts.searchsorted(layout.texts[local >> 8])
             starts = is_first(openings).nonzero()[0]
             for opening, own in zip(openings[starts], np.split(local, starts[1:]), strict=True):
                 document, field = layout.windows.documents.item(opening), layout.windows.fields.item(opening)
                 yield base + document, field, (own - (opening << 8)).tolist()
 
-    def _by_segment(self, places: Integers) -> Iterator[tuple[Layout, int, slice]]:
+    def _by_segment(self, places: Integers) -> Iterator[tuple[Segment, int, slice]]:
         by_id = self._segments.by_id
         cuts = [*places.searchsorted([id << _SEGMENT_SHIFT for id in by_id]).tolist(), len(places)]
         for (segment, base), start, end in zip(by_id.values(), cuts, cuts[1:], strict=False):
             if start < end:
-                yield self.layout(segment), base, slice(start, end)
+                yield segment, base, slice(start, end)
 
-    def _read(self, terms: Sequence[int], statements: tuple[Statement, Statement]) -> list[Any]:
+    def _read(self, words: Sequence[int], statements: tuple[Statement, Statement]) -> list[Any]:
         of_one, of_runs = statements
-        if len(terms) == 1:
-            return of_one(self._db, term=terms[0])
-        ids = np.sort(np.array(terms, np.int64))  # Terms are numbered alphabetically, so completions come in runs.
+        if len(words) == 1:
+            return of_one(self._db, word=words[0])
+        if len(words) <= _FEW_WORDS:
+            return of_runs(self._db, runs=listed([id << 32 | id for id in words]))
+        ids = np.sort(np.array(words, np.int64))  # Words are numbered alphabetically, so completions come in runs.
         starts = is_first(ids - np.arange(len(ids)))
         return of_runs(self._db, runs=listed((ids[starts] << 32 | ids[np.roll(starts, -1)]).tolist()))
 
@@ -227,12 +266,13 @@ class Postings:
         strays: int = _COUNT_STRAYS(self._db)[0][0]
         return strays
 
-    def write(self, segment: Segment, numbers: Sequence[int], inverted: Inverted, term_ids: Integers) -> None:
-        _WRITE(self._db, _posting_rows(segment.id, inverted, term_ids))
+    def write(self, segment: Segment, numbers: Sequence[int], inverted: Inverted, word_ids: Integers) -> None:
+        _WRITE(self._db, _posting_rows(segment.id, inverted, word_ids))
         windows = inverted.windows
         rows = np.empty(len(windows.documents), _WINDOW_ROW)
         rows["document"], rows["field"], rows["length"] = windows.documents, windows.fields, windows.lengths
-        arrays = np.diff(numbers, prepend=0).astype("<i8"), rows, np.packbits(windows.openings)
+        lines = np.diff(inverted.line_ends, prepend=0).astype("<u4")
+        arrays = np.diff(numbers, prepend=0).astype("<i8"), rows, np.packbits(windows.openings), lines
         _WRITE_LAYOUT(self._db, [(segment.id, *(compress(array.tobytes()) for array in arrays))])
 
     def drop(self, segment: Segment) -> None:
@@ -258,16 +298,16 @@ def _keys_of(segment: Segment) -> dict[str, int]:
     return {"low": segment.id << 32, "high": segment.id << 32 | 0xFFFFFFFF}
 
 
-def _posting_rows(segment: int, inverted: Inverted, term_ids: Integers) -> Iterator[tuple[int, Any, Any]]:
-    terms, term_bounds, runs = inverted.runs
+def _posting_rows(segment: int, inverted: Inverted, word_ids: Integers) -> Iterator[tuple[int, Any, Any]]:
+    words, word_bounds, runs = inverted.runs
     places = inverted.places
     packed = places[runs] & 0xFFFFFF00
     counts = np.diff(runs.astype(np.uint32), append=np.uint32(len(places)))
     packed |= counts.astype(np.uint32, copy=False) - 1
     # The driver binds a bytearray at once, while for bytes it first looks for an adapter.
     entries, positions = bytearray(packed.astype("<u4", copy=False).data), bytearray(places.astype(np.uint8).data)
-    keys = segment << 32 | term_ids[terms]
-    order, entry_bounds = keys.argsort(), runs.searchsorted(term_bounds) * 4
-    table = (keys[order], entry_bounds[order], entry_bounds[order + 1], term_bounds[order], term_bounds[order + 1])
+    keys = segment << 32 | word_ids[words]
+    order, entry_bounds = keys.argsort(), runs.searchsorted(word_bounds) * 4
+    table = (keys[order], entry_bounds[order], entry_bounds[order + 1], word_bounds[order], word_bounds[order + 1])
     for key, entry, last_entry, position, last_position in zip(*(column.tolist() for column in table), strict=True):
         yield key, entries[entry:last_entry], positions[position:last_position]

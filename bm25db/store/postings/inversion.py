@@ -1,4 +1,4 @@
-"""Turning a batch of documents into sorted arrays of terms and places.
+"""Turning a batch of documents into sorted arrays of words and places.
 
 Each text (a field's value, or one item of a list) is cut into windows of 256 words. A word's place is
 `window << 8 | position`, so a position takes one byte and no count overflows, however long the text.
@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bm25db.analysis.vocabulary import Vocabulary
-from bm25db.arrays import Integers, Mask, is_first, without_repeats
+from bm25db.arrays import Integers, Mask, is_first
 from bm25db.errors import DocumentError
 from bm25db.records import Record, RecordBytes, decode_for_indexing
 from bm25db.store.tables.state import State
@@ -33,19 +33,19 @@ class Windows(NamedTuple):
 
 
 class Runs(NamedTuple):
-    """Term `terms[i]` has the tokens from `bounds[i]` up to `bounds[i + 1]`."""
+    """Word `words[i]` has the tokens from `bounds[i]` up to `bounds[i + 1]`."""
 
-    terms: Integers
+    words: Integers
     bounds: Integers
-    starts: Integers  # The first token of each term in each window.
+    starts: Integers  # The first token of each word in each window.
 
 
 @dataclass(frozen=True)
 class Inverted:
     records: list[Record]  # With dates still packed.
     windows: Windows
-    tokens: Integers  # `term << 32 | place`, sorted. Terms and words have the vocabulary's numbers.
-    word_counts: Integers
+    tokens: Integers  # `word << 32 | place`, sorted. Words have the vocabulary's numbers.
+    line_ends: Integers  # The place of the last word of each line.
 
     @property
     def places(self) -> NDArray[np.uint32]:
@@ -53,20 +53,20 @@ class Inverted:
 
     @cached_property
     def runs(self) -> Runs:
-        terms = self.tokens.astype("<i8", copy=False).view("<u4")[1::2]
-        is_new_term = is_first(terms)
-        bounds = np.append(is_new_term.nonzero()[0], len(terms))
-        return Runs(terms[bounds[:-1]], bounds, (is_new_term | is_first(self.places >> 8)).nonzero()[0])
+        words = self.tokens.astype("<i8", copy=False).view("<u4")[1::2]
+        is_new_word = is_first(words)
+        bounds = np.append(is_new_word.nonzero()[0], len(words))
+        return Runs(words[bounds[:-1]], bounds, (is_new_word | is_first(self.places >> 8)).nonzero()[0])
 
-    def frequencies(self, size: int) -> Integers:
-        """How many of the documents have each term."""
-        terms, bounds, starts = self.runs
+    def documents_of_words(self) -> tuple[Integers, Integers]:
+        """For each of `runs.words`, how many documents have it; and the offsets of those, word after word."""
+        _, bounds, starts = self.runs
         bounds = starts.searchsorted(bounds)
-        is_new_document = is_first(self.windows.documents[self.places[starts] >> 8])
+        documents = self.windows.documents.take(self.places[starts] >> 8)
+        is_new_document = is_first(documents)
         is_new_document[bounds[:-1]] = True
-        found = np.zeros(size, np.int64)
-        found[terms] = np.diff(is_new_document.nonzero()[0].searchsorted(bounds))
-        return found
+        kept = is_new_document.nonzero()[0]
+        return np.diff(kept.searchsorted(bounds)), documents.take(kept)
 
     def field_totals(self) -> Iterator[tuple[int, int, int]]:
         """Each field's id, with the documents that have it and their words."""
@@ -105,22 +105,19 @@ def invert(
             characters += len(text)
             owners.append(offset << 32 | names.setdefault(name, len(names)))
 
-    tokens, words, lengths, windows = bytearray(), bytearray(), [], 0  # These grow in place, unlike arrays.
+    tokens = bytearray()  # It grows in place, unlike an array.
+    lengths, line_ends, windows = [], [], 0
     for texts in slices:
         found = vocabulary.tokens(texts)
-        counts = (found.lengths + 255) >> 8
-        first_places = (windows + counts.cumsum() - counts) << 8
-        terms = np.frombuffer(vocabulary.term_of_word, np.int32).take(found.words).astype(np.int64)
-        tokens += (terms << 32 | first_places.take(found.texts) + found.positions).data
-        words += found.words.data
-        lengths.append(found.lengths)
+        lengths.append(np.diff(found.bounds))
+        counts = (lengths[-1] + 255) >> 8
+        shifts = ((windows + counts.cumsum() - counts) << 8) - found.bounds[:-1]  # From a position to a place.
+        tokens += (found.words.astype(np.int64) << 32 | found.positions + shifts.repeat(found.counts)).data
+        line_ends.append(found.line_ends + shifts.take(found.bounds.searchsorted(found.line_ends, "right") - 1))
         windows += int(counts.sum())
     if windows >= MAX_WINDOWS:
         raise DocumentError(f"a document has more than {MAX_WINDOWS:,} texts in its lists")
 
-    word_counts = np.zeros(len(vocabulary.spellings), np.int64)
-    np.add.at(word_counts, np.frombuffer(words, np.int32), 1)
-    del words
     joined = np.frombuffer(tokens, np.int64)
     if len(joined) > _SLICE:
         with ThreadPoolExecutor(1) as pool:
@@ -130,10 +127,8 @@ def invert(
     else:
         joined.sort()
         meanwhile()
-    # A name and one of its parts can give the same term in the same place. It counts once.
-    distinct = without_repeats(joined)
     described = _windows(np.array(owners, np.int64), np.concatenate(lengths), list(names), state)
-    return Inverted(opened, described, distinct, word_counts)
+    return Inverted(opened, described, joined, np.concatenate(line_ends))
 
 
 def _windows(owners: Integers, lengths: Integers, names: list[str], state: State) -> Windows:

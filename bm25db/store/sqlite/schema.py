@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import Column, Float, Index, Integer, LargeBinary, MetaData, Table, Text
 
-REVISION = "0001"  # The head of migrations/. Comparing with it spares importing Alembic.
+REVISION = "0002"  # The head of migrations/. Comparing with it spares importing Alembic.
 APPLICATION_ID = 0x424D3235  # "BM25" marks a file as ours alone.
 PREFIX = "bm25db_"
 
@@ -26,8 +26,8 @@ state = _table("state", {"id": Integer}, token=Integer, data=Text)
 documents = _table("documents", {"id": Text}, number=Integer)
 blocks = _table("blocks", {"block": Integer}, records=LargeBinary)
 
-terms = _table("terms", {"term": Text}, id=Integer, documents=Integer)
-words = _table("words", {"word": Text, "spelling": Text}, term=Text, occurrences=Integer)
+terms = _table("terms", {"term": Text}, documents=Integer, words=Text)
+words = _table("words", {"word": Text, "spelling": Text}, id=Integer, documents=Integer)
 
 segments = _table(
     "segments",
@@ -43,7 +43,9 @@ segments = _table(
     optional=("deletions",),
 )
 postings = _table("postings", {"key": Integer}, entries=LargeBinary, positions=LargeBinary)
-lengths = _table("lengths", {"segment": Integer}, numbers=LargeBinary, windows=LargeBinary, openings=LargeBinary)
+lengths = _table(
+    "lengths", {"segment": Integer}, numbers=LargeBinary, windows=LargeBinary, openings=LargeBinary, lines=LargeBinary
+)
 columns = _table("columns", {"segment": Integer, "key": Text}, data=LargeBinary, optional=("data",))
 
 resources = _table("resources", {"name": Text}, data=LargeBinary)

@@ -100,6 +100,20 @@ def connect(path: Path, mode: str, timeout: float, pragmas: tuple[str, ...] = ()
     return db
 
 
+def copy_pages(source: Connection, target: Connection) -> None:
+    """Replace all of one database by another, in one commit."""
+    try:
+        source.backup(target, progress=_refuse_busy)
+    except sqlite3.Error as error:
+        raise explained(error) from error
+
+
+def _refuse_busy(status: int, remaining: int, total: int) -> None:
+    """SQLite has waited for the timeout already, and the driver would try again for ever."""
+    if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+        raise busy()
+
+
 class Statement:
     """A statement that is compiled on first use, since most programs need only a few."""
 

@@ -12,7 +12,8 @@ import msgspec
 from sqlalchemy import bindparam, select
 
 from bm25db.arrays import Integers
-from bm25db.documents import Document, pack, unpack
+from bm25db.documents import pack, unpack
+from bm25db.records import Record
 from bm25db.store.postings.segments import Segment
 from bm25db.store.sqlite.compression import compress, decompress
 from bm25db.store.sqlite.schema import columns
@@ -20,6 +21,7 @@ from bm25db.store.sqlite.sql import Connection, Insert, Statement, replacing
 from bm25db.store.tables.blocks import Blocks
 
 MAX_MEAN_BYTES = 200
+WHOLE_NUMBERS = "\x01numbers"  # In an index without `fields`, this column lists the numbers that a search can find.
 
 _in_segment = columns.c.segment == bindparam("segment")
 _READ = Statement(lambda: select(columns.c.data).where(_in_segment, columns.c.key == bindparam("key")))
@@ -31,10 +33,11 @@ _WRITE = Insert(columns, replacing)
 Values = tuple[Sequence[int], list[Any]]
 
 
-def by_key(documents: Sequence[Document]) -> dict[str, Values]:
+def by_key(records: Sequence[Record], with_numbers: bool) -> dict[str, Values]:
     found: dict[str, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
-    for offset, document in enumerate(documents):
-        for key, value in document.items():
+    for offset, record in enumerate(records):
+        numbers = record.whole_numbers() if with_numbers else None
+        for key, value in (record.document | {WHOLE_NUMBERS: numbers} if numbers else record.document).items():
             offsets, values = found[key]
             offsets.append(offset)
             values.append(value)
@@ -52,12 +55,16 @@ class Columns:
     def __init__(self, db: Connection) -> None:
         self._db = db
 
-    def write(self, segment: Segment, documents: Sequence[Document]) -> None:
+    def write(self, segment: Segment, records: Sequence[Record], with_numbers: bool) -> None:
         def row(key: str, offsets: Sequence[int], values: list[Any]) -> tuple[int, str, bytes | None]:
             data = pack([None if len(offsets) == segment.size else offsets, values])
-            return segment.id, key, compress(data) if len(data) <= MAX_MEAN_BYTES * len(values) else None
+            return (
+                segment.id,
+                key,
+                compress(data) if key == WHOLE_NUMBERS or len(data) <= MAX_MEAN_BYTES * len(values) else None,
+            )
 
-        _WRITE(self._db, (row(key, *values) for key, values in by_key(documents).items()))
+        _WRITE(self._db, (row(key, *values) for key, values in by_key(records, with_numbers).items()))
 
     def read(self, segment: Segment, key: str) -> Values | None:
         """The offsets of the documents that have the key, and their values; None if only the documents have those."""

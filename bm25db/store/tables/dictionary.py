@@ -1,81 +1,114 @@
-"""The terms table, with exact document frequencies, and the words table, with the spellings behind each term.
+"""The words table has every spelling, and the terms table the spellings of each stem. Both count live documents.
 
-A row goes when its count reaches zero. Postings name a term only by its id, which is never reused, so a
-word that only deleted documents had is nowhere in the file.
+words.word      the folded spelling, by which prefixes and quoted words are looked up
+words.spelling  as it was written, in lower case; empty if that is the same. A loose spelling starts with its mark
+terms.words     a JSON object from each spelling to its id. terms.documents leaves the loose ones out
+
+A row goes with its last document. Postings name a word only by its id, which is never reused, so a word that only
+deleted documents had is nowhere in the file.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-from sqlalchemy import ClauseElement, Column, Table, bindparam, func, select
+import msgspec
+from sqlalchemy import ClauseElement, bindparam, func, select
 from sqlalchemy.dialects import sqlite
 
 from bm25db.analysis.analyzer import Analyzer
 from bm25db.analysis.folding import fold
-from bm25db.analysis.vocabulary import Vocabulary
-from bm25db.arrays import Integers
-from bm25db.store.postings.inversion import Inverted
+from bm25db.analysis.loose import MARK
 from bm25db.store.sqlite.schema import terms, words
-from bm25db.store.sqlite.sql import Connection, Insert, Statement, among, listed
-from bm25db.store.tables.state import State
+from bm25db.store.sqlite.sql import Connection, Insert, Statement, among, damaged, each, listed
 
 _LAST_CHARACTER = "\U0010ffff"
-
-
-class TermRow(NamedTuple):
-    term: str
-    id: int
-    documents: int
+_decode_words = msgspec.json.Decoder(dict[str, int]).decode
 
 
 class WordRow(NamedTuple):
     word: str  # Folded.
     spelling: str
+    id: int
+    documents: int
+
+    @property
+    def is_loose(self) -> bool:
+        return self.spelling.startswith(MARK)
+
+
+class TermRow(NamedTuple):
     term: str
-    occurrences: int
+    documents: int
+    words: dict[str, int]
 
 
-def _adding(table: Table, count: Column[Any]) -> Insert:
-    def clause(insert: sqlite.Insert) -> ClauseElement:
-        return insert.on_conflict_do_update(table.primary_key, set_={count: count + insert.excluded[count.name]})
+def folded(spelling: str) -> str:
+    """The key of a stored spelling."""
+    return fold(spelling.removeprefix(MARK))
 
-    return Insert(table, clause)
+
+def by_term(rows: Sequence[WordRow], analyzer: Analyzer) -> dict[str, dict[str, int]]:
+    """What `TermRow.words` must be for each term of these words."""
+    found: dict[str, dict[str, int]] = {}
+    for row, stems in zip(rows, analyzer.terms([row.spelling.removeprefix(MARK) for row in rows]), strict=True):
+        for term in stems:
+            found.setdefault(term, {})[row.spelling] = row.id
+    return found
+
+
+def _add_to_word(insert: sqlite.Insert) -> ClauseElement:
+    return insert.on_conflict_do_update(
+        words.primary_key, set_={"documents": words.c.documents + insert.excluded.documents}
+    )
+
+
+def _add_to_term(insert: sqlite.Insert) -> ClauseElement:
+    changes = {
+        "documents": terms.c.documents + insert.excluded.documents,
+        "words": func.json_patch(terms.c.words, insert.excluded.words),
+    }
+    return insert.on_conflict_do_update(terms.primary_key, set_=changes)
+
+
+_spelling = func.coalesce(func.nullif(words.c.spelling, ""), words.c.word)
+_is_written = func.substr(words.c.spelling, 1, 1) != MARK
+_in_range = words.c.word.between(bindparam("low"), bindparam("high"))
 
 
 def _word_rows() -> Any:
-    # The spelling is stored only where it differs from the folded word.
-    spelling = func.coalesce(func.nullif(words.c.spelling, ""), words.c.word)
-    return select(words.c.word, spelling, words.c.term, words.c.occurrences)
+    return select(words.c.word, _spelling, words.c.id, words.c.documents)
 
 
-def _in_range(column: Column[Any]) -> Any:
-    return column.between(bindparam("low"), bindparam("high"))
-
-
-_ADD_TERMS = _adding(terms, terms.c.documents)
-_ADD_WORDS = _adding(words, words.c.occurrences)
-_DROP_TERMS = Statement(lambda: terms.delete().where(among(terms.c.term, "terms"), terms.c.documents <= 0))
-_DROP_WORDS = Statement(lambda: words.delete().where(among(words.c.word, "words"), words.c.occurrences <= 0))
-_TERM = Statement(lambda: select(terms).where(terms.c.term == bindparam("term")))
-_TERMS = Statement(lambda: select(terms).where(among(terms.c.term, "terms")))
+_ADD_WORDS = Insert(words, _add_to_word)
+_ADD_TERMS = Insert(terms, _add_to_term)
+_DROP_WORDS = Statement(
+    lambda: (
+        words.delete()
+        .where(among(words.c.word, "words"), words.c.documents <= 0)
+        .returning(words.c.word, words.c.spelling)
+    )
+)
+_DROP_TERMS = Statement(lambda: terms.delete().where(among(terms.c.term, "terms"), terms.c.words == "{}"))
+_TERMS = Statement(lambda: select(terms).where(terms.c.term == each("terms")))
 _TERMS_AFTER = Statement(lambda: select(terms).where(terms.c.term > bindparam("after")).order_by("term").limit(10_000))
-_COMMONEST = Statement(lambda: select(terms).order_by(terms.c.documents.desc(), "term").limit(bindparam("limit")))
-_WORDS = Statement(lambda: _word_rows().where(among(words.c.word, "words")))
-_WORDS_IN_RANGE = Statement(lambda: _word_rows().where(_in_range(words.c.word)))
+_COMMONEST_TERMS = Statement(
+    lambda: (
+        select(terms).where(terms.c.documents > 0).order_by(terms.c.documents.desc(), "term").limit(bindparam("limit"))
+    )
+)
+_COUNT_TERMS = Statement(lambda: select(func.count()).where(terms.c.documents > 0))
+_WORDS = Statement(lambda: _word_rows().where(words.c.word == each("words")))
+_WORDS_IN_RANGE = Statement(lambda: _word_rows().where(_in_range))
+_IDS_IN_RANGE = Statement(lambda: select(func.json_group_array(words.c.id)).where(_in_range))
 _COMMONEST_WORDS = Statement(
     lambda: (
         _word_rows()
-        .where(_in_range(words.c.word))
-        .order_by(words.c.occurrences.desc(), words.c.word)
+        .where(_in_range, _is_written)
+        .order_by(words.c.documents.desc(), words.c.word)
         .limit(bindparam("limit"))
     )
 )
-_COMPLETING_TERMS = Statement(
-    lambda: select(terms).where(terms.c.term.in_(select(words.c.term).where(_in_range(words.c.word))))
-)
-_COUNT_TERMS = Statement(lambda: select(func.count()).select_from(terms))
-_ALL_WORDS = Statement(lambda: select(func.group_concat(words.c.word, " ")))
+_ALL_WORDS = Statement(lambda: select(func.group_concat(words.c.word, "\n")).where(_is_written))
 
 
 class Dictionary:
@@ -84,102 +117,63 @@ class Dictionary:
     def __init__(self, db: Connection) -> None:
         self._db = db
 
-    def find_terms(self, wanted: Sequence[str]) -> list[TermRow]:
-        rows = _TERM(self._db, term=wanted[0]) if len(wanted) == 1 else _TERMS(self._db, terms=listed(wanted))
-        return list(map(TermRow._make, rows))
+    def find_terms(self, wanted: Iterable[str]) -> list[TermRow]:
+        return _term_rows(_TERMS(self._db, terms=listed(list(dict.fromkeys(wanted)))))
 
     def all_terms(self) -> Iterator[TermRow]:
         after = ""
-        while rows := _TERMS_AFTER(self._db, after=after):
-            yield from map(TermRow._make, rows)
-            after = rows[-1][0]
+        while rows := _term_rows(_TERMS_AFTER(self._db, after=after)):
+            yield from rows
+            after = rows[-1].term
 
     def count_terms(self) -> int:
         count: int = _COUNT_TERMS(self._db)[0][0]
         return count
 
     def commonest_terms(self, limit: int) -> list[TermRow]:
-        return list(map(TermRow._make, _COMMONEST(self._db, limit=limit)))
+        return _term_rows(_COMMONEST_TERMS(self._db, limit=limit))
 
-    def completing_terms(self, prefix: str) -> list[tuple[str, int, int]]:
-        """The terms of the words that start with a folded prefix. They can be many, so they stay plain tuples."""
-        return _COMPLETING_TERMS(self._db, low=prefix, high=prefix + _LAST_CHARACTER)
-
-    def find_words(self, folded: Sequence[str]) -> list[WordRow]:
-        return list(map(WordRow._make, _WORDS(self._db, words=listed(folded))))
+    def find_words(self, keys: Iterable[str]) -> list[WordRow]:
+        """Every spelling, loose ones too, that folds to one of these."""
+        return list(map(WordRow._make, _WORDS(self._db, words=listed(list(dict.fromkeys(keys))))))
 
     def words_starting(self, prefix: str) -> list[WordRow]:
-        return list(map(WordRow._make, _WORDS_IN_RANGE(self._db, low=prefix, high=prefix + _LAST_CHARACTER)))
+        return list(map(WordRow._make, _WORDS_IN_RANGE(self._db, **_range_of(prefix))))
+
+    def ids_starting(self, prefix: str) -> list[int]:
+        ids: list[int] = msgspec.json.decode(_IDS_IN_RANGE(self._db, **_range_of(prefix))[0][0])
+        return ids
 
     def commonest_words(self, prefix: str, limit: int) -> list[WordRow]:
-        return list(
-            map(WordRow._make, _COMMONEST_WORDS(self._db, low=prefix, high=prefix + _LAST_CHARACTER, limit=limit))
-        )
+        """Without the loose ones."""
+        return list(map(WordRow._make, _COMMONEST_WORDS(self._db, **_range_of(prefix), limit=limit)))
 
-    def all_words(self) -> list[str]:
-        joined: str | None = _ALL_WORDS(self._db)[0][0]
-        return joined.split(" ") if joined else []
+    def all_words(self) -> str:
+        """Every folded word but the loose ones, on a line of its own."""
+        return _ALL_WORDS(self._db)[0][0] or ""
 
+    def add_to_words(self, rows: Iterable[tuple[str, str, int, int]]) -> None:
+        """The rows are like `WordRow`, with a change in place of the count."""
+        _ADD_WORDS(self._db, ((word, "" if spelling == word else spelling, *rest) for word, spelling, *rest in rows))
 
-class DictionaryChanges:
-    """Collects one write's changes to both tables, so that a large load writes each row once."""
+    def drop_unused_words(self, keys: Sequence[str]) -> list[str]:
+        """Returns their spellings."""
+        return [spelling or word for word, spelling in _DROP_WORDS(self._db, words=listed(keys))]
 
-    def __init__(self, db: Connection, state: State, analyzer: Analyzer) -> None:
-        self._db = db
-        self.state = state
-        self.vocabulary = Vocabulary(analyzer)
-        self._ids: Integers = np.zeros(0, np.int64)
-        self._first_new_id = state.next_term
-        self.frequencies: Integers = np.zeros(0, np.int64)
-        self.occurrences: Integers = np.zeros(0, np.int64)
+    def add_to_terms(self, rows: Iterable[tuple[str, int, Mapping[str, int | None]]]) -> None:
+        """Each row is a term, the change in its documents, and its new spellings, or None for those that are gone."""
+        _ADD_TERMS(self._db, ((term, change, msgspec.json.encode(patch).decode()) for term, change, patch in rows))
 
-    def term_ids(self) -> Integers:
-        """The stored id of each term of the vocabulary. New ones are numbered in alphabetical order."""
-        unseen = self.vocabulary.terms[len(self._ids) :]
-        if unseen:
-            stored = _TERMS(self._db, terms=listed(unseen)) if self._first_new_id else []
-            ids = {term: id for term, id, _ in stored}
-            new = sorted(term for term in unseen if term not in ids)
-            ids.update(zip(new, range(self.state.next_term, self.state.next_term + len(new)), strict=True))
-            self.state.next_term += len(new)
-            self._ids = np.concatenate([self._ids, np.fromiter(map(ids.__getitem__, unseen), np.int64)])
-        return self._ids
-
-    def count(self, inverted: Inverted, sign: int) -> None:
-        """Add (1) or take away (-1) some documents, here and in the state's totals."""
-        self.frequencies = _sum(sign * inverted.frequencies(len(self.vocabulary.terms)), self.frequencies)
-        self.occurrences = _sum(sign * inverted.word_counts, self.occurrences)
-        self.state.documents += sign * len(inverted.records)
-        fields = {field.id: field for field in self.state.fields.values()}
-        for id, documents, length in inverted.field_totals():
-            fields[id].documents += sign * documents
-            fields[id].words += sign * length
-
-    def word_rows(self) -> Iterator[tuple[str, str, str, int]]:
-        """The changes, as `WordRow`s in order."""
-        spellings, terms, term_of_word = self.vocabulary.spellings, self.vocabulary.terms, self.vocabulary.term_of_word
-        folded, counts = list(map(fold, spellings)), self.occurrences.tolist()
-        for at in sorted(self.occurrences.nonzero()[0].tolist(), key=folded.__getitem__):
-            yield folded[at], spellings[at], terms[term_of_word[at]], counts[at]
-
-    def save(self) -> None:
-        """Write the changes, in order because SQLite takes them faster so. Nothing may be counted afterwards."""
-        names, ids, changes = self.vocabulary.terms, self.term_ids().tolist(), self.frequencies.tolist()
-        changed = sorted(self.frequencies.nonzero()[0].tolist(), key=names.__getitem__)
-        _ADD_TERMS(self._db, ((names[at], ids[at], changes[at]) for at in changed))
-        if fewer := [names[at] for at in (self.frequencies < 0).nonzero()[0].tolist()]:
-            _DROP_TERMS(self._db, terms=listed(fewer))
-        _ADD_WORDS(
-            self._db,
-            (
-                (word, "" if spelling == word else spelling, term, count)
-                for word, spelling, term, count in self.word_rows()
-            ),
-        )
-        if fewer := [fold(self.vocabulary.spellings[at]) for at in (self.occurrences < 0).nonzero()[0].tolist()]:
-            _DROP_WORDS(self._db, words=listed(fewer))
+    def drop_unused_terms(self, candidates: Sequence[str]) -> None:
+        _DROP_TERMS(self._db, terms=listed(candidates))
 
 
-def _sum(longer: Integers, shorter: Integers) -> Integers:
-    longer[: len(shorter)] += shorter
-    return longer
+def _range_of(prefix: str) -> dict[str, str]:
+    return {"low": prefix, "high": prefix + _LAST_CHARACTER}
+
+
+def _term_rows(rows: list[Any]) -> list[TermRow]:
+    try:
+        return [TermRow(term, documents, _decode_words(spellings)) for term, documents, spellings in rows]
+    except (TypeError, msgspec.DecodeError) as error:
+        raise damaged("a term's words cannot be read") from error

@@ -60,8 +60,8 @@ class Retention(msgspec.Struct):
 class Settings(msgspec.Struct):
     """What the user chose. A writer's settings may be changed, and are stored with its commit."""
 
-    language: str | None
-    weights: dict[str, float] | None  # None searches every top-level text.
+    language: str | tuple[str, ...] | None
+    weights: dict[str, float] | None  # None searches all text.
     analysis: Fingerprint
     journal: str = "wal"
     defaults: dict[str, Any] = {}  # Search options.
@@ -80,7 +80,8 @@ class State(Settings):
     documents: int = 0
     fields: dict[str, Field] = {}
     next_number: int = 0
-    next_term: int = 0
+    next_word: int = 0
+    words_token: int = 0  # Changes when the index gains a word.
     resources: dict[str, str] = {}  # The digest of each row of the resources table.
 
     def field_ids(self, names: Iterable[str]) -> list[int]:

@@ -2,13 +2,12 @@
 
 import copy
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import TypeVar
 
 import numpy as np
 
-from bm25db.analysis.analyzer import Analyzer
 from bm25db.arrays import Mask, union
 from bm25db.documents import id_of, pack, unpack
 from bm25db.errors import DamagedError
@@ -19,8 +18,9 @@ from bm25db.store.reader import Reader
 from bm25db.store.sqlite import schema
 from bm25db.store.sqlite.sql import execute
 from bm25db.store.tables.columns import Columns, by_key
-from bm25db.store.tables.dictionary import DictionaryChanges
+from bm25db.store.tables.dictionary import by_term
 from bm25db.store.tables.state import Field, State
+from bm25db.store.tables.tally import Tally
 
 K = TypeVar("K")
 
@@ -45,7 +45,7 @@ def _attempt(subject: str, step: Callable[[], Iterable[str]]) -> list[str]:
 
 
 def postings_differences(
-    postings: Postings, segment: Segment, chosen: Mask, expected: Inverted, terms: DictionaryChanges
+    postings: Postings, segment: Segment, chosen: Mask, expected: Inverted, tally: Tally
 ) -> Iterator[str]:
     """Compare what a segment holds about the chosen documents with a fresh inversion of just those."""
     windows = postings.layout(segment).windows
@@ -53,12 +53,14 @@ def postings_differences(
     stored = windows._replace(documents=(chosen.cumsum() - 1)[windows.documents])
     if not all(np.array_equal(ours[kept], theirs) for ours, theirs in zip(stored, expected.windows, strict=True)):
         yield "the lengths differ from those of the documents"
-    tokens, ids = among_windows(postings.tokens(segment), kept), terms.term_ids()
+    if not np.array_equal(among_windows(postings.layout(segment).line_ends.astype(np.int64), kept), expected.line_ends):
+        yield "the ends of lines differ from those of the documents"
+    tokens, ids = among_windows(postings.tokens(segment), kept), tally.word_ids()
     wanted = np.sort(ids[expected.tokens >> 32] << 32 | expected.places)
     if not np.array_equal(tokens, wanted):
-        names = dict(zip(ids.tolist(), terms.vocabulary.terms, strict=True))
+        names = dict(zip(ids.tolist(), tally.vocabulary.spellings, strict=True))
         wrong = union(np.setxor1d(tokens, wanted) >> 32).tolist()
-        yield f"the postings or positions differ for {_some([names.get(id, f'term {id}') for id in wrong])}"
+        yield f"the postings or positions differ for {_some([names.get(id, f'word {id}') for id in wrong])}"
 
 
 class _Audit:
@@ -69,12 +71,8 @@ class _Audit:
         self._state: State = copy.deepcopy(reader._state)
         self._state.documents = 0
         self._state.fields = {name: Field(field.id) for name, field in reader._state.fields.items()}
-        self._analyzer = reader.analyzer
-        if reader.is_stale:
-            stems = {row.spelling: row.term for row in self._reader.dictionary.words_starting("")}
-            self._analyzer = Analyzer(reader._state.language, stems)
-        self._frequencies: Counter[str] = Counter()
-        self._occurrences: Counter[tuple[str, str, str]] = Counter()
+        self._terms: Counter[str] = Counter()
+        self._words: Counter[tuple[str, str]] = Counter()
         self._vectors = 0
         self._last_number = -1
 
@@ -89,12 +87,12 @@ class _Audit:
             yield "its row in the segments table is wrong"
         self._last_number = layout.numbers[-1]
         numbers = layout.numbers[live].tolist()
-        terms = DictionaryChanges(self._db, self._state, self._analyzer)
-        inverted = invert(self._reader.blocks.read_bytes(numbers), self._state, terms.vocabulary)
-        terms.count(inverted, 1)
-        self._frequencies.update(dict(zip(terms.vocabulary.terms, terms.frequencies.tolist(), strict=True)))
-        self._occurrences.update(_counts(terms.word_rows()))
-        yield from postings_differences(self._postings, segment, live, inverted, terms)
+        tally = Tally(self._reader.dictionary, self._state, self._reader.analyzer)
+        inverted = invert(self._reader.blocks.read_bytes(numbers), self._state, tally.vocabulary)
+        tally.count(inverted, 1)
+        self._terms.update(dict(zip(tally.terms, tally.term_changes.tolist(), strict=True)))
+        self._words.update({(word, spelling): count for word, spelling, _, count in tally.word_rows()})
+        yield from postings_differences(self._postings, segment, live, inverted, tally)
 
         documents = [record.document for record in inverted.records]
         ids = [id_of(unpack(pack(document))) for document in documents]
@@ -102,7 +100,10 @@ class _Audit:
         if wrong := [id for id, number in zip(ids, numbers, strict=True) if registered.get(id) != number]:
             yield f"the documents table is wrong for {_some(wrong)}"
         offsets = np.flatnonzero(live)
-        wanted = {key: (offsets[at].tolist(), values) for key, (at, values) in by_key(documents).items()}
+        wanted = {
+            key: (offsets[at].tolist(), values)
+            for key, (at, values) in by_key(inverted.records, self._state.weights is None).items()
+        }
         stored = {key: column for key, column in Columns(self._db).read_live(segment).items() if column != ([], [])}
         if wrong := [key for key in wanted | stored if stored.get(key, ()) not in (None, wanted.get(key))]:
             yield f"the filter values differ for {_some(wrong)}"
@@ -116,14 +117,17 @@ class _Audit:
             yield f"the document count is {self._stored.documents}, not {self._state.documents}"
         if wrong := [name for name, field in self._state.fields.items() if self._stored.fields.get(name) != field]:
             yield f"the total lengths differ for {_some(wrong)}"
-        stored = list(self._reader.dictionary.all_terms())
-        if wrong := _differing({term: documents for term, _, documents in stored}, self._frequencies):
-            yield f"the document frequencies differ for {_some(wrong)}"
-        if self._last_number >= self._stored.next_number or any(id >= self._stored.next_term for _, id, _ in stored):
-            yield "the next document number or term id is already in use"
-        words = _counts(self._reader.dictionary.words_starting(""))
-        if wrong := [spelling for _, spelling, _ in _differing(words, self._occurrences)]:
-            yield f"the words table differs for {_some(wrong)}"
+        words = self._reader.dictionary.words_starting("")
+        if spelt := _differing({(row.word, row.spelling): row.documents for row in words}, self._words):
+            yield f"the words table differs for {_some([spelling for _, spelling in spelt])}"
+        if self._last_number >= self._stored.next_number or any(row.id >= self._stored.next_word for row in words):
+            yield "the next document number or word id is already in use"
+        if not self._reader.is_stale:  # Another stemmer's terms are not used.
+            terms = list(self._reader.dictionary.all_terms())
+            if wrong := _differing({row.term: row.documents for row in terms}, self._terms):
+                yield f"the document frequencies differ for {_some(wrong)}"
+            if wrong := _differing({row.term: row.words for row in terms}, by_term(words, self._reader.analyzer)):
+                yield f"the spellings differ for the terms {_some(wrong)}"
 
     def tables(self) -> Iterator[str]:
         for name, count in (
@@ -147,12 +151,8 @@ class _Audit:
             yield f"{_some(ids)}: {reason}"
 
 
-def _counts(rows: Iterable[tuple[str, str, str, int]]) -> dict[tuple[str, str, str], int]:
-    return {(word, spelling, term): count for word, spelling, term, count in rows}
-
-
-def _differing(stored: dict[K, int], expected: dict[K, int]) -> list[K]:
-    return [key for key in stored | expected if stored.get(key) != expected.get(key)]
+def _differing(stored: Mapping[K, object], expected: Mapping[K, object]) -> list[K]:
+    return [key for key in {**stored, **expected} if stored.get(key) != expected.get(key)]
 
 
 def _some(names: list[str]) -> str:

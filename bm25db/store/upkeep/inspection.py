@@ -1,5 +1,6 @@
 """What an index holds, as plain values for people to read."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any, TextIO
@@ -7,6 +8,8 @@ from typing import Any, TextIO
 import msgspec
 
 from bm25db.analysis import words
+from bm25db.analysis.folding import normalize
+from bm25db.analysis.loose import MARK, loose_spellings
 from bm25db.documents import to_exported, to_json
 from bm25db.errors import OptionError
 from bm25db.records import decode
@@ -25,7 +28,7 @@ def stats(reader: Reader) -> dict[str, Any]:
     return {
         "documents": state.documents,
         "terms": reader.dictionary.count_terms(),
-        "language": state.language,
+        "language": list(state.language) if isinstance(state.language, tuple) else state.language,
         "fields": fields,
         "segments": len(reader.segments),
         "deleted": reader.segments.slots - state.documents,
@@ -48,38 +51,44 @@ def export(reader: Reader, file: TextIO) -> None:
 
 
 def analyze(reader: Reader, text: str) -> list[dict[str, Any]]:
+    normal, loose = normalize(text), defaultdict(list)
+    for position, spelling in loose_spellings(normal, list(words.split(normal))):
+        loose[position].append(spelling)
     return [
         {
-            "term": reader.analyzer.term(spelling),
+            "term": term,
             "word": spelling,
             "position": position,
             "start": word.start,
             "end": word.end,
             "stop": reader.analyzer.is_stop_word(spelling),
+            "loose": loose.pop(position, []),
         }
         for position, word in enumerate(words.locate(text))
         for spelling in (word.spelling, *word.parts)
+        for term in reader.analyzer.terms([spelling])[0]
     ]
 
 
 def terms(reader: Reader, text: str | None, limit: int) -> list[dict[str, Any]]:
     if text is None:
-        return [{"term": term, "documents": count} for term, _, count in reader.dictionary.commonest_terms(limit)]
+        return [{"term": row.term, "documents": row.documents} for row in reader.dictionary.commonest_terms(limit)]
     wanted = [one["term"] for one in analyze(reader, text)]
-    stored = {row.term: row for row in reader.dictionary.find_terms(wanted)}
+    stored = {row.term: row for row in reader.find_terms(wanted)}
     return [
         {
             "term": term,
             "documents": stored[term].documents if term in stored else 0,
-            "postings": list(islice(_postings(reader, stored[term].id), limit)) if term in stored else [],
+            "postings": list(islice(_postings(reader, stored[term].words), limit)) if term in stored else [],
         }
         for term in dict.fromkeys(wanted)
     ]
 
 
-def _postings(reader: Reader, term: int) -> Iterator[dict[str, Any]]:
-    """One for each text that has the term, with positions from 0 in that text."""
+def _postings(reader: Reader, spellings: dict[str, int]) -> Iterator[dict[str, Any]]:
+    """One for each text that has one of the words, with positions from 0 in that text."""
     names = {field.id: name for name, field in reader.fields.items()}
-    for slot, field, positions in reader.postings.positions([term]):
+    ids = [id for spelling, id in spellings.items() if not spelling.startswith(MARK)]
+    for slot, field, positions in reader.postings.positions(ids):
         if reader.live[slot]:
             yield {"id": reader.records([slot])[0].id, "field": names[field], "positions": positions}

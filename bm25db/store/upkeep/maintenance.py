@@ -14,6 +14,7 @@ from bm25db.store.sqlite.schema import APPLICATION_ID
 from bm25db.store.sqlite.sql import Connection, connect, execute, reason
 from bm25db.store.store import Store
 from bm25db.store.upkeep.check import check as audit
+from bm25db.store.upkeep.upgrading import UpgradedCopy, upgrade
 from bm25db.store.writer import Writer
 
 
@@ -29,7 +30,7 @@ def bring_up_to_date(store: Store, journal: str | None) -> None:
         with store.write() as writer:
             writer.settings.journal = database.journal
     if stale or expired:
-        # Until this succeeds, searches use the stored stems. Any write tries again, and `rebuild` must stay in reach.
+        # Until this succeeds, searches stem in memory. Any write tries again, and `rebuild` must stay in reach.
         with suppress(BusyError, DamagedError), store.write(wait=False) as writer:
             writer.log.expire()
 
@@ -61,7 +62,7 @@ def optimize(store: Store, vacuum: bool | None) -> None:
 
 def backup(store: Store, path: Path, overwrite: bool, finish: Callable[[Writer], None]) -> None:
     """Copying the file itself would miss what is still in the write-ahead log. `finish` may write to the copy."""
-    database = store._database
+    database = store._database.original if isinstance(store._database, UpgradedCopy) else store._database
     partial = path.with_name(f"{path.name}.{secrets.token_hex(4)}.partial")
     try:
         if path.exists() and database.path and database.path.exists() and path.samefile(database.path):
@@ -90,6 +91,7 @@ def backup(store: Store, path: Path, overwrite: bool, finish: Callable[[Writer],
 
 def _scrub_copy(db: Connection, finish: Callable[[Writer], None]) -> None:
     with transaction(db, "BEGIN IMMEDIATE"):
+        upgrade(db, None)
         writer = Writer(db, Memory())
         if writer.settings.analysis == writer.analyzer.fingerprint:
             finish(writer)

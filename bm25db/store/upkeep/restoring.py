@@ -1,7 +1,6 @@
 """Putting a backup back. It is first copied, upgraded and checked in a scratch folder beside the index."""
 
 import secrets
-import sqlite3
 import stat
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -14,7 +13,7 @@ from bm25db.store.opening import open_store
 from bm25db.store.sqlite import schema, stamps
 from bm25db.store.sqlite.database import OwnFile
 from bm25db.store.sqlite.lock import WriterLock
-from bm25db.store.sqlite.sql import UnusableFileError, busy, connect, execute, explained, reason
+from bm25db.store.sqlite.sql import UnusableFileError, connect, copy_pages, execute, reason
 from bm25db.store.store import Store
 from bm25db.store.upkeep import maintenance
 
@@ -39,10 +38,7 @@ def restore(store: Store, copy: Path) -> None:
         database.outside_transaction() as db,
     ):
         stamps.stamp(source, after=db)
-        try:
-            source.backup(db, progress=_refuse_busy)
-        except sqlite3.Error as error:
-            raise explained(error) from error
+        copy_pages(source, db)
     with suppress(StorageError):  # The restore has happened, and the last connection to close empties the log too.
         database.empty_log()
 
@@ -106,9 +102,3 @@ def _opened(path: Path, timeout: float) -> Iterator[Store]:
         yield store
     finally:
         store.close(tidy=False)
-
-
-def _refuse_busy(status: int, remaining: int, total: int) -> None:
-    """SQLite has waited for the timeout already, and the driver would try again for ever."""
-    if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
-        raise busy()

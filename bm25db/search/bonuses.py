@@ -1,0 +1,192 @@
+"""What a document gains on top of BM25F if it is the one that the query names.
+
+With T the sum of the idf of the query's words, in which stop words count a quarter:
+
+    title    T * the share of the title's words that are the query's, if it has them all
+    phrase   T / 2, if the query's words stand in a row
+    line     2 * T * (the share of its line that this phrase fills) ** 2, which finds the headings of any text.
+             One word earns T / 2, and only alone on its line, since that is as often a label or a table's cell
+
+Each needs every word of the query, so the few documents that have them all are found first.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+from msgspec.structs import replace
+
+from bm25db.analysis.folding import fold
+from bm25db.analysis.loose import MARK
+from bm25db.analysis.words import is_unspaced
+from bm25db.arrays import Floats, Integers, Mask, is_first, union
+from bm25db.query import tree
+from bm25db.search.boolean import BoolMatcher
+from bm25db.search.expansion import Tier, tier_of_rows
+from bm25db.search.explanation import Explanation
+from bm25db.search.lexicon import forms_of
+from bm25db.search.matches import NO_MATCHES, Highlight, Listed, Matcher, Matches, by_slot, summed
+from bm25db.search.phrases import spans_of
+from bm25db.search.terms import Scope, WordMatcher, match_word
+from bm25db.store import Reader
+
+PHRASE, LINE, LONE_WORD = 0.5, 2.0, 0.5
+
+
+def match_typed(scope: Scope, node: tree.Typed) -> Matcher:
+    reader = scope.reader
+    ambiguous = [
+        spelling
+        for spelling, forms in zip(node.spellings, forms_of(reader, node.spellings), strict=True)
+        if len(forms.written) > 1 or spelling.startswith("#")
+    ]
+    words = [WordMatcher(scope, (spelling, "typed"), lambda: _as_typed(reader, spelling)) for spelling in ambiguous]  # noqa: B023
+    return words[0] if len(words) == 1 else BoolMatcher(must=words)
+
+
+def _as_typed(reader: Reader, spelling: str) -> list[Tier]:
+    stored = MARK + spelling if spelling.startswith("#") else spelling
+    rows = [row for row in reader.dictionary.find_words([fold(spelling)]) if row.spelling == stored]
+    return [tier_of_rows(f"{spelling!r} as it was typed", rows)] if rows else []
+
+
+class BonusMatcher(Matcher):
+    def __init__(self, scope: Scope, node: tree.Bonuses, inner: Matcher, typed: Sequence[Matcher]) -> None:
+        self._scope, self._node, self._typed = scope, node, [matcher for matcher in typed if matcher.cost]
+        if self._typed:
+            inner = inner if isinstance(inner, BoolMatcher) else BoolMatcher(should=[inner])
+            inner = BoolMatcher(inner.must, inner.should, [*inner.bonus, *self._typed], inner.must_not)
+        self._inner = inner
+        self.cost, self.weight = inner.cost, inner.weight
+        # The last character of an unspaced text has no pair of its own.
+        last = node.wording.words[-1].spelling
+        self._length = node.wording.offsets[-1] + (2 if is_unspaced(last) and len(last) > 1 else 1)
+
+    @cached_property
+    def _parts(self) -> dict[str, Listed]:
+        words = [self._closest(word) for word in self._node.wording.words]
+        slots = _having_all(words) if len(words) > 1 else None
+        if not all(word.cost for word in words) or (slots is not None and not len(slots)):
+            return {}
+        total = sum(word.weight * share for word, share in zip(words, self._node.shares, strict=True))
+        titled, title_shares = self._title_shares(words, slots)
+        phrased, line_shares = self._line_shares(words)
+        gains = {"title": (Matches(titled, title_shares), "the share of the title that is the query")}
+        if slots is None:
+            gains["line"] = Matches(phrased, LONE_WORD * line_shares).where(line_shares == 1), f"{LONE_WORD:g}"
+        else:
+            gains["phrase"] = Matches(phrased, np.full(len(phrased), PHRASE)), f"{PHRASE:g}"
+            lines = Matches(phrased, LINE * line_shares**2).where(line_shares > 0)
+            gains["line"] = lines, f"{LINE:g} * (the share of a line that is the query) ** 2"
+        parts = {
+            name: Listed(Matches(found.slots, found.scores * total), f"{name} bonus: {factor} * T, T = {total:.7g}")
+            for name, (found, factor) in gains.items()
+        }
+        if slots is not None and self._node.stop_words_lead:
+            best = np.full(len(slots), self._inner.contenders(1, None).kth_score(1))
+            parts["stop words"] = Listed(Matches(slots, best), "has the stop words too: the best score without bonuses")
+        return parts
+
+    def _closest(self, word: tree.Word) -> WordMatcher:
+        """Slips count only for an unknown word, and so do completions if it is the whole query."""
+        readings = [replace(word, edits=0), word]
+        if word.prefix and len(self._node.wording.words) == 1:
+            readings.insert(0, tree.Word(word.spelling))
+        for reading in dict.fromkeys(readings):
+            if (matcher := match_word(self._scope, reading)).cost:
+                break
+        return matcher
+
+    def _title_shares(self, words: list[WordMatcher], slots: Integers | None) -> tuple[Integers, Floats]:
+        reader, times = self._scope.reader, Counter(word.key for word in words)
+        found = []
+        for field in (reader.fields[name].id for name in self._node.titles if name in reader.fields):
+            having, covered, lengths = slots, None, np.zeros(0)
+            for word in sorted({word.key: word for word in words}.values(), key=lambda word: word.cost):
+                before, (having, counts, lengths) = having, _in_field(reader, word, field, having)
+                counts = np.minimum(counts, times[word.key])
+                covered = (
+                    counts if covered is None or before is None else covered.take(before.searchsorted(having)) + counts
+                )
+                if not len(having):
+                    break
+            assert having is not None and covered is not None
+            found.append(Matches(having, (covered + self._length - len(words)) / np.maximum(lengths, self._length)))
+        return _best_of(found)
+
+    def _line_shares(self, words: list[WordMatcher]) -> tuple[Integers, Floats]:
+        """The documents that have the phrase, and for each the largest share of a line that it fills."""
+        postings, (first, _) = self._scope.reader.postings, spans_of(words, self._node.wording)
+        if not len(first):
+            return NO_MATCHES
+        slots, valid = postings.slots_of_spans(first, first + self._length - 1, self._scope.searched)
+        lengths = postings.line_lengths(first[valid], first[valid] + self._length - 1)
+        return _best_of([Matches(slots[valid], np.where(lengths > 0, self._length / np.maximum(lengths, 1), 0.0))])
+
+    @cached_property
+    def _gains(self) -> Matches:
+        return summed([part.matches() for part in self._parts.values()])
+
+    def matches(self) -> Matches:
+        found = self._inner.matches()
+        return Matches(found.slots, self._plus(found.slots, found.scores))
+
+    def probe(self, slots: Integers) -> Matches:
+        at, scores = self._inner.probe(slots)
+        return Matches(at, self._plus(slots.take(at), scores))
+
+    def _plus(self, slots: Integers, scores: Floats) -> Floats:
+        if len(self._gains.slots):
+            at, gains = self._gains.probe(slots)
+            scores = scores.copy()
+            scores[at] += gains
+        return scores
+
+    def contenders(self, k: int, allowed: Mask | None) -> Matches:
+        """A document without a gain can be among the best only if it was before."""
+        found = self._inner.contenders(k, allowed)
+        if not len(self._gains.slots):
+            return found
+        slots = union(found.top(k).slots, self._gains.within(allowed).slots)
+        at, scores = self.probe(slots)
+        return Matches(slots.take(at), scores)
+
+    def by_kind(self) -> dict[str, Matcher]:
+        nothing = BoolMatcher()
+        kinds: dict[str, Matcher] = {name: self._parts.get(name, nothing) for name in ("title", "phrase", "line")}
+        return kinds | {"typed form": BoolMatcher(should=self._typed)}
+
+    def highlights(self) -> Iterator[Highlight]:
+        return self._inner.highlights()
+
+    def describe(self, slot: int) -> tuple[str, Sequence[Explanation | None]]:
+        gains = [gain for part in self._parts.values() if (gain := part.explain(slot))]
+        return ("sum of", [self._inner.explain(slot), *gains]) if gains else self._inner.describe(slot)
+
+
+def _having_all(words: list[WordMatcher]) -> Integers:
+    rarest, *others = sorted(words, key=lambda word: word.cost)
+    slots = rarest.matches().slots
+    for word in others:
+        if len(slots):
+            slots = slots.take(word.probe(slots).slots)
+    return slots
+
+
+def _in_field(reader: Reader, word: WordMatcher, field: int, slots: Integers | None) -> tuple[Integers, Floats, Floats]:
+    """The documents that have a word in a field, how often they have it there, and the field's lengths."""
+    batches = list(reader.postings.counts(word.ids, slots))
+    here = np.concatenate([batch.fields == field for batch in batches])
+    having, _, counts, lengths = (np.concatenate(column)[here] for column in zip(*batches, strict=True))
+    return *by_slot(having, counts.astype(np.float64)), lengths[is_first(having)].astype(np.float64)
+
+
+def _best_of(parts: list[Matches]) -> Matches:
+    """Each slot with its highest score. A slot may repeat, within a part too."""
+    slots, scores = (np.concatenate(column) for column in zip(NO_MATCHES, *parts, strict=True))
+    order = slots.argsort(kind="stable")
+    starts = is_first(slots.take(order)).nonzero()[0]
+    return Matches(
+        slots.take(order).take(starts), np.maximum.reduceat(scores.take(order), starts) if len(starts) else scores
+    )

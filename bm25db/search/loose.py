@@ -1,0 +1,153 @@
+"""The looser readings of a word, which match below the documents that have it as it was written."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from bm25db.analysis.folding import fold
+from bm25db.arrays import Integers, find, union
+from bm25db.query import filters, spacing, tree
+from bm25db.search import columns
+from bm25db.search.expansion import Tier, compounds, tier_of
+from bm25db.search.explanation import Explanation
+from bm25db.search.lexicon import forms_of
+from bm25db.search.matches import NO_MATCHES, Highlight, Listed, Matcher, Matches, Wanted
+from bm25db.search.terms import Scope, WordMatcher
+from bm25db.store import WHOLE_NUMBERS, Reader
+
+RARE = 10  # Only a word in fewer documents than this, or one with digits, is also looked for in pieces.
+SHARE = 0.9  # Of the lowest written score, which is the most that a looser reading gets.
+_MARKED_GROUPINGS = 8
+
+
+def looser_readings(scope: Scope, node: tree.Loose, written: Matcher) -> list[Matcher]:
+    """Those that match some document."""
+    reader, spelling = scope.reader, node.spelling
+    found: list[Matcher] = [WordMatcher(scope, (spelling, node.others), lambda: _other_words(reader, node))]
+    spread = [other for other in node.others if spacing.is_code(other)]
+    if spelling and (written.cost < RARE or not spelling.isalpha()):
+        spread.append(spelling)
+    found += [PiecesMatcher(scope, one) for one in spread]
+    if reader.settings.weights is None and not (scope.is_partial or scope.alone):
+        digits = [one for one in (spelling, *node.others) if one.isdecimal() and len(one) <= spacing.MAX_LENGTH]
+        found += [_as_number(scope, int(one)) for one in digits]
+    return [matcher for matcher in found if matcher.cost]
+
+
+def _other_words(reader: Reader, node: tree.Loose) -> list[Tier]:
+    words: dict[str, int] = {}
+    for forms in forms_of(reader, node.others):
+        words |= forms.written | forms.loose
+    if node.spelling:
+        words |= forms_of(reader, [node.spelling])[0].loose
+        if reader.analyzer.makes_compounds:
+            words |= compounds(reader, node.spelling)
+    return [tier_of(", ".join(map(repr, filter(None, (node.spelling, *node.others)))), words)] if words else []
+
+
+def _as_number(scope: Scope, number: int) -> Matcher:
+    slots = (columns.passing(scope.reader, filters.OneOf(WHOLE_NUMBERS, (number,))) & scope.reader.live).nonzero()[0]
+    scores = np.full(len(slots), scope.scorer.idf(len(slots), scope.documents))
+    return Listed(Matches(slots, scores), f"idf of the stored number {number}")
+
+
+class _Spread:
+    """Where a word stands as several in a row. Each grouping has the spellings that can be each of its pieces."""
+
+    def __init__(self, reader: Reader, spelling: str) -> None:
+        self.first = self.last = NO_MATCHES.slots
+        self.groupings: list[tuple[Wanted, ...]] = []
+        # By the characters that are covered and the pieces that took, the places where the next piece would stand.
+        reached: dict[int, dict[int, Integers]] = defaultdict(dict)
+        groupings: dict[int, list[tuple[Wanted, ...]]] = defaultdict(list, {0: [()]})
+        for start, end, words in _known_pieces(reader, spelling):
+            if start and not reached[start]:
+                continue
+            ids = tuple(words.values())
+            places = reader.cache.get((ids, "places"), lambda: reader.postings.places(ids))  # noqa: B023
+            steps = (
+                {count: next[find(places, next)[1]] for count, next in reached[start].items()} if start else {0: places}
+            )
+            for count, here in steps.items():
+                if len(here):
+                    before = reached[end].get(count + 1)
+                    reached[end][count + 1] = here + 1 if before is None else union(before, here + 1)
+                    groupings[end] += [(*one, Wanted(frozenset(words))) for one in groupings[start][:_MARKED_GROUPINGS]]
+        if complete := reached[len(spelling)]:
+            first = np.concatenate([after - count for count, after in complete.items()])
+            order = first.argsort()
+            self.first, self.last = first.take(order), np.concatenate(list(complete.values())).take(order) - 1
+            self.groupings = groupings[len(spelling)]
+        self.nbytes = 2 * self.first.nbytes
+
+
+def _known_pieces(reader: Reader, spelling: str) -> list[tuple[int, int, dict[str, int]]]:
+    """The indexed pieces from which the rest of the word can be made too. Only the last may be inflected."""
+    spans = spacing.pieces(spelling, reader.analyzer)
+    found, leads_to_end = [], {len(spelling)}
+    for (start, end), forms in zip(
+        spans[::-1], forms_of(reader, [spelling[start:end] for start, end in spans[::-1]]), strict=True
+    ):
+        if forms.written and end in leads_to_end:
+            piece = fold(spelling[start:end])
+            if words := {one: id for one, id in forms.written.items() if end == len(spelling) or fold(one) == piece}:
+                found.append((start, end, words))
+                leads_to_end.add(start)
+    return found[::-1]
+
+
+class PiecesMatcher(Listed):
+    """A word that is written as several, such as a phone number. It scores as one term."""
+
+    def __init__(self, scope: Scope, spelling: str) -> None:
+        reader, found = scope.reader, NO_MATCHES
+        spread = reader.cache.get((spelling, "spread"), lambda: _Spread(reader, spelling))
+        if len(spread.first):
+            _, valid = reader.postings.slots_of_spans(spread.first, spread.last, scope.searched)
+            frequencies = scope.frequencies_in([reader.postings.counts_at(spread.first[valid])])
+            found = scope.scores(len(frequencies.slots), frequencies)
+        super().__init__(found, f"{spelling!r} in pieces, scored as one term")
+        self._scope, self._groupings = scope, spread.groupings
+
+    def highlights(self) -> Iterator[Highlight]:
+        weight = self._scope.scorer.idf(self.cost, self._scope.documents)
+        for words in self._groupings:
+            yield Highlight(words, tuple(range(len(words))), None, frozenset(self._scope.weights), weight)
+
+
+class LooseMatcher(Matcher):
+    """The written matches keep their scores. Those of the other matches are scaled to lie below them all."""
+
+    def __init__(self, written: Matcher, looser: Matcher) -> None:
+        self._written, self._looser = written, looser
+        self.cost, self.weight = written.cost + looser.cost, written.weight
+
+    @cached_property
+    def _factor(self) -> float:
+        written, looser = self._written.matches().scores, self._looser.matches().scores
+        most = SHARE * (written.min() if len(written) else self.weight)
+        return min(1.0, float(most / looser.max())) if looser.any() else 1.0
+
+    def ceiling(self) -> float:
+        return max(self._written.ceiling(), self.weight)
+
+    def matches(self) -> Matches:
+        return self._with_looser(self._written.matches(), self._looser.matches())
+
+    def probe(self, slots: Integers) -> Matches:
+        return self._with_looser(self._written.probe(slots), self._looser.probe(slots))
+
+    def _with_looser(self, written: Matches, looser: Matches) -> Matches:
+        looser = looser.where(~find(written.slots, looser.slots)[1]) if len(looser.slots) else looser
+        return written.updated(Matches(looser.slots, looser.scores * self._factor)) if len(looser.slots) else written
+
+    def highlights(self) -> Iterator[Highlight]:
+        yield from self._written.highlights()
+        yield from self._looser.highlights()
+
+    def describe(self, slot: int) -> tuple[str, Sequence[Explanation | None]]:
+        if len(self._written.probe(np.array([slot])).slots):
+            return self._written.describe(slot)
+        return f"written in another way, so {self._factor:g} times", [self._looser.explain(slot)]

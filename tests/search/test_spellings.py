@@ -1,0 +1,119 @@
+"""However a word was written, it is found; but a looser reading ranks lower, and brings no fragments."""
+
+import pytest
+
+from bm25db import Index, OptionError
+from tests.helpers import found, ids
+
+SAME = [
+    ("Wi-Fi", "wifi"),
+    ("log in", "login"),
+    ("X-ray", "xray"),
+    ("state-of-the-art", "stateoftheart"),
+    ("U.K.", "UK"),
+    ("GTX 1080", "GTX1080"),
+    ("1,250,000", "1250000"),
+    ("12.500", "12500"),
+    ("+44 20 7946 0958", "442079460958"),
+    ("(202) 555-0147", "2025550147"),
+    ("DE89 3704 0044 0532 0130 00", "DE89370400440532013000"),
+    ("000731", "731"),
+    ("Müller", "Mueller"),
+    ("Søren", "Soeren"),
+    ("knives", "knife"),
+    ("והספר", "ספר"),
+    ("می\u200cروم", "میروم"),
+]
+
+
+@pytest.mark.parametrize(("one", "other"), [*SAME, *(pair[::-1] for pair in SAME)])
+@pytest.mark.parametrize("match", ["any", "all"])
+def test_each_way_round_with_the_written_form_first(texts, one, other, match):
+    index = texts(other=f"see {other} now", written=f"see {one} now", third="see nothing now")
+    assert ids(index.search(one, match=match)) == ["written", "other"]
+
+
+@pytest.mark.parametrize(
+    ("text", "query"),
+    [
+        ("call 0207 946 0123", "020 7946 0123"),
+        ("the docu-\r\n  ments", "document"),
+        ("a Wi-Fi-enabled kettle", "wifi"),
+        ("order PO0004821", "4821"),
+        ("학교 앞", "학교에서는"),
+        ("οι άνθρωποι", "άνθρωπος"),
+        ("Stromrechnungen", "*rechnung*"),
+        ("2*3 is six", "2*3"),
+    ],
+)
+def test_found(texts, text, query):
+    assert found(texts(a=text, b="other 020 946"), query, match="all") == {"a"}
+
+
+@pytest.mark.parametrize(
+    ("text", "query"),
+    [
+        ("version 1.5", "15"),
+        ("room 15", "1.5"),
+        ("paid 2,050", "50"),
+        ("the form at the desk", "format"),
+        ("party", "art"),
+        ("keyboard", "board"),
+        ("the market", '"marketing"'),
+        ("Wi-Fi", '"wifi"'),
+        ("a poet", "pot"),
+        ("ice\n", "icecream"),
+    ],
+)
+def test_not_found(texts, text, query):
+    assert not found(texts(a=text), query)
+
+
+def test_quotes_ignore_case_and_accents_and_a_tilde_allows_inflection(texts):
+    index = texts(a="Café Plans", b="cafe plan")
+    assert (found(index, '"cafe plans"'), found(index, '"cafe plans"~')) == ({"a"}, {"a", "b"})
+
+
+def test_a_looser_reading_never_outranks_the_written_one(texts):
+    index = texts(loose="Wi-Fi Wi-Fi Wi-Fi", written="wifi " + "filler " * 500, slip="wife")
+    assert ids(index.search("wifi")) == ["written", "loose"]
+    assert ids(index.search("wifi", fuzzy=True)) == ["written", "loose", "slip"]
+    assert found(index, "wif", prefix=True) == {"loose", "written", "slip"}
+    assert index.suggest("wif") == ["wife", "wifi"]
+
+
+def test_a_looser_reading_excludes_nothing(texts):
+    assert found(texts(a="kettle Wi-Fi", b="kettle wifi"), "kettle -wifi") >= {"a"}
+
+
+def test_compounds_follow_the_words_that_come_and_go(path):
+    with Index(path, language="german") as index, Index(path) as other:
+        index.add_many({"id": word, "text": word} for word in ["Vertrag", "Berechnung", "Kreditkarten", "Vertragsende"])
+        assert ids(index.search("Vertrag")) == ["Vertrag", "Vertragsende"]
+        assert (found(index, "Karte"), found(index, "Rechnung"), found(index, "art")) == (
+            {"Kreditkarten"},
+            set(),
+            set(),
+        )
+        index.add({"id": "ours", "text": "Mietverträge"})
+        other.add({"id": "theirs", "text": "Kaufvertrag"})
+        index.delete("Vertragsende")
+        assert found(index, "Vertrag") == {"Vertrag", "ours", "theirs"}
+
+
+def test_several_languages_are_stored(path):
+    with Index(path, language=["German", "english"]) as index:
+        index.add_many([{"id": "de", "text": "die Häuser"}, {"id": "en", "text": "running mice"}])
+    with Index(path, language=("english", "german")) as index:
+        assert [found(index, word) for word in ("Haus", "runs", "mouse")] == [{"de"}, {"en"}, {"en"}]
+        assert (index.stats()["language"], index.check()) == (["english", "german"], [])
+    with pytest.raises(OptionError, match="unknown language"):
+        Index(":memory:", language=[])
+
+
+def test_whole_numbers_are_found_only_where_all_text_is(index):
+    documents = [{"id": 7, "address": {"zip": 60614, "city": "Chicago"}, "open": True}]
+    index.add_many(documents)
+    assert [bool(found(index, query, match="all")) for query in ("chicago 60614", "7", "1")] == [True, False, False]
+    index.rebuild(fields=["address.city"])
+    assert not found(index, "60614")
