@@ -71,8 +71,8 @@ def test_a_bad_filter_is_named(boats, where, cause):
 
 
 def test_a_filter_applies_before_top_k_and_leaves_scores_alone(boats):
-    (hit,) = boats.search("kayak", where={"size": 9}, limit=1)
-    assert hit in boats.search("kayak")[1:]
+    (hit,) = boats.search("kayak", where={"size": 9}, limit=1, bonuses=False)
+    assert hit == boats.search("kayak", bonuses=False)[-1]
 
 
 def test_facets_count_all_matches_once_each(boats):
