@@ -1,17 +1,74 @@
 """A file of each released format must go on opening. Never write these fixtures again."""
 
+import json
 import shutil
+import subprocess
+import sys
+import tempfile
 from datetime import date
 from pathlib import Path
 
 import pytest
+import sqlalchemy
 
-from bm25db import Index
-from tests.helpers import found, scores, sql
+from bm25db import DamagedError, Index, ModelError, StorageError
+from bm25db.cli import main
+from tests.helpers import found, ids, scores, sql
+
+FIXTURES = Path(__file__).with_name("fixtures")
 
 
-def test_format_1(path):
-    shutil.copy(Path(__file__).with_name("fixtures") / "format-1.db", path)
+@pytest.fixture
+def old(path):
+    """A copy of the file of format 1. Its followed table has one row that waits to be indexed."""
+    return shutil.copyfile(FIXTURES / "format-1.db", path)
+
+
+@pytest.fixture
+def settled(old):
+    """Without that row, since a read-only index cannot catch up."""
+    sql(old, "DELETE FROM todo")
+    sql(old, "DELETE FROM bm25db_queue")
+    return old
+
+
+@pytest.fixture
+def temporary(tmp_path, monkeypatch):
+    folder = tmp_path / "temporary"
+    folder.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    return folder
+
+
+@pytest.fixture
+def engine(old):
+    engine = sqlalchemy.create_engine(sqlalchemy.URL.create("sqlite", database=str(old)))
+    yield engine
+    engine.dispose()
+
+
+@pytest.fixture
+def command(capsys):
+    def command(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        assert not stop.value.code
+        return capsys.readouterr()
+
+    return command
+
+
+def store_default(path, option, value):
+    """Commit a default option as release 0.1 does."""
+    change = f"data = json_set(data, '$.defaults.{option}', json(?)), token = token - 1"
+    sql(path, f"UPDATE bm25db_state SET {change}", json.dumps(value))
+
+
+def stored_format(path):
+    return int(sql(path, "SELECT * FROM bm25db_version")[0][0])
+
+
+def test_format_1(old, path):
     tables = [
         name for (name,) in sql(path, "SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE 'bm25db%'")
     ]
@@ -31,3 +88,147 @@ def test_format_1(path):
         assert [(entry["query"], entry["hits"][0]["clicked"]) for entry in index.log] == [("paddle", True)]
         assert index.stats()["sources"] == {"notes": 1, "table todo": 1}
         assert index.delete("long") and not found(index, "rain sun")
+
+
+def test_settings_vectors_and_the_log_go_on_working(old):
+    with Index(old) as index:
+        stats = index.stats()
+        assert (stats["language"], stats["defaults"]) == ("english", {"k1": 1.5})
+        assert index.synonyms() == {"kayak": ["canoe"], "canoe": ["kayak"]}
+        index.add_vectors({"0/1": [-1, 0]})
+        assert ids(index.search(mode="semantic", vector=[1, 0]))[:2] == ["kayak", "notes/tides.md"]
+        assert index.stats()["vectors"] == {"model": "example", "dimension": 2, "documents": 3}
+        [entry] = index.log
+        assert ids(index.search(entry["query"], **entry["options"])) == ["kayak"]
+        index.log.enable(days=36_500)
+        index.search("moon")
+        assert [entry["query"] for entry in index.log] == ["paddle", "moon"]
+
+
+def test_passages_stay_with_their_parent(old):
+    with Index(old) as index:
+        assert found(index, "sun") == {"long#1", "long#2"}
+        assert len(index.search("sun", diversify="parent")) == 1 and not found(index, "sun", hide=["long"])
+        index.add_many([{"id": "long", "text": "rain"}], passages=20)
+        assert (found(index, "rain sun"), index.check()) == ({"long"}, [])
+
+
+def test_a_source_syncs_as_unchanged(old, tmp_path):
+    (tmp_path / "notes").mkdir()
+    note = tmp_path / "notes/tides.md"
+    note.write_text("Not what was indexed, so reading it would show.")
+    status = note.stat()  # No file can be given the change time that the fixture remembers.
+    sql(old, "UPDATE bm25db_marks SET mark = ?", f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
+    with Index(old) as index:
+        assert index.sync(note.parent, name="notes").unchanged == 1
+        assert found(index, "moon") == {"notes/tides.md"}
+        note.rename(note.with_name("moved.md"))
+        summary = index.sync(note.parent, name="notes")
+        assert (summary.added, summary.removed, found(index, "moon")) == (1, 1, set())
+
+
+def test_a_table_is_still_followed_through_an_engine(old, engine):
+    sql(old, "PRAGMA application_id = 0")
+    sql(old, "PRAGMA user_version = 7")
+    with Index(engine) as index:
+        assert found(index, "hull") == {"todo 1"}
+        with engine.begin() as connection:
+            connection.exec_driver_sql("INSERT INTO todo VALUES (2, 'Oil the hull'), (3, 'Coil the rope')")
+            connection.exec_driver_sql("UPDATE todo SET text = 'Patch the mast' WHERE id = 1")
+            assert found(index.using(connection), "hull") == {"todo 2"}
+        sql(old, "DELETE FROM todo WHERE id = 3")
+        assert (found(index, "mast rope"), index.check()) == ({"todo 1"}, [])
+    assert sql(old, "SELECT * FROM pragma_application_id, pragma_user_version") == [(0, 7)]
+
+
+def test_a_stored_ranker_is_skipped_until_it_is_trained_again(old, command):
+    store_default(old, "rerank", "learned")
+    with Index(old) as index:
+        assert ids(index.search("paddle")) == ["kayak"] and index.stats()["ranker"]["needs_training"]
+        with pytest.raises(ModelError, match="train"):
+            index.search("paddle", rerank="learned")
+    [row] = [row for row in command("stats", old).out.splitlines() if row.startswith("ranker")]
+    assert "needs training" in row and "{" not in row
+
+
+@pytest.mark.parametrize("through_engine", [False, True])
+def test_reading_only_leaves_the_file_as_it_is(settled, engine, temporary, tmp_path, through_engine):
+    before = settled.read_bytes()
+    with Index(engine if through_engine else settled, readonly=True) as index:
+        assert found(index, '"the cafe"') == found(index, "canoe") == {"kayak"}
+        assert (index.check(), index.stats()["documents"]) == ([], 75)
+        index.backup(tmp_path / "copy.db")
+        with pytest.raises(StorageError, match="read-only"):
+            index.delete("kayak")
+        documents = list(index)
+        assert len(list(temporary.iterdir())) == 1
+    assert settled.read_bytes() == before and not any(temporary.iterdir())
+    with Index(tmp_path / "copy.db") as copy:
+        assert (list(copy), copy.check()) == (documents, [])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_reader_sees_the_original_change_and_be_upgraded(settled, temporary):
+    with Index(settled, readonly=True) as reader:
+        store_default(settled, "k1", 0.5)
+        assert reader.stats()["defaults"] == {"k1": 0.5}
+        [folder] = temporary.iterdir()
+        shutil.rmtree(folder)
+        assert found(reader, "paddle") == {"kayak"}
+        sql(settled, "INSERT INTO todo VALUES (2, 'Oil the paddle')")
+        with pytest.raises(StorageError, match="open it writable"):
+            reader.search("paddle")
+        with Index(settled) as writer:
+            assert found(writer, "paddle") == found(reader, "paddle") == {"kayak", "todo 2"}
+        assert not any(temporary.iterdir())
+
+
+def test_a_reader_without_a_temporary_folder_is_told_what_to_do(settled, temporary):
+    temporary.rmdir()
+    with pytest.raises(StorageError, match=r"temporary folder.*bm25db migrate"):
+        Index(settled, readonly=True)
+
+
+@pytest.mark.parametrize("readonly", [False, True])
+def test_a_damaged_file_stays_for_the_release_that_can_salvage_it(settled, temporary, readonly):
+    sql(settled, "UPDATE bm25db_blocks SET records = x'00' WHERE rowid = 1")
+    with pytest.raises(DamagedError, match="not upgraded") as _kept_with_its_frames:
+        Index(settled, readonly=readonly)
+    assert stored_format(settled) == 1 and not any(temporary.iterdir())
+
+
+def test_the_command_line_reports_progress_once(old, command):
+    first, second = command("search", old, "paddle", "--json"), command("migrate", old)
+    assert [hit["id"] for hit in json.loads(first.out)] == ["kayak"]
+    assert first.err.splitlines() == [f"Upgrading the index: {done} of 75 documents" for done in (0, 75)]
+    assert not second.err
+
+
+def test_a_backup_of_format_1_is_restored(old, tmp_path, command):
+    before = old.read_bytes()
+    with Index(tmp_path / "open.db") as index:
+        index.add({"id": "later", "text": "paddle"})
+        index.restore(old)
+        assert (found(index, "paddle hull"), index.check()) == ({"kayak", "todo 1"}, [])
+    command("restore", tmp_path / "missing.db", old)
+    with Index(tmp_path / "missing.db") as index:
+        assert (len(index), index.check()) == (76, [])
+    assert old.read_bytes() == before
+
+
+@pytest.mark.parametrize("moment", ["done == 0", "done == total"])
+def test_a_kill_during_the_upgrade_leaves_format_1(old, moment):
+    rows = sql(old, "SELECT * FROM sqlite_master"), sql(old, "SELECT * FROM bm25db_postings")
+    code = f"import bm25db, os, sys; bm25db.Index(sys.argv[1], progress=lambda done, total: {moment} and os._exit(9))"
+    assert subprocess.run([sys.executable, "-c", code, old], cwd=FIXTURES.parents[1]).returncode == 9
+    assert (sql(old, "SELECT * FROM sqlite_master"), sql(old, "SELECT * FROM bm25db_postings")) == rows
+    with Index(old) as index:
+        assert (len(index), index.check(), found(index, "paddle")) == (76, [], {"kayak"})
+
+
+def test_what_format_2_reads_differently(path):
+    """Release 0.1 wrote this file. One document has 5,000 keys of nested text, and two rules differ only in kana."""
+    with Index(shutil.copyfile(FIXTURES / "format-1-edges.db", path)) as index:
+        assert (list(index.stats()["fields"]), found(index, "paddle"), index.check()) == (["text"], {"wide"}, [])
+        assert set(ids(index.search("カヤック"))) == set(ids(index.search("かやっく"))) == {"a", "b"}
+        assert ids(index.search("مدرسة")) == ["a"]

@@ -24,6 +24,12 @@ def stats(db: Database, as_json: Json = False) -> None:
         (f"field {name}", "weight {weight:g}, in {documents:,} documents, {mean_length:.1f} words".format(**field))
         for name, field in found.pop("fields").items()
     ]
+    if ranker := found["ranker"]:
+        found["ranker"] = (
+            "needs training, and is not used until you run `bm25db train`"
+            if ranker["needs_training"]
+            else f"{len(ranker['features'])} features, trained with {ranker['corpus']['documents']:,} documents"
+        )
     rows = [
         (key, to_json(value) if isinstance(value, dict) else value)
         for key, value in found.items()

@@ -4,18 +4,16 @@ import gc
 import os
 import random
 import shutil
-import sqlite3
 import sys
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 
 from bm25db import Error, Index, StorageError
-from bm25db.store.sqlite import migrate, schema
 from stressing.history import PROCESSES, Progress, commit, last_commit, problems
+from stressing.migration import Migration
 from stressing.victim import FAULTS, KILL, WRITER, Fault, Victim
 
 FAULTS_PER_FILE = 25
@@ -37,38 +35,28 @@ KINDS = [
     *[(COPIED_OVER, KILL)] * 2,
 ]
 
-# A made-up migration, so that a file of the current format has one to run. It rebuilds a table, as real ones do.
-REVISION = f"""
-import sqlalchemy
-from alembic import op
-
-revision, down_revision = "9999", "{schema.REVISION}"
-
-def upgrade():
-    with op.batch_alter_table("bm25db_blocks", recreate="always") as table:
-        table.add_column(sqlalchemy.Column("spare", sqlalchemy.Integer))
-    with op.batch_alter_table("bm25db_blocks", recreate="always") as table:
-        table.drop_column("spare")
-"""
-
 
 class Trial:
     """One index file, from its creation through a series of faults."""
 
-    def __init__(self, folder: Path, migrations: Path, chance: random.Random, counts: Counter[tuple[str, str]]) -> None:
+    def __init__(
+        self, folder: Path, migration: Migration, chance: random.Random, counts: Counter[tuple[str, str]]
+    ) -> None:
         self.path, self.copy, self.saved = folder / "index.db", folder / "copy.db", folder / "saved.db"
-        self.migrations = migrations
+        self.old, self.migration = folder / "old.db", migration
         self.chance = chance
         self.counts = counts
         self.commit = self.saved_commit = 0
 
     def suffer(self, job: str, fault: Fault) -> Iterator[str]:
         progress = Progress.at(self.commit)
+        if job == "migrating":
+            self.migration.prepare(self.old)
         yield from self._strike(job, fault, progress)
         self.counts[job, fault.name] += progress.struck
         possible = progress.possible
         if job == "migrating":
-            yield from self._undo_migration()
+            yield from self.migration.problems(self.old)
         elif job == "backing up":
             yield from self._examine_backup(progress)
         elif job == COPIED_OVER:
@@ -82,14 +70,15 @@ class Trial:
                 self.saved_commit = self.commit
 
     def _strike(self, job: str, fault: Fault, progress: Progress) -> Iterator[str]:
+        seconds = self.migration.seconds if job == "migrating" else self.chance.choice([0.015, 0.015, 0.015, 0.06])
         victim = Victim(
             path=self.path,
             copy=self.copy,
             saved=self.saved,
             saved_commit=self.saved_commit,
-            migrations=self.migrations,
+            old=self.old,
             fault=fault,
-            delay=self.chance.uniform(0, self.chance.choice([0.015, 0.015, 0.015, 0.06])),
+            delay=self.chance.uniform(0, seconds),
             room=self.chance.randrange(200_000),
             progress=progress,
             ready=PROCESSES.Semaphore(0),
@@ -116,12 +105,6 @@ class Trial:
         elif process.exitcode == 1 or (process.exitcode and fault is not KILL):
             yield f"the process failed with status {process.exitcode}"
         process.close()
-
-    def _undo_migration(self) -> Iterator[str]:
-        with closing(sqlite3.connect(self.path)) as db, db:
-            db.execute("UPDATE bm25db_version SET version_num = ?", [schema.REVISION])
-            if db.execute("SELECT 1 FROM sqlite_master WHERE sql LIKE '%spare%'").fetchall():
-                yield "half a migration was committed"
 
     def _examine_backup(self, progress: Progress) -> Iterator[str]:
         """A backup is whole or absent. It becomes the one that later faults restore."""
@@ -159,14 +142,13 @@ def warm_up(folder: Path) -> None:
 
 def faults(folder: Path, times: int, chance: random.Random) -> Iterator[str]:
     """Only a fault that strikes is counted: a job can end before its fault comes."""
-    migrations = Path(shutil.copytree(migrate.SCRIPTS, folder / "migrations"))
-    (migrations / "versions/9999.py").write_text(REVISION)
+    migration = Migration(folder)
     warm_up(folder)
     counts: Counter[tuple[str, str]] = Counter()
     failed_files = 0
     while counts.total() < times and failed_files < 20:
         with tempfile.TemporaryDirectory(dir=folder) as own_folder:
-            trial = Trial(Path(own_folder), migrations, chance, counts)
+            trial = Trial(Path(own_folder), migration, chance, counts)
             for job, fault in [chance.choice(WRITING), *chance.choices(KINDS, k=FAULTS_PER_FILE - 1)]:
                 try:
                     found = list(trial.suffer(job, fault))

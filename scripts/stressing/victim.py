@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from bm25db import DamagedError, Index, StorageError
-from bm25db.store.sqlite import migrate, schema
 from stressing.history import Progress, commit, last_commit, write
 
 if sys.platform != "win32":
@@ -48,7 +47,7 @@ class Victim:
     copy: Path  # Where it writes backups.
     saved: Path  # The backup that it restores,
     saved_commit: int  # and the commit in that.
-    migrations: Path
+    old: Path  # The file of format 1 that it upgrades.
     fault: Fault
     delay: float  # Seconds until a signal or a kill.
     room: int  # Bytes that a file may hold on a full disk.
@@ -75,9 +74,8 @@ class Victim:
             write(index, WRITER, self.progress)
 
     def migrating(self) -> None:
-        migrate.SCRIPTS, schema.REVISION = self.migrations, "9999"
         self._await_fault()
-        Index(self.path).close()
+        Index(self.old).close()
 
     def backing_up(self) -> None:
         with self._opened() as index, self._writing_beside(index):

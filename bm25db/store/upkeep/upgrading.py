@@ -1,35 +1,94 @@
 """Opening an index of an older format: in place or, if it is read-only, through a private copy."""
 
+import shutil
 import threading
+import weakref
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, ExitStack, closing
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 
+from bm25db.analysis.folding import fold
 from bm25db.contexts import contextmanager
+from bm25db.errors import BusyError, DamagedError, StorageError
+from bm25db.records import decode_for_indexing
 from bm25db.store.cache import Memory
 from bm25db.store.sqlite import migrate, schema
 from bm25db.store.sqlite.database import Database, transaction
 from bm25db.store.sqlite.sql import Connection, connect, copy_pages, execute
-from bm25db.store.tables.state import read_token
+from bm25db.store.tables.state import MAX_FIELDS, read_token
 from bm25db.store.upkeep.reanalysis import Reporter, reanalyse
 from bm25db.store.writer import Writer
 
 
 def upgrade(db: Connection, progress: Reporter) -> None:
     """All in the connection's write transaction, so a kill leaves the old format whole."""
-    if migrate.revision(db) != schema.REVISION:
+    if migrate.revision(db) == schema.REVISION:
+        return
+    try:
         migrate.upgrade(db)
         writer = Writer(db, Memory())
+        _keep_within_field_limit(writer)
+        _fold_rules(writer)
         if writer.settings.analysis != writer.analyzer.fingerprint:
             reanalyse(writer, progress)
         writer.publish()
+    except DamagedError as error:  # Its own advice would be `rebuild`, which needs the upgrade first.
+        raise DamagedError(
+            "the index is damaged, so it was not upgraded. Restore a backup, or repair it with the release of bm25db "
+            "that wrote it: there `check` names the damage, and `rebuild` with `salvage` keeps the readable documents"
+        ) from error
+    if progress:
+        progress(writer.document_count, writer.document_count)
+
+
+def _keep_within_field_limit(writer: Writer) -> None:
+    """Format 1 did not search nested text. If its keys are too many, the index goes on searching the fields it did."""
+    if writer.settings.weights is None:
+        keys = {key for _, record in writer.blocks.scan() for key, _ in decode_for_indexing(record).texts(None)}
+        if len(keys) > MAX_FIELDS:
+            writer.settings.weights = {name: writer.settings.weight(name) for name in writer.fields or ["text"]}
+
+
+def _fold_rules(writer: Writer) -> None:
+    """A rule is stored under its folded query, and more letters are folded now. Rules that meet are joined."""
+    rules: dict[str, dict[str, list[str]]] = {}
+    for query, rule in (writer.resources.read("rules") or {}).items():
+        joined = rules.setdefault(" ".join(map(fold, query.split())), {})
+        for action, ids in rule.items():
+            joined[action] = list(dict.fromkeys([*joined.get(action, ()), *(ids or ())]))
+    writer.resources.write("rules", rules)
+
+
+class _Copy:
+    """An upgraded copy of one version of a database. Its folder is removed when no read refers to it any more."""
+
+    def __init__(self, source: Connection, version: object, progress: Reporter) -> None:
+        self.version = version
+        try:
+            self.path = Path(mkdtemp(prefix="bm25db-"), "index.db")
+            self.remove = weakref.finalize(self, shutil.rmtree, self.path.parent, ignore_errors=True)
+            with ExitStack() as on_failure:
+                on_failure.callback(self.remove)
+                with closing(connect(self.path, "mode=rwc", 0, ("synchronous=OFF",))) as db:
+                    copy_pages(source, db)
+                    execute(db, "PRAGMA journal_mode=OFF")
+                    with transaction(db, "BEGIN"):
+                        upgrade(db, progress)
+                on_failure.pop_all()
+        except (BusyError, DamagedError):
+            raise
+        except (OSError, StorageError) as error:
+            raise StorageError(
+                f"a read-only index of an older format needs a copy in the temporary folder, which failed: {error}. "
+                "Set TMPDIR to a folder with room, or upgrade the index with `bm25db migrate`"
+            ) from error
 
 
 class UpgradedCopy:
     """A read-only `Database` of an older format. Reads go to an upgraded copy in the system's temporary folder.
 
-    The copy is made again when the original has changed, and is not needed once the original is upgraded.
+    The copy is made again when the original's documents or settings have changed, and removed once it is upgraded.
     """
 
     readonly = True
@@ -37,31 +96,26 @@ class UpgradedCopy:
     def __init__(self, original: Database, progress: Reporter) -> None:
         self.original, self.path, self._progress = original, original.path, progress
         self._lock = threading.Lock()
-        self._folder: TemporaryDirectory[str] | None = None
-        self._version: object = None
+        self._copy: _Copy | None = None
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
         with self.original.read() as db:
             if migrate.revision(db) == schema.REVISION:
+                self._copy = None
                 yield db
                 return
-            folder = self._current_copy(db)  # Holding it keeps its files.
-        with closing(connect(Path(folder.name, "index.db"), "immutable=1", 0)) as db:
+            copy = self._current_copy(db)
+        with closing(connect(copy.path, "immutable=1", 0)) as db:
             yield db
 
-    def _current_copy(self, source: Connection) -> TemporaryDirectory[str]:
+    def _current_copy(self, source: Connection) -> _Copy:
         version = read_token(source), execute(source, f"SELECT max(id) FROM {schema.queue.name}")
         with self._lock:
-            if self._folder is None or version != self._version:
-                folder = TemporaryDirectory(prefix="bm25db-", ignore_cleanup_errors=True)
-                with closing(connect(Path(folder.name, "index.db"), "mode=rwc", 0, ("synchronous=OFF",))) as db:
-                    copy_pages(source, db)
-                    execute(db, "PRAGMA journal_mode=OFF")
-                    with transaction(db, "BEGIN"):
-                        upgrade(db, self._progress)
-                self._folder, self._version = folder, version
-            return self._folder
+            copy = self._copy
+            if not (copy and copy.version == version and copy.path.exists()):  # Systems clean out old temporary files.
+                self._copy = copy = _Copy(source, version, self._progress)
+            return copy
 
     def write(self, join: bool = True, wait: bool = True) -> AbstractContextManager[Connection]:
         return self.original.write(join, wait)
@@ -71,5 +125,5 @@ class UpgradedCopy:
 
     def close(self) -> None:
         self.original.close()
-        if self._folder:
-            self._folder.cleanup()
+        if copy := self._copy:
+            copy.remove()
