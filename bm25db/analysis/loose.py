@@ -16,10 +16,15 @@ _LONGEST_INITIALS = 2  # Ph.D. is one word, and example.org is two.
 _HYPHEN = regex.compile(r"[-\u2010](?:[ \t\r]*\n[ \t\r\n]*)?")
 _PIECE = regex.compile(r"\d+|\D+")
 _AFTER_NUMBER = regex.compile(r"(?<=\d[.,])")
+_BEFORE_NUMBER = regex.compile(r"[.,]\d")
+# A calling code of one, two or three digits (ITU-T E.164), and the 0 that is dialled only at home.
+_INTERNATIONAL = regex.compile(r"(?>[17]|2[07]|3[0-469]|4[013-9]|5[1-8]|6[0-6]|8[1246]|9[0-58]|[2-9]\d\d)0?(\d{7,12})")
 _HASH = regex.compile(r"(?<=(?<![\p{L}\p{N}\p{M}#])#)")
 _SPELT_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"})
 # "And", then "that" or "when", then a preposition, then the article: Hebrew writes them all onto the next word.
-_HEBREW_PREFIXES = regex.compile(r"ו?(?:כ?ש)?[בכלמ]?ה?")
+_HEBREW_PREFIXES = "ו?(?:כ?ש)?[בכלמ]?ה?"
+_ARABIC_PREFIXES = "[وف](?:[بك]?ال|لل)"  # The stemmer takes the article off, but not after "and" or "so".
+_PREFIXES = regex.compile(f"{_HEBREW_PREFIXES}|{_ARABIC_PREFIXES}")
 
 
 def loose_spellings(text: str, words: Sequence[Occurrence]) -> Iterator[tuple[int, str]]:
@@ -27,7 +32,14 @@ def loose_spellings(text: str, words: Sequence[Occurrence]) -> Iterator[tuple[in
     for position, word in enumerate(words):
         pieces = _PIECE.findall(word.spelling)
         if 1 < len(pieces) <= MAX_PIECES:
-            yield from ((position, one) for piece in pieces if len(piece) > 1 for one in (piece, *_unpadded(piece)))
+            yield from ((position, one) for piece in pieces if len(piece) > 1 for one in (piece, *unpadded(piece)))
+            # One character is no word, but it may belong to a longer number: v1.2, 2.5kg.
+            if pieces[0].isdigit() and _AFTER_NUMBER.match(text, word.start):
+                yield position, pieces[0]
+            if pieces[-1].isdigit() and _BEFORE_NUMBER.match(text, word.end):
+                yield position, pieces[-1]
+        elif text[word.start - 1 : word.start] == "+":
+            yield from ((position, number) for number in without_calling_code(word.spelling))
         if not _AFTER_NUMBER.match(text, word.start):  # The 050 of 2,050 is no 50.
             yield from ((position, spelling) for spelling in respellings(text[word.start : word.end], word.spelling))
         if is_hashtag(text, word):
@@ -38,17 +50,21 @@ def loose_spellings(text: str, words: Sequence[Occurrence]) -> Iterator[tuple[in
 def respellings(written: str, spelling: str) -> list[str]:
     """Other ways to write the whole of a word. A query tries them too, so they match each way round."""
     if spelling.isascii():
-        return [spelling[:-1]] if is_plural_acronym(written) else _unpadded(spelling)  # Stemmers leave "PDFs" alone.
+        return [spelling[:-1]] if is_plural_acronym(written) else unpadded(spelling)  # Stemmers leave "PDFs" alone.
     if (spelt_out := spelling.translate(_SPELT_OUT)) != spelling:
         return [spelt_out]
-    return [spelling[at:] for at in range(1, min(6, len(spelling) - 2)) if _HEBREW_PREFIXES.fullmatch(spelling, 0, at)]
+    return [spelling[at:] for at in range(1, min(6, len(spelling) - 2)) if _PREFIXES.fullmatch(spelling, 0, at)]
 
 
 def is_hashtag(text: str, word: Occurrence) -> bool:
     return _HASH.match(text, word.start) is not None and not is_unspaced(word.spelling)
 
 
-def _unpadded(spelling: str) -> list[str]:
+def without_calling_code(digits: str) -> list[str]:
+    return [found[1]] if (found := _INTERNATIONAL.fullmatch(digits)) else []
+
+
+def unpadded(spelling: str) -> list[str]:
     number = spelling.lstrip("0")
     return [number] if len(spelling) > 2 and number != spelling and number.isdigit() else []
 

@@ -10,7 +10,7 @@ from bm25db.analysis import words
 from bm25db.analysis.analyzer import Analyzer
 from bm25db.analysis.folding import normalize
 from bm25db.analysis.lists import word_list
-from bm25db.analysis.loose import respellings
+from bm25db.analysis.loose import respellings, without_calling_code
 from bm25db.query import spacing
 from bm25db.query.tree import Best, Bool, Boost, Loose, Node, Phrase, Synonyms, Word, boosted
 from bm25db.query.units import Unit, chains_of, in_order, phrase
@@ -19,6 +19,7 @@ from bm25db.query.units import Unit, chains_of, in_order, phrase
 MINOR = 0.25
 NEAR = 3  # Two query words with up to this many words between them earn the proximity bonus.
 SHORT_RUN = 4  # Up to this many unspaced characters are taken for one word.
+_NATIONAL_DIGITS = 10
 
 # From the terms of a word or phrase to the texts that mean the same.
 SynonymTable: TypeAlias = Mapping[tuple[str, ...], Sequence[str]]
@@ -79,6 +80,8 @@ class Interpreter(NamedTuple):
         unfinished = last if prefix and not any(map(str.isspace, text[last[-1].end :])) else None
         units = [unit for chain in chains for unit in chain]
         looser = _looser_spellings(text, chains) if self.loose else [None] * len(units)
+        # While "wi-f" is typed, both its units are met by a word that starts with "wif".
+        solid = _completions(chains[-1]) if unfinished and self.loose else ()
         at = 0
         while at < len(units):
             count, others = self._synonyms(units, at)
@@ -88,15 +91,28 @@ class Interpreter(NamedTuple):
                     self._read_unit(original, unit, spellings, unit is unfinished, edits)
                 clauses.loose.append(Synonyms(original.node(self.match_all), others))
             else:
-                self._read_unit(clauses, units[at], looser[at], units[at] is unfinished, edits)
+                completions = solid if at >= len(units) - len(chains[-1]) else ()
+                self._read_unit(clauses, units[at], looser[at], units[at] is unfinished, edits, completions)
             at += count
+        if self.loose and not clauses.loose and len(clauses.stop_words) == len(units):
+            # With no other word to find, stop words are worth a look in other spellings: to-do, a.m.
+            clauses.stop_words = [
+                Loose(node, unit[0].spelling, spellings or ())
+                for node, unit, spellings in zip(clauses.stop_words, units, looser, strict=True)
+            ]
         for chain in chains:
             if len(chain) > 1:
                 intact = in_order([word for unit in chain for word in unit], chain[-1] is unfinished)
                 clauses.bonus.append(Boost(intact, MINOR))
 
     def _read_unit(
-        self, clauses: BoolBuilder, unit: Unit, others: tuple[str, ...] | None, prefix: bool, edits: int | None
+        self,
+        clauses: BoolBuilder,
+        unit: Unit,
+        others: tuple[str, ...] | None,
+        prefix: bool,
+        edits: int | None,
+        completions: tuple[Node, ...] = (),
     ) -> None:
         """`others` are its looser spellings, or None if only what is written may match."""
         spelling, _, _, parts = unit[0]
@@ -106,9 +122,11 @@ class Interpreter(NamedTuple):
                 return
             if edits is None:
                 edits = allowed_edits(spelling) if self.fuzzy else 0
+            elif not self.loose:  # Each "word~" costs milliseconds, and a pasted text may have thousands.
+                edits = 0
             word = Word(spelling, prefix, edits)
             node = _with_parts(clauses, word, parts) if parts else word
-            clauses.loose.append(node if others is None else Loose(node, spelling, others))
+            clauses.loose.append(node if others is None else Loose(node, spelling, others, completions))
         elif words.is_unspaced(spelling):
             if len(unit) > SHORT_RUN:
                 pairs = [word.parts[0] for word in unit if word.parts]
@@ -156,27 +174,55 @@ def _looser_spellings(text: str, chains: list[list[Unit]]) -> list[tuple[str, ..
     found: list[list[str]] = [
         respellings(text[unit[0].start : unit[0].end], unit[0].spelling) if len(unit) == 1 else [] for unit in units
     ]
-    has_digit = [not all(map(str.isalpha, unit)) for unit in spellings]
-    runs = [len(list(run)) for _, run in groupby(has_digit)]
     spans = {
         (0, len(units)),
         *((at, at + 1) for at in range(len(units))),
         *((at, at + 2) for at in range(len(units) - 1)),
     }
     spans.update(pairwise(accumulate(map(len, chains), initial=0)))
-    spans.update(span for span in pairwise(accumulate(runs, initial=0)) if has_digit[span[0]])
+    spans.update(_runs([len(unit) == len(unit[0]) == 1 for unit in spellings]))  # Initials.
+    if numbers := _runs([not all(map(str.isalpha, unit)) for unit in spellings]):
+        spans.update([*numbers, (numbers[0][0], numbers[-1][1])])  # An IBAN may have groups of letters inside.
+        for start, end in numbers:
+            national = _national_number(text, units[start:end])
+            for others, unit in zip(found[start:end], spellings[start:end], strict=True):
+                others += national + spacing.repadded(" ".join(unit))
     for start, end in sorted(spans):
         parts = [spelling for unit in spellings[start:end] for spelling in unit]
-        if len(parts) > 1 and (whole := spacing.joined(parts)) and not any(map(words.is_unspaced, parts)):
+        if (
+            len(parts) > 1
+            and (wholes := spacing.joined(spellings[start:end]))
+            and not any(map(words.is_unspaced, parts))
+        ):
             for others in found[start:end]:
-                others.append(whole)
+                others += wholes
     return [tuple(others) for others in found]
 
 
+def _completions(chain: list[Unit]) -> tuple[Node, ...]:
+    wholes = spacing.joined([[word.spelling for word in unit] for unit in chain]) if len(chain) > 1 else []
+    return tuple(Word(whole, prefix=True) for whole in wholes)
+
+
+def _national_number(text: str, units: list[Unit]) -> list[str]:
+    """A phone number that has a + or too many digits for a national one, without its country's code."""
+    digits = "".join(word.spelling for unit in units for word in unit)
+    is_international = len(digits) > _NATIONAL_DIGITS or text.endswith("+", 0, units[0][0].start)
+    return without_calling_code(digits.removeprefix("00")) if is_international else []
+
+
+def _runs(flags: list[bool]) -> list[tuple[int, int]]:
+    """The start and end of each row of true flags."""
+    if not any(flags):
+        return []
+    bounds = accumulate((len(list(run)) for _, run in groupby(flags)), initial=0)
+    return [span for span in pairwise(bounds) if flags[span[0]]]
+
+
 def _without_particle(unit: Unit) -> list[Node]:
-    """A Korean noun without each particle that it could end in."""
+    """A Korean noun without each particle that it could end in, or a Japanese one without its optional long mark."""
     written = "".join(word.spelling for word in unit)
-    endings = [particle for particle in word_list("korean-particles") if written[1:].endswith(particle)]
+    endings = [ending for ending in (*word_list("korean-particles"), "ー") if written[1:].endswith(ending)]
     shortest = 1 if len(unit) > 2 else 2  # Most words of two syllables only look as if they had a particle.
     return [in_order(unit[: -len(ending)], False) for ending in endings if len(unit) - len(ending) >= shortest]
 

@@ -11,6 +11,7 @@ from bm25db.search.lexicon import forms_of
 from bm25db.store import Reader, WordRow
 
 _SHORTEST_IN_COMPOUND = 4  # A shorter word turns up inside others by chance.
+_SHORTEST_STEM = 5  # That of "Schule" is in "Schulbuch", but that of "Karte" is in "Kartoffel" too.
 _SHORTEST_BEFORE, _SHORTEST_AFTER = 3, 4  # Less beside a word is a prefix or an ending, not another word.
 
 
@@ -95,24 +96,29 @@ def _completions(reader: Reader, label: str, starts: Sequence[str], edits: int) 
 
 
 def compounds(reader: Reader, spelling: str) -> dict[str, int]:
-    """The words that have this one as a part: at their end in any inflection, or further up as it was typed."""
+    """The words that have this one as a part: at their end in any inflection, or further up as typed or as its stem."""
     typed, analyzer = fold(spelling), reader.analyzer
-    if len(typed) < _SHORTEST_IN_COMPOUND or not typed.isalpha():
+    if len(typed) < _SHORTEST_IN_COMPOUND or not typed.isalpha() or analyzer.is_stop_word(spelling):
         return {}
     (terms,) = analyzer.terms([spelling])
-    root = min((typed, *(term for term in terms if typed.startswith(term))), key=len)
-    root = root if len(root) >= _SHORTEST_IN_COMPOUND else typed[:_SHORTEST_IN_COMPOUND]
+    # A stem need not be the start of its words: that of "huizen" is "huis".
+    shared = typed
+    while len(shared) > _SHORTEST_IN_COMPOUND and not all(term.startswith(shared) for term in terms):
+        shared = shared[:-1]
+    roots = {shared, *(term for term in terms if len(term) >= _SHORTEST_IN_COMPOUND and not term.startswith(shared))}
     tails = [
         (word, at)
+        for root in roots
         for word in reader.word_list().containing(root)
         for at in {word.find(root), word.rfind(root)}
         if at == 0 or at >= _SHORTEST_BEFORE
     ]
     stems = analyzer.terms([word[at:] for word, at in tails])
+    fronts = {typed, *(term for term in terms if len(term) >= _SHORTEST_STEM)}
     found = [
         word
         for (word, at), theirs in zip(tails, stems, strict=True)
         if (at and (word[at:] == typed or not set(terms).isdisjoint(theirs)))
-        or (word.startswith(typed, at) and len(word) - at - len(typed) >= _SHORTEST_AFTER)
+        or any(word.startswith(front, at) and len(word) - at - len(front) >= _SHORTEST_AFTER for front in fronts)
     ]
     return {row.spelling: row.id for row in _written(reader, found)}

@@ -26,7 +26,7 @@ def looser_readings(scope: Scope, node: tree.Loose, written: Matcher) -> list[Ma
     """Those that match some document."""
     reader, spelling = scope.reader, node.spelling
     found: list[Matcher] = [WordMatcher(scope, (spelling, node.others), lambda: _other_words(reader, node))]
-    spread = [other for other in node.others if spacing.is_code(other)]
+    spread = [other for other in node.others if spacing.is_code(other) or spacing.POINT in other]
     if spelling and (written.cost < RARE or not spelling.isalpha()):
         spread.append(spelling)
     found += [PiecesMatcher(scope, one) for one in spread]
@@ -84,17 +84,26 @@ class _Spread:
 
 
 def _known_pieces(reader: Reader, spelling: str) -> list[tuple[int, int, dict[str, int]]]:
-    """The indexed pieces from which the rest of the word can be made too. Only the last may be inflected."""
+    """The indexed pieces from which the rest of the word can be made too. Only the last may be inflected.
+
+    A number may also begin or end in a loose spelling: 1.2 is in v1.2, and 2.5 in 2.5kg.
+    """
     spans = spacing.pieces(spelling, reader.analyzer)
+    wanted = [piece for _, _, pieces in spans for piece in pieces]
+    known = dict(zip(wanted, forms_of(reader, wanted), strict=True))
     found, leads_to_end = [], {len(spelling)}
-    for (start, end), forms in zip(
-        spans[::-1], forms_of(reader, [spelling[start:end] for start, end in spans[::-1]]), strict=True
-    ):
-        if forms.written and end in leads_to_end:
-            piece = fold(spelling[start:end])
-            if words := {one: id for one, id in forms.written.items() if end == len(spelling) or fold(one) == piece}:
-                found.append((start, end, words))
-                leads_to_end.add(start)
+    for start, end, pieces in reversed(spans):
+        if end not in leads_to_end:
+            continue
+        is_last = end == len(spelling)
+        words: dict[str, int] = {}
+        for piece in pieces:
+            words |= {one: id for one, id in known[piece].written.items() if is_last or fold(one) == fold(piece)}
+            if (is_last or not start) and not spelling.isalpha():
+                words |= known[piece].loose
+        if words:
+            found.append((start, end, words))
+            leads_to_end.add(start)
     return found[::-1]
 
 

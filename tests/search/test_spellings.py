@@ -17,6 +17,20 @@ SAME = [
     ("+44 20 7946 0958", "442079460958"),
     ("(202) 555-0147", "2025550147"),
     ("DE89 3704 0044 0532 0130 00", "DE89370400440532013000"),
+    ("+44 (0)20 7946 0958", "02079460958"),
+    ("+14155552671", "415 555 2671"),
+    ("+49 30 901820", "030 901820"),
+    ("to NL91 ABNA 0417 1643 00", "to NL91ABNA0417164300"),
+    ("$1,299.99", "1299.99"),
+    ("2.5 kg", "2.5kg"),
+    ("10:30 am", "10:30am"),
+    ("v1.2.3", "1.2.3"),
+    ("Python 3.11", "python3.11"),
+    ("09.03.2024", "9.3.2024"),
+    ("03/09/2024", "3/9/2024"),
+    ("J. R. R. Tolkien", "JRR Tolkien"),
+    ("I/O", "IO"),
+    ("والكتاب", "كتاب"),
     ("000731", "731"),
     ("Müller", "Mueller"),
     ("Søren", "Soeren"),
@@ -44,6 +58,9 @@ def test_each_way_round_with_the_written_form_first(texts, one, other, match):
         ("οι άνθρωποι", "άνθρωπος"),
         ("Stromrechnungen", "*rechnung*"),
         ("2*3 is six", "2*3"),
+        ("a todo", "to-do"),
+        ("at 9 a.m.", "am"),
+        ("コンピュータ", "コンピューター"),
     ],
 )
 def test_found(texts, text, query):
@@ -56,6 +73,12 @@ def test_found(texts, text, query):
         ("version 1.5", "15"),
         ("room 15", "1.5"),
         ("paid 2,050", "50"),
+        ("1.05", "1.5"),
+        ("1.5", "1.05"),
+        ("15kg", "1.5 kg"),
+        ("1234567", "12345.67"),
+        ("192.168.11.0", "192.168.1.10"),
+        ("11.1.2024", "1.11.2024"),
         ("the form at the desk", "format"),
         ("party", "art"),
         ("keyboard", "board"),
@@ -66,7 +89,36 @@ def test_found(texts, text, query):
     ],
 )
 def test_not_found(texts, text, query):
-    assert not found(texts(a=text), query)
+    assert not found(texts(a=text), query, match="all")
+
+
+@pytest.mark.parametrize(("text", "query"), [("wifi", "wi-fi"), ("XR500", "xr-500")])
+def test_a_hyphenated_word_finds_the_solid_one_at_every_keystroke(texts, text, query):
+    index = texts(a=text)
+    assert all(found(index, query[:end], prefix=True, match="all") for end in range(1, len(query) + 1))
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "query", "is_part"),
+    [
+        ("german", "Steuererklärung", "Erklaerung", True),
+        ("german", "Rechnungsnummer", "Rechnungen", True),
+        ("german", "Schulbuch", "Schule", True),
+        ("german", "Kartoffel", "Karte", False),
+        ("german", "Schweine", "eine", False),
+        ("dutch", "zorgverzekering", "verzekeringen", True),
+        ("dutch", "ziekenhuis", "huizen", True),
+    ],
+)
+def test_parts_of_compounds(language, text, query, is_part):
+    with Index(":memory:", language=language) as index:
+        index.add({"id": 1, "text": text})
+        assert bool(found(index, query)) == is_part
+
+
+def test_a_pasted_text_has_no_fuzzy_words(texts):
+    index = texts(a="kayak")
+    assert (found(index, "kayka~"), found(index, "kayka~ " + "filler " * 200)) == ({"a"}, set())
 
 
 def test_quotes_ignore_case_and_accents_and_a_tilde_allows_inflection(texts):
