@@ -19,7 +19,7 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 END_OF_TEXT = b"\xff"  # Never occurs in UTF-8.
 LINE_BREAK = b"\x1f"  # Stands in a chunk for the blanks after a hyphen at the end of a line.
-_BROKEN_WORD = re.compile(rb"-[ \t\r]*\n[ \t\r\n]*")
+_BROKEN_WORD = re.compile(rb"-[ \t\r]*\n[ \t\r\n]*+(?!\xff)")
 # An ASCII character that cannot be part of a word, or change or link one, ends a chunk.
 _BLANKED = bytes(code if code > 127 or chr(code).isalnum() or chr(code) in "+#.',-\x1f" else 32 for code in range(256))
 

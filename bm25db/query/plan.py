@@ -57,7 +57,8 @@ def plan_search(catalog: Catalog, text: str, given: Mapping[str, Any]) -> Plan:
     merged = _with_mode(with_defaults(catalog, given), given, has_words=bool(text.strip()))
     options = Options(merged)
     weights = searched_fields(catalog, options.fields)
-    interpreter = _interpreter(catalog, options, loose=len(text) <= MAX_LOOSE_LENGTH)
+    is_typed = len(text) <= MAX_LOOSE_LENGTH
+    interpreter = _interpreter(catalog, options)._replace(loose=is_typed, fuzzy=options.fuzzy and is_typed)
     if not text.strip():
         lists_all = (options.where is not None or options.sort) and options.vector is None
         node, wording, prefix = Parsed(tree.ALL if lists_all else tree.NOTHING, "", False)
@@ -143,9 +144,9 @@ def rule_key(query: str) -> str:
     return " ".join(map(fold, normalize(query).casefold().split()))
 
 
-def _interpreter(catalog: Catalog, options: Options, loose: bool = False) -> Interpreter:
+def _interpreter(catalog: Catalog, options: Options) -> Interpreter:
     synonyms = catalog.synonyms() if options.synonyms else None
-    return Interpreter(catalog.analyzer, options.match == "all", options.fuzzy, synonyms, loose)
+    return Interpreter(catalog.analyzer, options.match == "all", options.fuzzy, synonyms)
 
 
 def _scored(node: tree.Node, text: str, catalog: Catalog, weights: dict[str, float], options: Options) -> tree.Node:

@@ -35,7 +35,7 @@ _TOKEN = regex.compile(
     regex.VERBOSE,
 )
 _SUFFIXES = regex.compile(rf"(?r)(?<=\S)(?P<star>\*)?(?P<tilde>~(?P<edits>[0-2])?)?{_BOOST}$")
-_PATTERN = regex.compile(r"(?=.*\*[^*])(?=.*[^*])[\p{L}\p{N}\p{M}*]{2,100}")  # A star that is not only at the end.
+_PATTERN = regex.compile(r"(?=.*\*[^*])(?=.*[^*])[\p{L}\p{N}\p{M}'’*]{2,100}")  # A star that is not only at the end.
 _SWITCH = regex.compile(r"-(?:[a-z]{1,2}|[b-df-hj-np-tv-z]{3,5}|[A-Z]\w{0,3})")
 _QUOTED_WORDS = 4  # How much of an operand is compared with the documents, to tell a quotation.
 

@@ -57,6 +57,8 @@ def test_each_way_round_with_the_written_form_first(texts, one, other, match):
         ("학교 앞", "학교에서는"),
         ("οι άνθρωποι", "άνθρωπος"),
         ("Stromrechnungen", "*rechnung*"),
+        ("Regards, Ann\n--\n", "ann"),
+        ("O'Brien", "o'b*n"),
         ("2*3 is six", "2*3"),
         ("a todo", "to-do"),
         ("at 9 a.m.", "am"),
