@@ -1,13 +1,22 @@
 """bm25db and its peers behind one interface, each set up as its manual suggests. Used by the benchmarks.
 
-Every engine searches `title` and `text` with English stemming, and returns its hits' stored documents.
+Every engine searches `title` and `text`, with English stemming if it has any, and returns its hits' stored documents.
 A query's `kind` is "any", "plain" (with no operators), "all", "phrase", "filtered" (from 2020 on) or "prefix".
 """
 
+import hashlib
 import json
 import re
+import shutil
+import socket
 import sqlite3
+import subprocess
+import time
+import weakref
 from collections.abc import Iterator
+from contextlib import closing, suppress
+from http.client import HTTPConnection
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -32,9 +41,10 @@ def words(query: str) -> list[str]:
 class Bm25db:
     kinds = ("any", "all", "phrase", "filtered", "prefix")
 
-    def __init__(self, folder: Path, language: str | None = "english") -> None:
+    def __init__(self, folder: Path, language: str | None = "english", **options: Any) -> None:
         from bm25db import Index
 
+        self.options = options
         self.index = Index(folder / "index.db", fields={"title": 2, "text": 1}, language=language)
 
     def load(self, corpus: Path) -> None:
@@ -44,9 +54,9 @@ class Bm25db:
 
     def search(self, query: str, kind: str = "any") -> list[Document]:
         if kind == "filtered":
-            hits = self.index.search(query, where={"year": {"gte": 2020}})
+            hits = self.index.search(query, where={"year": {"gte": 2020}}, **self.options)
         else:
-            hits = self.index.search(query, prefix=kind == "prefix", syntax=kind != "plain")
+            hits = self.index.search(query, prefix=kind == "prefix", syntax=kind != "plain", **self.options)
         return [hit.document for hit in hits]
 
     def replace(self, documents: list[Document]) -> None:
@@ -188,4 +198,77 @@ class Bm25s:
         pass
 
 
+class Meilisearch:
+    """A server of its own on this machine. It has no stemming, forgives typos, and always completes the last word."""
+
+    kinds = Bm25db.kinds
+
+    def __init__(self, folder: Path, language: str | None = "english") -> None:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+        self.server = subprocess.Popen(
+            ["meilisearch", "--no-analytics", "--http-addr", f"127.0.0.1:{self.port}", "--log-level", "ERROR"],
+            cwd=folder,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        weakref.finalize(self, self.server.terminate)
+        self._await_start()
+        settings = {"searchableAttributes": ["title", "text"], "filterableAttributes": ["source", "year"]}
+        self._finish(self._call("PATCH", "/indexes/docs/settings", settings))
+
+    def load(self, corpus: Path) -> None:
+        documents, tasks = read(corpus), []
+        while batch := list(islice(documents, 1000)):  # The server indexes the waiting batches together.
+            tasks.append(self._send(batch))
+        for task in tasks:
+            self._finish(task)
+
+    def search(self, query: str, kind: str = "any") -> list[Document]:
+        text = query.replace('"', " ")
+        options = {"all": {"matchingStrategy": "all"}, "filtered": {"filter": "year >= 2020"}}.get(kind, {})
+        return self.request(f'"{text}"' if kind == "phrase" else text, **options)["hits"]
+
+    def request(self, query: str, **options: Any) -> dict[str, Any]:
+        """The whole answer, for any search parameters, such as `facets` and `attributesToHighlight`."""
+        return self._call("POST", "/indexes/docs/search", {"q": query, "limit": 10, **options})
+
+    def replace(self, documents: list[Document]) -> None:
+        self._finish(self._send(documents))
+
+    def close(self) -> None:
+        self.server.terminate()
+        self.server.wait()
+
+    def _send(self, documents: list[Document]) -> dict[str, Any]:
+        """Its keys allow few characters, so each is a digest of the id."""
+        keyed = [one | {"key": hashlib.sha256(id_of(one).encode()).hexdigest()[:24]} for one in documents]
+        return self._call("POST", "/indexes/docs/documents?primaryKey=key", keyed)
+
+    def _finish(self, task: dict[str, Any]) -> None:
+        while (state := self._call("GET", f"/tasks/{task['taskUid']}"))["status"] in ("enqueued", "processing"):
+            time.sleep(0.002)
+        if state["status"] != "succeeded":
+            raise RuntimeError(f"Meilisearch failed: {state['error']}")
+
+    def _await_start(self) -> None:
+        while self.server.poll() is None:
+            with suppress(ConnectionError):
+                self._call("GET", "/health")
+                return
+            time.sleep(0.05)
+        raise RuntimeError(f"{' '.join(self.server.args)} ended with status {self.server.returncode}")
+
+    def _call(self, method: str, path: str, body: Any = None) -> dict[str, Any]:
+        with closing(HTTPConnection("127.0.0.1", self.port)) as connection:
+            connection.request(method, path, body and json.dumps(body).encode(), {"Content-Type": "application/json"})
+            response = connection.getresponse()
+            answer = json.load(response)
+        if response.status >= 400:
+            raise RuntimeError(f"Meilisearch refused {path}: {answer['message']}")
+        return answer
+
+
 ENGINES: dict[str, Any] = {"bm25db": Bm25db, "FTS5": Fts5, "tantivy": Tantivy, "bm25s": Bm25s}
+if shutil.which("meilisearch"):
+    ENGINES["Meilisearch"] = Meilisearch

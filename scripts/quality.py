@@ -8,8 +8,10 @@ A collection whose name ends in -de is read as German. Needs the `benchmark` and
 import gzip
 import sys
 import tempfile
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import pytrec_eval
 from engines import ENGINES, id_of
@@ -17,18 +19,26 @@ from engines import ENGINES, id_of
 from bm25db import load_collection
 
 
-def ndcg(name: str, folder: Path) -> float:
-    collection, source = load_collection(folder), next(folder.glob("corpus.jsonl*"))
+@contextmanager
+def loaded(make: Callable[[Path, str], Any], folder: Path) -> Iterator[Any]:
+    """An engine that holds the collection's documents."""
+    source = next(folder.glob("corpus.jsonl*"))
     with tempfile.TemporaryDirectory() as work:
         corpus, home = Path(work, "corpus.jsonl"), Path(work, "index")
         corpus.write_bytes(gzip.decompress(source.read_bytes()) if source.suffix == ".gz" else source.read_bytes())
         home.mkdir()
-        with closing(ENGINES[name](home, "german" if folder.name.endswith("-de") else "english")) as engine:
+        with closing(make(home, "german" if folder.name.endswith("-de") else "english")) as engine:
             engine.load(corpus)
-            run = {
-                id: {id_of(document): -float(rank) for rank, document in enumerate(engine.search(text, "plain"))}
-                for id, text in collection.queries.items()
-            }
+            yield engine
+
+
+def ndcg(name: str, folder: Path) -> float:
+    collection = load_collection(folder)
+    with loaded(ENGINES[name], folder) as engine:
+        run = {
+            id: {id_of(document): -float(rank) for rank, document in enumerate(engine.search(text, "plain"))}
+            for id, text in collection.queries.items()
+        }
     results = pytrec_eval.RelevanceEvaluator(collection.judgments, {"ndcg_cut.10"}).evaluate(run)
     return sum(result["ndcg_cut_10"] for result in results.values()) / len(collection.queries)
 
