@@ -42,7 +42,7 @@ from .query.options import StoredOptions as StoredOptions
 from .results import Hit as Hit
 from .results import Results as Results
 from .search.explanation import Explanation as Explanation
-from .search.snippets import Snippet as Snippet
+from .search.snippet import Snippet as Snippet
 from .store import Changes as Changes
 from .store import include_name as include_name
 from .vectors.embedder import Embedder as Embedder

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime, time
 from typing import Any, TypeAlias
 
@@ -179,3 +179,18 @@ def values_at(value: Any, path: str) -> list[Any]:
         return values_at(value[path], "")
     key, _, rest = path.partition(".")
     return values_at(value.get(key), rest)
+
+
+def selected(value: Any, paths: Sequence[str]) -> Any:
+    """A document with only these keys. A dotted path keeps only that part of a mapping, or of each in a list."""
+    if type(value) is list:
+        return [selected(item, paths) for item in value if type(item) in (list, dict)]
+    found = {}
+    for key, item in value.items():
+        if key in paths:
+            found[key] = item
+        elif type(item) in (list, dict) and (
+            inner := [path[len(key) + 1 :] for path in paths if path.startswith(key + ".")]
+        ):
+            found[key] = selected(item, inner)
+    return found

@@ -9,6 +9,7 @@ from bm25db.documents import Document, Marked, as_id, id_key, id_of, pack, stora
 from bm25db.errors import DocumentError
 
 MAX_BYTES = 64 << 20
+LONG_TEXT = msgspec.msgpack.Ext(64, b"")  # Stands for a text in a record's head, which the store can read alone.
 
 RecordBytes: TypeAlias = bytes | msgspec.Raw
 Encoded: TypeAlias = tuple[str, bytes]  # An id, and the bytes of its record.
@@ -27,6 +28,10 @@ class Record(msgspec.Struct, gc=False):
     def whole_id(self) -> str:
         """The id of a passage's parent, or else the document's own."""
         return self.parent or self.id
+
+    def packed(self) -> bytes:
+        """The bytes of a record whose values are `storable` ones."""
+        return pack([self.document, self.unsearched] if self.unsearched else self.document)
 
     def marked(self) -> Document:
         """The document in a form that, if it is added to an index, gives this record again."""
@@ -80,8 +85,7 @@ def encode(document: Mapping[str, Any], unsearched: tuple[str, ...] = ()) -> Enc
     if isinstance(document, Marked):
         unsearched = tuple(dict.fromkeys((*document.unsearched, *unsearched)))
     try:
-        value = storable(document)
-        data = pack([value, unsearched] if unsearched else value)
+        data = Record(storable(document), unsearched).packed()
     except ValueError as error:
         raise DocumentError(f"document {id!r} cannot be stored: {error}") from None
     if len(data) > MAX_BYTES:

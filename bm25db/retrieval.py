@@ -24,7 +24,7 @@ class Retrieval:
     def __init__(self, plan: Plan, reader: Reader, embeddings: Embeddings) -> None:
         self.plan, self.reader, options = plan, reader, plan.options
         scorer = BM25(options.k1, options.b) if options.scorer == "bm25" else TFIDF()
-        self.scope = Scope(reader, scorer, plan.weights)
+        self.scope = Scope(reader, scorer, plan.weights, zone=options.timezone)
         self.allowed = self._allowed()
         self.pinned = self._pinned()
         self.matcher = self.keyword = bind(plan.scored, self.scope)
@@ -36,7 +36,7 @@ class Retrieval:
 
     def _allowed(self) -> Mask | None:
         reader, where = self.reader, self.plan.options.where
-        allowed = None if where is None else columns.passing(reader, where)
+        allowed = None if where is None else columns.passing(reader, where, self.plan.options.timezone)
         if self.plan.hide:
             allowed = np.ones(reader.segments.slots, np.bool_) if allowed is None else allowed
             allowed[[slot for slots in policy.slots_of(reader, self.plan.hide) for slot in slots]] = False

@@ -1,72 +1,99 @@
 """One order over all stored values, for filters and sorting.
 
-Values of different kinds never compare as equal or fall in one range. ISO 8601 text counts as a date,
-because JSON has no other way to hold one. A time without a zone counts as UTC.
+Values of different kinds never compare as equal or fall in one range. ISO 8601 text counts as a date, because JSON has
+no other way to hold one. Text is in the order of a dictionary, whatever its case and accents, with numbers by value.
 """
 
 import re
-from collections.abc import Mapping
+import unicodedata
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 Key: TypeAlias = tuple[Any, ...]
-Interval: TypeAlias = tuple[Key, Key]  # From the first, up to but without the second.
 
-NUMBER, DATE, TEXT, BOOLEAN, TIME, MAPPING = range(6)
-DAY = 86_400_000_000
+NUMBER, DATE, TEXT, BOOLEAN, TIME, MAPPING = KINDS = range(6)
+DAY = 86_400_000_000  # Microseconds.
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?", re.ASCII)
 _ISO_PERIOD = re.compile(r"(\d{4})(?:-(\d\d))?", re.ASCII)
+_DIGITS = re.compile("[0-9]+")
+_ACCENTS = re.compile("[\u0300-\u036f]+")
+_PLAIN_LETTERS = str.maketrans({"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "ı": "i"})
+
+
+class Period(NamedTuple):
+    """From `start` up to but without `end`, in microseconds since 1970: by UTC if `zoned`, and else as written."""
+
+    start: int
+    end: int
+    zoned: bool
+
+
+def as_date(value: Any) -> date | None:
+    if isinstance(value, str) and _ISO_DATE.fullmatch(value):
+        try:
+            return date.fromisoformat(value) if len(value) == 10 else datetime.fromisoformat(value)
+        except ValueError:
+            return None
+    return value if isinstance(value, date) else None
+
+
+def microseconds(day: date) -> int:
+    """Since 1970. Without a zone, the clock's reading counts as it is."""
+    moment = day if isinstance(day, datetime) else datetime.combine(day, time())
+    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND
+
+
+def is_zoned(day: date) -> bool:
+    return isinstance(day, datetime) and day.tzinfo is not None
+
+
+def composed(text: str) -> str:
+    return text if text.isascii() else unicodedata.normalize("NFC", text)
+
+
+def collation(text: str) -> str:
+    """What text sorts by. Each number gets its length in front, so that 2 comes before 10."""
+    if not text.isascii():
+        text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold()).translate(_PLAIN_LETTERS)
+    return _DIGITS.sub(_sized, text.lower())
+
+
+def _sized(digits: re.Match[str]) -> str:
+    number = digits[0].lstrip("0")
+    return f"0{chr(min(len(number), 0xD7FF) + 1)}{number}"
 
 
 def order_key(value: Any) -> Key:
+    if (day := as_date(value)) is not None:
+        return DATE, microseconds(day)
     if isinstance(value, str):
-        if _ISO_DATE.fullmatch(value):
-            try:
-                return order_key(datetime.fromisoformat(value))
-            except ValueError:
-                pass
-        return TEXT, value.casefold(), value
+        return TEXT, collation(value), composed(value)
     if isinstance(value, bool):
         return BOOLEAN, value
     if isinstance(value, int | float):
         return NUMBER, value
-    if isinstance(value, date):
-        moment = value if isinstance(value, datetime) else datetime.combine(value, time())
-        return DATE, (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND
     return (TIME, value.isoformat()) if isinstance(value, time) else (MAPPING,)
 
 
-def intervals(value: Any) -> list[Interval]:
-    """The keys that a filter's operand stands for. A day, "2024-03" and "2024" cover all their moments."""
-    key = order_key(value)
-    if key[0] == DATE and (type(value) is date or (isinstance(value, str) and len(value) == 10)):
-        return [(key, (DATE, key[1] + DAY))]
-    found = [(key, (*key, 0))]
-    if isinstance(value, str) and (period := _ISO_PERIOD.fullmatch(value)):
+def period_of(operand: Any) -> Period | None:
+    """The moments that a filter's operand stands for. A day, "2024-03" and "2024" cover all of theirs."""
+    if (day := as_date(operand)) is not None:
+        start = microseconds(day)
+        return Period(start, start + (1 if isinstance(day, datetime) else DAY), is_zoned(day))
+    if isinstance(operand, str) and (period := _ISO_PERIOD.fullmatch(operand)):
         year, month = int(period[1]), int(period[2] or 1)
         if 0 < year < 9999 and 0 < month <= 12:
             end = date(year + month // 12, month % 12 + 1, 1) if period[2] else date(year + 1, 1, 1)
-            found.append((order_key(date(year, month, 1)), order_key(end)))
-    return found
+            return Period(microseconds(date(year, month, 1)), microseconds(end), False)
+    return None
 
 
-def between(bounds: Mapping[str, Any]) -> list[Interval]:
-    """The keys that satisfy every bound, given under "gt", "gte", "lt" or "lte". None, if their kinds differ."""
-    by_kind = {name: {start[0]: (start, end) for start, end in intervals(bound)} for name, bound in bounds.items()}
-    found = []
-    for kind in sorted(set.intersection(*map(set, by_kind.values()))):
-        low, high = (kind,), (kind + 1,)
-        for name, operand in by_kind.items():
-            start, end = operand[kind]
-            if name in ("gt", "gte"):
-                low = max(low, end if name == "gt" else start)
-            else:
-                high = min(high, start if name == "lt" else end)
-        found.append((low, high))
-    return found
+def kinds_of(operand: Any) -> set[int]:
+    """The kinds of stored values that it can be compared with."""
+    return {order_key(operand)[0], *([DATE] if period_of(operand) else [])}
 
 
 def iso_time(microseconds: int) -> str:

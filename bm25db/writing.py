@@ -74,7 +74,7 @@ def _outdated(writer: Writer, records: list[Encoded], parents: dict[str, str]) -
     """
     ids = {id for id, _ in records}
     wholes = list({parents.get(id, id) for id in ids})
-    outdated = [id for id in (*wholes, *_passages_of(writer, wholes)) if id not in ids]
+    outdated = [id for id in (*wholes, *passages_of(writer, wholes)) if id not in ids]
     owners = writer.claims.owners([*ids, *outdated])
     current = writer.records([*owners, *parents])
     given = dict(records)
@@ -96,7 +96,7 @@ def _edited_passage(record: bytes, stored: bytes) -> bytes:
     return record
 
 
-def _passages_of(writer: Writer, ids: list[str]) -> list[str]:
+def passages_of(writer: Writer, ids: list[str]) -> list[str]:
     stored = writer.records(writer.claims.numbered(ids))
     return [id for id, record in stored.items() if decode(record).whole_id != id]
 
@@ -109,7 +109,7 @@ def delete(live: LiveStore, ids: Iterable[str | int]) -> int:
     with live.write(alone=len(batch) == BATCH_DOCUMENTS) as writer:
         while batch:
             follow.refuse_deleting(writer, batch)
-            deleted += writer.delete(batch + _passages_of(writer, batch))
+            deleted += writer.delete(batch + passages_of(writer, batch))
             batch = list(islice(checked, BATCH_DOCUMENTS))
     return deleted
 

@@ -32,6 +32,12 @@ class Cut(NamedTuple):
     ends: Integers
     line_breaks: Integers
 
+    def characters(self, offsets: Integers) -> Integers:
+        """How many characters come before each of some offsets."""
+        continuations = (np.frombuffer(self.data, np.uint8) >> 6 == 0b10).nonzero()[0]
+        characters: Integers = offsets - continuations.searchsorted(offsets)
+        return characters
+
 
 def cut_texts(texts: list[str]) -> Cut:
     data = b" " + b" \xff ".join([*map(str.encode, texts), b" " * _KEY_BYTES]).replace(LINE_BREAK, b" ")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bm25db.analysis.chunks import END_OF_TEXT, LINE_BREAK, MANY_BYTES, Chunks, cut_texts
+from bm25db.analysis.chunks import END_OF_TEXT, LINE_BREAK, MANY_BYTES, Chunks, Cut, cut_texts
 from bm25db.analysis.folding import normalize
 from bm25db.analysis.loose import MARK, loose_spellings
 from bm25db.analysis.words import MAX_WORD_LENGTH, split
@@ -25,6 +25,18 @@ class Tokens(NamedTuple):
     bounds: Integers  # Text t has the positions from `bounds[t]` up to `bounds[t + 1]`.
     counts: Integers  # Of each text's tokens.
     line_ends: Integers  # The position of the last word of each line.
+    cut: Cut
+    chunk_positions: Integers  # Of each chunk's first word.
+    text_ends: Integers  # The chunks that end the texts.
+
+    def chunks_at(self, positions: Integers) -> tuple[Integers, Integers, Integers]:
+        """For the chunk at each position: where it starts and ends in its text, in characters, and its own position."""
+        chunks = self.chunk_positions.searchsorted(positions, "right") - 1
+        texts = self.text_ends.searchsorted(chunks)
+        text_starts = np.append(1, self.cut.ends.take(self.text_ends) + 1).take(texts)
+        offsets = np.stack([text_starts, self.cut.starts.take(chunks), self.cut.ends.take(chunks)])
+        origins, starts, ends = self.cut.characters(offsets)
+        return starts - origins, ends - origins, self.chunk_positions.take(chunks)
 
 
 class Vocabulary(dict[bytes, int]):
@@ -62,7 +74,8 @@ class Vocabulary(dict[bytes, int]):
         counts = bounds[1:].take(chunks) - firsts
         tokens = ranges(firsts, counts)
         positions = starts.repeat(counts) + np.frombuffer(self._offsets, np.int32).take(tokens)
-        text_bounds = np.append(0, starts[chunks == 0])
+        text_ends = (chunks == 0).nonzero()[0]
+        text_bounds = np.append(0, starts.take(text_ends))
         line_starts = np.sort(np.append(text_bounds, starts.take(cut.starts.searchsorted(cut.line_breaks))))
         return Tokens(
             words=np.frombuffer(self._words, np.int32).take(tokens),
@@ -70,6 +83,9 @@ class Vocabulary(dict[bytes, int]):
             bounds=text_bounds,
             counts=np.diff(positions.searchsorted(text_bounds)),
             line_ends=line_starts[is_first(line_starts)][1:] - 1,
+            cut=cut,
+            chunk_positions=starts,
+            text_ends=text_ends,
         )
 
     def __missing__(self, chunk: bytes) -> int:

@@ -14,8 +14,8 @@ from bm25db.errors import Error, OptionError
 
 # The module of each verb, under the heading that `--help` gives it.
 VERBS = {
-    "documents": ("add", "sync", "get", "delete", "export"),
-    "searching": ("search", "count", "explain", "suggest", "correct", "similar", "request"),
+    "documents": ("add", "sync", "get", "update", "delete", "export"),
+    "searching": ("search", "count", "ids", "highlight", "explain", "suggest", "correct", "similar", "request"),
     "settings": ("configure", "synonyms", "rule"),
     "ranking": ("evaluate", "compare", "tune", "embed", "train", "log", "feedback"),
     "admin": ("stats", "terms", "analyze", "check", "rebuild", "optimize", "backup", "restore", "migrate"),

@@ -9,9 +9,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from bm25db.cli.flags import Database, Fields, Json, Language, Timeout, existing, language_of, pairs
+from bm25db.cli.flags import Database, Fields, Json, Language, Timeout, existing, from_json, language_of, pairs, typed
 from bm25db.cli.output import note, progress_bar, report_upgrade, show_json
-from bm25db.documents import Document
+from bm25db.documents import Document, from_tagged
 from bm25db.errors import DocumentError, OptionError, SourceError
 from bm25db.index import Index
 from bm25db.ingest.folder import Folder
@@ -233,6 +233,26 @@ def get(db: Database, id: str, as_json: Annotated[bool, Option("--json", hidden=
     if document is None:
         raise DocumentError(f"there is no document {id!r}")
     show_json(document)
+
+
+def update(
+    db: Database,
+    id: str,
+    values: Annotated[list[str], Argument(help="New values, as in read=true stars=4, or as one JSON object.")],
+    timeout: Timeout = 30,
+) -> None:
+    """Change some keys of a document."""
+    changes: dict[str, Any] = {}
+    for text in values:
+        key, equals, value = text.partition("=")
+        if text.lstrip().startswith("{"):
+            changes |= from_tagged(from_json(text, "the new values"))
+        elif key and equals:
+            changes[key] = from_json(value, f"the value of {key!r}") if value.startswith('["') else typed(value)
+        else:
+            raise OptionError(f"a new value reads like read=true, not {text!r}")
+    with existing(db, timeout) as index:
+        index.update(id, changes)
 
 
 def delete(

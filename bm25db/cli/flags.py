@@ -83,6 +83,13 @@ def _listed(given: list[str]) -> list[str]:
     return [item.strip() for text in given for item in text.split(",")]
 
 
+def _facets(given: list[str]) -> dict[str, Any]:
+    parts = (item.partition("=") for item in _listed(given))
+    return {
+        key: list(map(typed, how.split("/"))) if "/" in how else typed(how) if how else None for key, _, how in parts
+    }
+
+
 class _Spelling(NamedTuple):
     """How the command line writes an option that is more than a number, a switch or a choice."""
 
@@ -99,7 +106,10 @@ _SPELLINGS = {
         lambda given: {"and": list(map(_condition, given))}, "tags=sea, 'year>=2020', kind!=draft, path^=docs/, or JSON"
     ),
     "sort": _Spelling(_listed, "--sort=-year"),
-    "facets": _Spelling(_listed, names=("--facets", "--facet")),
+    "facets": _Spelling(_facets, "tags, tags=10, sent=month, size=0/100/1000", ("--facets", "--facet")),
+    "snippets": _Spelling(kind=bool),
+    "select": _Spelling(_listed, "title,year"),
+    "timezone": _Spelling(example="Europe/Paris", kind=str),
     "fields": _Spelling(pairs, "title=2,text", ("--fields", "--field")),
     "functions": _Spelling(
         lambda given: [from_json(text, "--function") for text in given],
@@ -112,7 +122,7 @@ _SPELLINGS = {
     "rerank": _Spelling(lambda given: False if given == "none" else given, "learned, or none", kind=str),
 }
 _ONLY_IN_PYTHON = ("now", "vector", "values", "log", "context")
-PAGE = ("limit", "offset", "facets", "snippets")
+PAGE = ("limit", "offset", "facets", "snippets", "total", "select")
 
 
 def _flag(name: str) -> tuple[Any, Callable[[Any], Any]]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from bm25db.cli.flags import PAGE, Database, Json, existing, from_json, read_text, search_flags
-from bm25db.cli.output import note, safe, show_json, show_results
+from bm25db.cli.output import note, safe, show_json, show_marked, show_results
 
 Query = Annotated[list[str] | None, Argument(help="What to find. Put -- before one that starts with a dash.")]
 Id = Annotated[str, Argument(help="A document's id.")]
@@ -25,11 +25,31 @@ def search(db: Database, query: Query = None, as_json: Json = False, **options: 
             note(f"No hits. Did you mean: {better}" if better else "No hits.")
 
 
-@search_flags(only=("where", "match", "syntax", "prefix", "fuzzy", "synonyms", "fields"))
+@search_flags(only=("where", "match", "syntax", "prefix", "fuzzy", "synonyms", "fields", "timezone"))
 def count(db: Database, query: Query = None, **options: Any) -> None:
     """Count the matches or, without a query, the documents."""
     with existing(db) as index:
         print(index.count(" ".join(query) if query else None, **options))
+
+
+@search_flags(without=("facets", "snippets", "total", "select"))
+def ids(db: Database, query: Query = None, as_json: Json = False, **options: Any) -> None:
+    """List the ids of all hits, in order."""
+    with existing(db) as index:
+        _show_texts(found := index.ids(" ".join(query or ()), **options), found, as_json)
+
+
+@search_flags(only=("match", "syntax", "prefix", "fuzzy", "synonyms"))
+def highlight(
+    db: Database,
+    query: str,
+    file: Annotated[Path, Argument(help="A text file, or - for standard input.")] = Path("-"),
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Print a text with the query's matches marked."""
+    with existing(db) as index:
+        show_marked(index.highlight(query, read_text(file), **options), as_json)
 
 
 @search_flags(without=PAGE)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self, TextIO
 
-from bm25db import store, writing
+from bm25db import store, updating, writing
 from bm25db.contexts import contextmanager
 from bm25db.documents import Document, as_id
 from bm25db.index.base import IndexBase
@@ -34,6 +34,26 @@ class Documents(IndexBase):
             DocumentError: As for `add`.
         """
         return writing.add(self._live, documents, as_passages(passages))
+
+    def update(self, id: str | int, values: Mapping[str, Any]) -> None:
+        """Give some keys of a document new values, and keep the others.
+
+        If no searched text changes, nothing is analysed or embedded again. A parent's id stands for its passages.
+
+        Raises:
+            DocumentError: There is no such document, it belongs to a source, or a value cannot be stored.
+        """
+        updating.update(self._live, [(id, values)])
+
+    def update_many(
+        self,
+        changes: Mapping[Any, Mapping[str, Any]] | Iterable[tuple[str | int, Mapping[str, Any]] | Mapping[str, Any]],
+    ) -> int:
+        """Like `update` for many documents in one commit or, if one fails, none. Returns how many there were.
+
+        `changes` maps ids to new values. It may also list pairs of those, or new values that have the id among them.
+        """
+        return updating.update(self._live, changes)
 
     def delete(self, id: str | int) -> bool:
         """Delete the document with this id, or all its passages. Returns whether there was one.

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 from bm25db.documents import as_id
 from bm25db.errors import ModelError
 from bm25db.index.base import IndexBase
-from bm25db.pipeline import collectors
+from bm25db.pipeline import collectors, highlighting
 from bm25db.pipeline.catalog import ReaderCatalog
 from bm25db.pipeline.ranking import Ranking
 from bm25db.query.checks import whole
@@ -16,6 +16,7 @@ from bm25db.query.syntax import check_query
 from bm25db.results import Results
 from bm25db.search import suggestions
 from bm25db.search.explanation import Explanation
+from bm25db.search.snippet import Snippet
 from bm25db.store import Reader
 from bm25db.vectors.cosine import stored_vectors
 from bm25db.vectors.embedder import text_of
@@ -54,6 +55,30 @@ class Searching(IndexBase):
         with self._live.read() as reader:
             plan = plan_search(ReaderCatalog(reader), "" if query is None else query, options)
             return collectors.count(self._run(plan, reader))
+
+    def ids(self, query: str = "", **options: Unpack[SearchOptions]) -> list[str]:
+        """The ids of all hits in their order, or of a page if `limit` is given. No document is loaded.
+
+        It takes the options of `search`, and raises as that does.
+        """
+        options.setdefault("limit", None)
+        with self._live.read() as reader:
+            return collectors.ids(self._run(plan_search(ReaderCatalog(reader), query, options), reader))
+
+    def highlight(
+        self, query: str, text: str, *, field: str | None = None, **options: Unpack[SearchOptions]
+    ) -> Snippet:
+        """A snippet of the whole text with every match marked, by the rules of `search`. The text need not be indexed.
+
+        Args:
+            query: As for `search`.
+            text: Any text, such as that of an opened document.
+            field: The text's field. Without it, `title:word` is marked only if the query has no other words.
+            options: Those of the search, such as `prefix` and `fuzzy`.
+        """
+        with self._live.store.read() as reader:
+            plan, analyzer = plan_search(ReaderCatalog(reader), query, options), reader.analyzer
+        return highlighting.highlight(plan, analyzer, text, field)
 
     def explain(self, query: str | Mapping[str, Any], id: str | int, **options: Unpack[SearchOptions]) -> Explanation:
         """How the document with this id gets its score, as a tree whose value is that score.

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import tzinfo
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -39,6 +40,8 @@ def plain(value: Any) -> Any:
     def convert(other: Any) -> Any:
         if callable(other):
             return getattr(other, "name", None) or getattr(other, "__name__", type(other).__name__)
+        if isinstance(other, tzinfo):
+            return str(other)
         if hasattr(other, "tolist"):
             return other.tolist()
         return dict(other) if hasattr(other, "keys") else list(other)

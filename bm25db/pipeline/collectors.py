@@ -3,14 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from bm25db.documents import selected
 from bm25db.learning import features
 from bm25db.learning.log import Entry, Shown
 from bm25db.pipeline.ranking import Ranking
 from bm25db.query.options import STORABLE
 from bm25db.results import Hit, Results
 from bm25db.search import columns
+from bm25db.search.facets import count_facet
 from bm25db.search.matches import Matches
-from bm25db.search.snippets import Snippets
+from bm25db.search.snippet import Snippet
+from bm25db.search.snippets import snippets_of
 from bm25db.values import iso_time
 
 
@@ -21,28 +26,45 @@ def page(ranking: Ranking) -> Matches:
 
 
 def results(ranking: Ranking, shown: Matches) -> Results:
-    """The hits of a page, with the snippets and facets that the plan asks for."""
-    options, records = ranking.options, ranking.reader.records(shown.slots.tolist())
-    scores = shown.scores.tolist()
-    hits = Results([Hit(record.id, score, record.document) for record, score in zip(records, scores, strict=True)])
+    """The hits of a page, with the snippets, facets and total that the plan asks for."""
+    options, reader, slots = ranking.options, ranking.reader, shown.slots.tolist()
+    lengths = None if options.snippets is True else options.snippets or {}
+    needs_all = options.select is None or lengths is None
+    records = reader.records(slots, None if needs_all else {*options.select, *(lengths or ())})
+    hits = Results(
+        Hit(record.id, score, record.document if options.select is None else selected(record.document, options.select))
+        for record, score in zip(records, shown.scores.tolist(), strict=True)
+    )
     for hit in hits[: max(0, len(ranking.found.pinned) - options.offset)]:
         hit.pinned = True
-    if options.snippets:
-        snippets = Snippets(ranking.reader, list(ranking.found.keyword.highlights()))
-        for hit, record in zip(hits, records, strict=True):
-            hit.snippet = snippets.of(record)
+    if options.snippets and hits:
+        highlights = list(ranking.found.keyword.highlights())
+        for hit, snippets in zip(hits, snippets_of(reader, highlights, slots, records, lengths), strict=True):
+            hit.snippets = snippets
+            hit.snippet = max(snippets.values(), key=lambda snippet: len(snippet.text), default=Snippet("", "", []))
     if options.facets:
         hits.facets = facets(ranking)
+    if options.total:
+        hits.total = count(ranking)
     return hits
 
 
 def count(ranking: Ranking) -> int:
-    return len(ranking.all_slots())
+    return int(np.count_nonzero(ranking.matching))
 
 
 def facets(ranking: Ranking) -> dict[str, Mapping[Any, int]]:
-    matching = ranking.all_slots()
-    return {key: columns.facet(ranking.reader, key, matching) for key in ranking.options.facets}
+    options = ranking.options
+    return {
+        facet.key: count_facet(ranking.reader, facet, ranking.matching, options.timezone) for facet in options.facets
+    }
+
+
+def ids(ranking: Ranking) -> list[str]:
+    slots = page(ranking).slots
+    order = slots.argsort()
+    ascending = columns.ids(ranking.reader, slots.take(order))
+    return [ascending[at] for at in order.argsort().tolist()]
 
 
 def log_entry(ranking: Ranking, shown: Matches, hits: Results) -> Entry:

@@ -4,13 +4,13 @@ from functools import cached_property
 
 import numpy as np
 
-from bm25db.arrays import Floats, Integers, union
+from bm25db.arrays import Floats, Integers, Mask
 from bm25db.errors import ModelError
 from bm25db.learning import features
 from bm25db.learning import ranker as learning
 from bm25db.query.plan import Plan
 from bm25db.retrieval import Retrieval
-from bm25db.search import columns, policy
+from bm25db.search import policy, sorting
 from bm25db.search.explanation import Explanation
 from bm25db.search.matches import NO_MATCHES, Matches
 from bm25db.store import Reader
@@ -24,10 +24,13 @@ class Ranking:
         self.plan, self.reader, self.options = plan, reader, plan.options
         self.found = Retrieval(plan, reader, embeddings)
 
-    def all_slots(self) -> Integers:
-        """Of every match and pinned document, ascending."""
-        slots = self._matches.slots
-        return union(slots, np.array(self.found.pinned)) if self.found.pinned else slots
+    @cached_property
+    def matching(self) -> Mask:
+        """For each slot, whether it is a match or pinned."""
+        mask = np.zeros(self.reader.segments.slots, np.bool_)
+        mask[self._matches.slots] = True
+        mask[self.found.pinned] = True
+        return mask
 
     def first(self, k: int) -> Matches:
         """The first k hits in their final order."""
@@ -48,7 +51,7 @@ class Ranking:
 
     def _by_score(self, k: int) -> Matches:
         if self.options.sort:
-            return columns.first_by(self.reader, self._matches, self.options.sort, k)
+            return sorting.first_by(self.reader, self._matches, self.options.sort, k, self.options.timezone)
         if not self.options.rerank:
             return self._first_stage(k)
         (slots, scores), shift = self._reranked
@@ -61,7 +64,11 @@ class Ranking:
         return Matches(slots[:k], scores[:k])
 
     def _first_stage(self, k: int) -> Matches:
-        return (self._matches if self.options.facets else self.found.matcher.contenders(k, self.found.allowed)).top(k)
+        return (
+            self._matches
+            if self.options.facets or self.options.total
+            else self.found.matcher.contenders(k, self.found.allowed)
+        ).top(k)
 
     @cached_property
     def _matches(self) -> Matches:

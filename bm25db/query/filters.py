@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from msgspec import Struct
 
 from bm25db.errors import QueryError
-from bm25db.values import between
+from bm25db.values import kinds_of
 
 Operand: TypeAlias = str | int | float | date | time
 
@@ -119,18 +119,18 @@ def _one_of(key: str, values: Collection[Any]) -> Filter:
     if key in ("id", "_id"):  # 7 and "7" are one id.
         texts = [str(value) for value in values if type(value) in (str, int)]
         values = [*values, *texts, *(int(text) for text in texts if _WHOLE_NUMBER.fullmatch(text))]
-    equal = OneOf(key, tuple(_operand(key, value) for value in values if value is not None))
+    equal = OneOf(key, tuple(check_operand(key, value) for value in values if value is not None))
     return Or((equal, Not(Exists(key)))) if any(value is None for value in values) else equal
 
 
 def _between(key: str, given: dict[str, Any]) -> Filter:
-    bounds = {operator: _operand(key, bound) for operator, bound in given.items()}
-    if not between(bounds):
+    bounds = {operator: check_operand(key, bound) for operator, bound in given.items()}
+    if not set.intersection(*map(kinds_of, bounds.values())):
         raise QueryError(f"the bounds on {key!r} are of different kinds: {given!r:.100}")
     return Between(key, tuple(bounds.items()))
 
 
-def _operand(key: str, value: Any) -> Operand:
+def check_operand(key: str, value: Any) -> Operand:
     value = value.item() if type(value).__module__ == "numpy" and value.ndim == 0 else value
     if not isinstance(value, str | int | float | date | time) or (isinstance(value, float) and math.isnan(value)):
         raise QueryError(f"{key!r} can be compared with text, a number, a date or a boolean, not {value!r:.60}")

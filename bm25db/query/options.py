@@ -4,8 +4,8 @@ Type checkers, the checks at run time, the command line's flags and the referenc
 """
 
 import time
-from collections.abc import Callable, Iterable, Mapping
-from datetime import date
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import date, tzinfo
 from difflib import get_close_matches
 from functools import cache
 from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, TypedDict, get_args
@@ -14,9 +14,11 @@ from bm25db.documents import as_id
 from bm25db.errors import OptionError
 from bm25db.query import checks
 from bm25db.query.checks import UNLIMITED, Amount, Check, Count, Share, Weight, Whole
+from bm25db.query.facets import parse_facets
 from bm25db.query.filters import check_key, parse_filter
 from bm25db.query.functions import parse_function
 from bm25db.values import DATE, order_key
+from bm25db.zones import check_zone
 
 Keys: TypeAlias = str | Iterable[str]
 Ids: TypeAlias = str | int | Iterable[str | int]
@@ -81,6 +83,15 @@ def _values(name: str, value: Any) -> Any:
     return {check_key(key): item for key, item in value.items()}
 
 
+def _snippets(name: str, value: Any) -> bool | dict[str, int | None]:
+    if not isinstance(value, Mapping):
+        return bool(checks.check_of(bool)(name, value))
+    return {
+        check_key(field): None if length is None else checks.count(f"the length of the snippet of {field!r}", length)
+        for field, length in value.items()
+    }
+
+
 def _anything(name: str, value: Any) -> Any:
     return value
 
@@ -137,8 +148,19 @@ class SearchOptions(StoredOptions, total=False):
     synonyms: Annotated[bool | None, Option(True, "Apply the stored synonyms.")]
     where: Annotated[Mapping[str, Any] | None, Option(None, "A filter on stored values.", _filter)]
     sort: Annotated[Keys | None, Option((), "Order by stored keys; a leading minus descends.", _each(_sort_key))]
-    facets: Annotated[Keys | None, Option((), "Count the values of stored keys over all matches.", _each(check_key))]
-    snippets: Annotated[bool | None, Option(False, "Give each hit its best passage.")]
+    facets: Annotated[
+        Mapping[str, int | str | Sequence[Any] | None] | Keys | None,
+        Option((), "Count all matches by their values under some keys, or by period or range.", parse_facets),
+    ]
+    snippets: Annotated[
+        bool | Mapping[str, int | None] | None,
+        Option(False, "Give each hit its best passage, or one of each field, with matches marked.", _snippets),
+    ]
+    total: Annotated[bool | None, Option(False, "Count all matches too.")]
+    select: Annotated[Keys | None, Option(None, "Give only these keys of each document.", _each(check_key))]
+    timezone: Annotated[
+        tzinfo | str | None, Option(None, "Whose days filters and facets mean, if not the machine's.", check_zone)
+    ]
     pin: Annotated[Ids | None, Option((), "Ids to put first.", _each(as_id))]
     hide: Annotated[Ids | None, Option((), "Ids to leave out.", _each(as_id))]
     now: Annotated[date | str | None, Option(None, "The moment from which ages are counted.", _moment)]

@@ -27,7 +27,7 @@ from bm25db.search.expansion import Tier, tier_of_rows
 from bm25db.search.explanation import Explanation
 from bm25db.search.lexicon import forms_of
 from bm25db.search.matches import NO_MATCHES, Highlight, Listed, Matcher, Matches, by_slot, summed
-from bm25db.search.phrases import spans_of
+from bm25db.search.phrases import places_in, spans_of
 from bm25db.search.terms import Scope, WordMatcher, match_word
 from bm25db.store import Reader
 
@@ -64,8 +64,12 @@ class BonusMatcher(Matcher):
         self._length = node.wording.offsets[-1] + (2 if is_unspaced(last) and len(last) > 1 else 1)
 
     @cached_property
+    def _words(self) -> list[WordMatcher]:
+        return [self._closest(word) for word in self._node.wording.words]
+
+    @cached_property
     def _parts(self) -> dict[str, Listed]:
-        words = [self._closest(word) for word in self._node.wording.words]
+        words = self._words
         slots = _having_all(words) if len(words) > 1 else None
         if not all(word.cost for word in words) or (slots is not None and not len(slots)):
             return {}
@@ -158,7 +162,22 @@ class BonusMatcher(Matcher):
         return kinds | {"typed form": BoolMatcher(should=self._typed)}
 
     def highlights(self) -> Iterator[Highlight]:
-        return self._inner.highlights()
+        yield from self._inner.highlights()
+        if any(self._parts[name].cost for name in ("phrase", "line") if name in self._parts):
+            wanted, fields = tuple(word.wanted() for word in self._words), frozenset(self._scope.weights)
+            yield Highlight(
+                wanted, self._node.wording.offsets, None, fields, self.weight, self._best_windows, marks=False
+            )
+
+    def _best_windows(self, slots: Integers) -> Integers:
+        """In each field of these documents, the window where the phrase fills most of a line."""
+        postings, reach = self._scope.reader.postings, self._length - 1
+        first, _ = spans_of(self._words, self._node.wording)
+        first = places_in(self._scope, first, first + reach, slots)
+        lengths, counts = postings.line_lengths(first, first + reach), postings.counts_at(first)
+        texts = counts.slots.astype(np.int64) << 16 | counts.fields
+        order = np.lexsort([np.where(lengths > 0, lengths, np.inf), texts])
+        return np.sort(first.take(order[is_first(texts.take(order))])) >> 8
 
     def describe(self, slot: int) -> tuple[str, Sequence[Explanation | None]]:
         gains = [gain for part in self._parts.values() if (gain := part.explain(slot))]

@@ -1,61 +1,145 @@
-"""Filters, facets and sorting, on each segment's values under a key."""
+"""Filters, and the numbers that function scores use, on each segment's values under a key."""
 
-from bisect import bisect_left
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from operator import methodcaller
+import sys
+import time
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from bm25db.arrays import Floats, Integers, Mask
 from bm25db.query import filters
-from bm25db.search.counts import as_counts, typed
-from bm25db.search.matches import Matches
-from bm25db.store import Reader, SortedValues
-from bm25db.values import DATE, MAPPING, between, intervals, order_key
+from bm25db.store import Reader, Segment, SortedValues
+from bm25db.values import DATE, KINDS, NUMBER, TEXT, composed, order_key, period_of
+from bm25db.zones import Zone, offset_at, wall_clock
+
+_MANY_OPERANDS = 50  # For more, going through a column's values is faster than looking each operand up.
+_Condition = filters.OneOf | filters.Between | filters.Prefix
 
 
-def passing(reader: Reader, condition: filters.Filter) -> Mask:
+def passing(reader: Reader, condition: filters.Filter, zone: Zone = None) -> Mask:
     """For each slot, whether it passes the filter. Those of deleted documents may."""
     if isinstance(condition, filters.Not):
-        return ~passing(reader, condition.part)
+        return ~passing(reader, condition.part, zone)
     if isinstance(condition, filters.And | filters.Or):
         every = isinstance(condition, filters.And)
         mask = np.full(reader.segments.slots, every)
         for part in condition.parts:
-            (np.logical_and if every else np.logical_or)(mask, passing(reader, part), out=mask)
+            (np.logical_and if every else np.logical_or)(mask, passing(reader, part, zone), out=mask)
         return mask
-    test = _test(condition)
-    masks = [test(reader.values(segment, condition.key)) for segment in reader.segments]
+    if isinstance(condition, filters.OneOf) and _names_ids(reader, condition):
+        return with_ids(reader, map(str, condition.values)) & passing(reader, filters.Exists(condition.key))
+    masks = [_in_segment(reader, segment, condition, zone) for segment in reader.segments]
     return np.concatenate(masks) if masks else np.zeros(0, np.bool_)
 
 
-def _test(
-    condition: filters.OneOf | filters.Between | filters.Prefix | filters.Exists,
-) -> Callable[[SortedValues], Mask]:
-    match condition:
-        case filters.OneOf():
-            return methodcaller("within", [part for value in condition.values for part in intervals(value)])
-        case filters.Between():
-            return methodcaller("within", between(dict(condition.bounds)))
-        case filters.Prefix():
-            return methodcaller("starting", condition.prefix)
-    return SortedValues.existing
+def with_ids(reader: Reader, ids: Iterable[str]) -> Mask:
+    mask = np.zeros(reader.segments.slots, np.bool_)
+    mask[list(reader.slots_of(list(dict.fromkeys(ids))).values())] = True
+    return mask
 
 
-def facet(reader: Reader, path: str, slots: Integers) -> Mapping[Any, int]:
-    """How many of the documents have each value, commonest first."""
-    counts: Counter[Any] = Counter()
-    for segment, _, offsets in reader.segments.split(slots):
-        values = reader.values(segment, path)
-        chosen = np.zeros(segment.size, np.bool_)
-        chosen[offsets] = True
-        totals = np.bincount(values.codes[chosen.take(values.offsets)])
-        for code in totals.nonzero()[0].tolist():
-            if values.keys[code][0] != MAPPING:
-                counts[typed(values.values[code])] += totals.item(code)
-    return as_counts(sorted(counts.items(), key=lambda item: (-item[1], order_key(item[0][1]))))
+def _names_ids(reader: Reader, condition: filters.OneOf) -> bool:
+    """Whether the table of ids can answer, which is faster than their column."""
+    is_id = condition.key == "id" or (condition.key == "_id" and "id" not in reader.stored_keys())
+    return is_id and all(type(value) is int or (type(value) is str and value.isascii()) for value in condition.values)
+
+
+def _in_segment(reader: Reader, segment: Segment, condition: _Condition | filters.Exists, zone: Zone) -> Mask:
+    if isinstance(condition, filters.Exists):
+        present = reader.presence(segment, condition.key)
+        return present.owners(np.ones(present.count, np.bool_))
+
+    def compute() -> Mask:
+        column = Comparable(reader, segment, condition.key, zone)
+        return column.values.owners(column.passing(condition))
+
+    if reader.has_long_values(segment, condition.key):  # They may be too large to keep, while a mask never is.
+        return reader.derived(segment, condition.key, (repr(condition), _name_of(zone)), compute)
+    return compute()
+
+
+def _name_of(zone: Zone) -> str:
+    return repr(zone or (time.tzname, time.timezone))
+
+
+class Comparable:
+    """One segment's values under a key, for a user in some zone. Its masks have an item for each code."""
+
+    def __init__(self, reader: Reader, segment: Segment, path: str, zone: Zone) -> None:
+        self._reader, self._segment, self._path, self._zone = reader, segment, path, zone
+        self.values: SortedValues = reader.values(segment, path)
+
+    def clock(self) -> Integers:
+        """Each date as the user's clock showed it. One without a zone is taken as written."""
+        moments, zoned = self.values.dates
+        if not zoned.any():
+            return moments
+        return self._reader.derived(
+            self._segment,
+            self._path,
+            _name_of(self._zone),
+            lambda: np.where(zoned, wall_clock(moments, self._zone), moments),
+        )
+
+    def passing(self, condition: _Condition) -> Mask:
+        if isinstance(condition, filters.Between):
+            return np.logical_and.reduce([self.compared(*bound) for bound in condition.bounds])  # type: ignore[no-any-return]
+        if isinstance(condition, filters.Prefix):
+            prefix = composed(condition.prefix)
+            return np.array(
+                [type(one) is str and composed(one).startswith(prefix) for one in self.values.packed_values], np.bool_
+            )
+        wanted, operands = np.zeros(self.values.count, np.bool_), condition.values
+        if len(operands) > _MANY_OPERANDS:
+            plain = {composed(one) for one in operands if type(one) is str and period_of(one) is None}
+            texts = self.values.of_kind(TEXT)
+            wanted[texts.start : texts.stop] = [
+                composed(one) in plain for one in self.values.packed_values[texts.start : texts.stop]
+            ]
+            operands = tuple(one for one in operands if type(one) is not str or period_of(one))
+        for operand in operands:
+            self._mark(wanted, "eq", operand)
+        return wanted
+
+    def compared(self, relation: str, operand: Any) -> Mask:
+        """`relation` is eq, gt, gte, lt or lte."""
+        wanted = np.zeros(self.values.count, np.bool_)
+        self._mark(wanted, relation, operand)
+        return wanted
+
+    def _mark(self, wanted: Mask, relation: str, operand: Any) -> None:
+        key = order_key(operand)
+        if key[0] != DATE:
+            kind, equal = self.values.of_kind(key[0]), self.values.equal_to(key)
+            start = {"gt": equal.stop, "lt": kind.start, "lte": kind.start}.get(relation, equal.start)
+            stop = {"lt": equal.start, "gt": kind.stop, "gte": kind.stop}.get(relation, equal.stop)
+            wanted[start:stop] = True
+        if (dates := self.values.of_kind(DATE)) and (period := period_of(operand)):
+            moments, zoned = self.values.dates
+            moments = (
+                np.where(zoned, moments, moments - offset_at(period.start, self._zone))
+                if period.zoned
+                else self.clock()
+            )
+            before, after = moments < period.start, moments >= period.end
+            outcomes = {"eq": ~(before | after), "gt": after, "gte": ~before, "lt": before, "lte": ~after}
+            wanted[dates.start : dates.stop] |= outcomes[relation]
+
+
+def kinds(reader: Reader, path: str) -> set[int]:
+    """The kinds of values that live documents have under a key. Long values are taken for text."""
+    found = set()
+    for segment in reader.segments:
+        values = reader.presence(segment, path)
+        codes = values.codes[segment.live().take(values.offsets)] if segment.dead else values.codes
+        if "." not in path and reader.has_long_values(segment, path):
+            found |= {TEXT} if len(codes) else set()
+            continue
+        for kind in KINDS:
+            if (own := values.of_kind(kind)) and ((codes >= own.start) & (codes < own.stop)).any():
+                found.add(kind)
+    return found
 
 
 def numbers(reader: Reader, path: str, kind: int, slots: Integers) -> Floats:
@@ -63,41 +147,24 @@ def numbers(reader: Reader, path: str, kind: int, slots: Integers) -> Floats:
     found = np.full(len(slots), np.nan)
     for segment, part, offsets in reader.segments.split(slots):
         values = reader.values(segment, path)
-        codes = values.extremes[kind == DATE].take(offsets)
-        kinds, table = values.numbers
-        found[part] = np.where(kinds.take(codes) == kind, table.take(codes), np.nan)
+        table = reader.derived(segment, path, kind, lambda: _as_floats(values, kind))  # noqa: B023
+        found[part] = table.take(values.extremes[kind == DATE].take(offsets))
     return found
 
 
-def ranks(reader: Reader, path: str, descending: bool, slots: Integers) -> Floats:
-    """Numbers that sort the documents by their lowest or highest value. A document without one gets infinity."""
-    parts = []
-    for segment, part, offsets in reader.segments.split(slots):
-        values = reader.values(segment, path)
-        codes, inverse = np.unique(values.extremes[descending].take(offsets), return_inverse=True)
-        parts.append((part, inverse, [values.keys[code] if code >= 0 else () for code in codes.tolist()]))
-    order = sorted({key for _, _, keys in parts for key in keys if key}, reverse=descending)
-    rank_of = {key: float(rank) for rank, key in enumerate(order)}
-    found = np.empty(len(slots))
-    for part, inverse, keys in parts:
-        found[part] = np.array([rank_of.get(key, np.inf) for key in keys]).take(inverse)
+def _as_floats(values: SortedValues, kind: int) -> Floats:
+    """For each code the value, if it is of this kind. One more item stands for no value."""
+    table, codes, limit = np.full(values.count + 1, np.nan), values.of_kind(kind), sys.float_info.max
+    own = [max(-limit, min(values.value(code), limit)) for code in codes] if kind == NUMBER else values.dates[0]
+    table[codes.start : codes.stop] = own
+    return table
+
+
+def ids(reader: Reader, slots: Integers) -> list[str]:
+    """The ids of the documents with these ascending slots, read from their columns."""
+    found: list[str] = []
+    for segment, _, offsets in reader.segments.split(slots):
+        usual, other = (reader.values(segment, key) for key in ("id", "_id"))
+        codes = zip(*(values.extremes[0].take(offsets).tolist() for values in (usual, other)), strict=True)
+        found += [str(usual.value(code) if code >= 0 else other.value(fallback)) for code, fallback in codes]
     return found
-
-
-def first_by(reader: Reader, found: Matches, keys: Sequence[tuple[str, bool]], k: int) -> Matches:
-    """The first k in the order of some keys, each with whether it descends; then by score."""
-    path, descending = keys[0]
-    keep = np.ones(len(found.slots), np.bool_)
-    for segment, part, offsets in reader.segments.split(found.slots):
-        if len(offsets) > k > 0:  # Within a segment, codes are in order, so most documents need no comparing of values.
-            values = reader.values(segment, path)
-            codes = values.extremes[descending].take(offsets)
-            order = np.where(codes < 0, len(values.keys), -codes if descending else codes)
-            last = abs(bound := np.partition(order, k - 1)[k - 1])
-            if last < len(values.keys):  # Equal values of different types, such as 1 and 1.0, have codes of their own.
-                key = values.keys[last]
-                bound = -bisect_left(values.keys, key) if descending else bisect_left(values.keys, (*key, 0)) - 1
-            keep[part] = order <= bound
-    slots, scores = found.where(keep)
-    order = np.lexsort([-scores, *(ranks(reader, *key, slots) for key in reversed(keys))])[:k]
-    return Matches(slots.take(order), scores.take(order))

@@ -14,6 +14,7 @@ from bm25db.search.expansion import Tier, compounds, tier_of
 from bm25db.search.explanation import Explanation
 from bm25db.search.lexicon import forms_of
 from bm25db.search.matches import NO_MATCHES, Highlight, Listed, Matcher, Matches, Wanted
+from bm25db.search.phrases import places_in
 from bm25db.search.terms import Scope, WordMatcher
 from bm25db.store import WHOLE_NUMBERS, Reader
 
@@ -118,12 +119,17 @@ class PiecesMatcher(Listed):
             frequencies = scope.frequencies_in([reader.postings.counts_at(spread.first[valid])])
             found = scope.scores(len(frequencies.slots), frequencies)
         super().__init__(found, f"{spelling!r} in pieces, scored as one term")
-        self._scope, self._groupings = scope, spread.groupings
+        self._scope, self._spread = scope, spread
+
+    def _windows(self, slots: Integers) -> Integers:
+        return places_in(self._scope, self._spread.first, self._spread.last, slots) >> 8
 
     def highlights(self) -> Iterator[Highlight]:
         weight = self._scope.scorer.idf(self.cost, self._scope.documents)
-        for words in self._groupings:
-            yield Highlight(words, tuple(range(len(words))), None, frozenset(self._scope.weights), weight)
+        for words in self._spread.groupings:
+            yield Highlight(
+                words, tuple(range(len(words))), None, frozenset(self._scope.weights), weight, self._windows
+            )
 
 
 class LooseMatcher(Matcher):

@@ -1,6 +1,7 @@
 """Binding a query tree to a snapshot, and the matchers that only reshape the scores of others."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -46,10 +47,7 @@ def bind(node: tree.Node, scope: Scope) -> Matcher:
                 [bind(child, scope) for child in group] for group in (node.must, node.should, node.bonus)
             )
             # A looser reading is a guess, which must not hide a document.
-            excluded = [
-                bind(child, Scope(scope.reader, scope.scorer, scope.weights, scope.alone, False))
-                for child in node.must_not
-            ]
+            excluded = [bind(child, replace(scope, loose=False)) for child in node.must_not]
             return BoolMatcher(must, should, bonus, excluded)
         case tree.Boost():
             return Boosted(bind(node.node, scope), node.factor)
@@ -65,9 +63,9 @@ def bind(node: tree.Node, scope: Scope) -> Matcher:
             if scope.alone:  # Within one field's own score, naming a field can only rule a word out.
                 weights = {name: weight for name, weight in scope.weights.items() if name in dict(node.weights)}
                 return bind(node.node, scope) if weights else BoolMatcher()
-            return bind(node.node, Scope(scope.reader, scope.scorer, dict(node.weights), node.alone, scope.loose))
+            return bind(node.node, replace(scope, weights=dict(node.weights), alone=node.alone))
         case tree.Where():
-            return Constant(columns.passing(scope.reader, node.filter) & scope.reader.live, node.score)
+            return Constant(columns.passing(scope.reader, node.filter, scope.zone) & scope.reader.live, node.score)
         case tree.Scored():
             return Rescored(scope.reader, bind(node.node, scope), node.functions)
 

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -113,6 +113,9 @@ class Highlight(NamedTuple):
     slop: int | None
     fields: frozenset[str]
     weight: float
+    windows: Callable[[Integers], Integers]  # Those of the index in which it occurs, at least for some slots.
+    marks: bool = True  # If not, it only draws the snippet to itself.
+    literal: bool = False  # Whether it is an operator, which a document may quote.
 
 
 class Matcher(ABC):

@@ -49,6 +49,12 @@ def spans_of(matchers: Sequence[WordMatcher], node: tree.Phrase) -> tuple[Intege
     )
 
 
+def places_in(scope: Scope, first: Integers, last: Integers, slots: Integers) -> Integers:
+    """The first places of those spans that lie in the documents with some ascending slots."""
+    owners, valid = scope.reader.postings.slots_of_spans(first, last, scope.searched)
+    return first[valid & find(slots, owners)[1]]
+
+
 def _near(places: Integers, others: Integers, reach: int) -> Integers:
     """The places that have one of the others at most `reach` after them."""
     starts, ends = places.searchsorted(others - reach), places.searchsorted(others, "right")
@@ -101,9 +107,20 @@ class PhraseMatcher(Matcher):
         ]
         return found.where(np.array(quoted, np.bool_))
 
+    def _windows(self, slots: Integers) -> Integers:
+        return places_in(self._scope, *spans_of(self._terms, self._node), slots) >> 8
+
     def highlights(self) -> Iterator[Highlight]:
         words = tuple(term.wanted() for term in self._terms)
-        yield Highlight(words, self._node.offsets, self._node.slop, frozenset(self._scope.weights), self.weight)
+        yield Highlight(
+            words,
+            self._node.offsets,
+            self._node.slop,
+            frozenset(self._scope.weights),
+            self.weight,
+            self._windows,
+            literal=bool(self._node.literal),
+        )
 
     def describe(self, slot: int) -> tuple[str, list[Explanation | None]]:
         node = self._node

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bm25db.arrays import is_first
-from bm25db.search import columns
+from bm25db.search import sorting
 from bm25db.search.matches import Matches
 from bm25db.store import Reader
 
@@ -25,7 +25,7 @@ def diversified(reader: Reader, ranked: Matches, quotas: Mapping[str, int]) -> M
     for key, most in quotas.items():
         by_slot = ranked.slots.argsort()
         groups = np.empty(len(by_slot))
-        groups[by_slot] = columns.ranks(reader, key, False, ranked.slots.take(by_slot))
+        groups[by_slot] = sorting.ranks(reader, key, False, ranked.slots.take(by_slot))
         by_group = groups.argsort(kind="stable")
         places = np.arange(len(groups))
         earlier = np.empty_like(places)

@@ -1,164 +1,121 @@
-"""The best passage of a hit, with its matches marked.
+"""The best passages of a page's hits. Of a long text, the postings tell which window to look at."""
 
-All of a document is analysed at array speed to choose the passage. Only the text round it is read word by word.
-"""
-
-import html
-from bisect import bisect_right
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import regex
 
-from bm25db.analysis.vocabulary import Vocabulary
-from bm25db.analysis.words import is_unspaced, locate
-from bm25db.arrays import Integers, is_first, union
+from bm25db.arrays import Integers, is_first
 from bm25db.records import Record
-from bm25db.search import phrases
+from bm25db.search.marking import Marker
 from bm25db.search.matches import Highlight
+from bm25db.search.snippet import Snippet, cut
 from bm25db.store import Reader
 
 LENGTH = 200  # Characters.
-CLOSE_WORDS = 24  # The words within which matches count as together.
+_LONG_TEXT = 3000
+_BLANK = regex.compile(r"[\s。，、]")
+_LAST_BLANK = regex.compile(r"(?r)[\s。，、]")
 
-_TEXT_SHIFT = 32
-_MOST_MARKED = 1_000_000  # Words of one phrase. Only a text that repeats itself has more.
-_PIECE = regex.compile(r"(?s).{1,1500}[^\s。，、]*+\s*+")
-_SENTENCE_START = regex.compile(r"(?:[.!?]\s|[。！？]|\n\s*\n)\s*")
-_SPACE = regex.compile(r"\s+")
-_LAST_SPACE = regex.compile(r"(?r)\s+")
-_CLUSTER = regex.compile(r"\X")
+Lengths: TypeAlias = Mapping[str, int | None]  # By field. None is the whole text.
 
 
-@dataclass(frozen=True)
-class Snippet:
-    """`text` is a piece of the document's `field`, unchanged, and `spans` are offsets into it.
+class _Region(NamedTuple):
+    """The part of a text that is analysed. A snippet starts from a match in its core."""
 
-    `before` and `after` tell whether the field's text goes on there.
-    """
-
+    hit: int
     field: str
     text: str
-    spans: list[tuple[int, int]]
-    before: bool = False
-    after: bool = False
-
-    @property
-    def html(self) -> str:
-        """The text, escaped, with each match in a <mark> element."""
-        return "".join(
-            f"<mark>{html.escape(part)}</mark>" if marked else html.escape(part) for part, marked in self.parts()
-        )
-
-    def parts(self) -> list[tuple[str, bool]]:
-        """The text in pieces, each with whether it is a match."""
-        cuts = [0, *(cut for span in self.spans for cut in span), len(self.text)]
-        return [(self.text[start:end], at % 2 == 1) for at, (start, end) in enumerate(pairwise(cuts)) if start < end]
-
-
-class _Piece(NamedTuple):
-    text: int
     start: int
     end: int
+    core: range
 
 
-class Snippets:
-    def __init__(self, reader: Reader, highlights: Sequence[Highlight]) -> None:
-        self._fields = reader.settings.weights
-        self._highlights = list(dict.fromkeys(highlights))
-        self._vocabulary = Vocabulary()
-
-    def of(self, record: Record) -> Snippet:
-        texts = list(record.texts(self._fields)) or [("", "")]
-        sizes: Counter[str] = Counter()
-        for field, text in texts:
-            sizes[field] += len(text)
-        body = max(sizes, key=sizes.__getitem__)
-        pieces = [_Piece(at, *piece.span()) for at, (_, text) in enumerate(texts) for piece in _PIECE.finditer(text)]
-        firsts, marked = self._mark(texts, pieces)
-        if not marked:
-            return _cut(body, next(text for field, text in texts if field == body), [], 0)
-
+def snippets_of(
+    reader: Reader, highlights: Sequence[Highlight], slots: list[int], records: list[Record], lengths: Lengths | None
+) -> list[dict[str, Snippet]]:
+    """For each hit, a snippet of each field in `lengths`; or, without those, the best one of any searched field."""
+    texts = [list(record.texts(reader.settings.weights if lengths is None else lengths)) for record in records]
+    regions = list(_regions(reader, highlights, slots, texts, lengths))
+    marker = Marker([one.text[one.start : one.end] for one in regions], [one.field for one in regions], highlights)
+    bounds = marker.marks.texts.searchsorted(np.arange(len(regions) + 1)).tolist()
+    starts, merits = marker.marks.starts.tolist(), marker.marks.merits.tolist()
+    longest = [_longest_field(own) for own in texts]
+    best: dict[tuple[int, str | None], tuple[float, int, int]] = {}  # The merit, region and mark for each snippet.
+    for at, region in enumerate(regions):
+        marks = [mark for mark in range(bounds[at], bounds[at + 1]) if region.start + starts[mark] in region.core]
+        mark = max(marks, key=merits.__getitem__, default=-1)
         # The page shows the title anyway, so a match in the longest field counts double.
-        every = union(*(places for places, _ in marked))
-        merit = 0.01 * (every.searchsorted(every + CLOSE_WORDS) - np.arange(len(every)))
-        for places, weight in marked:
-            merit += (weight + 0.1) * (places.searchsorted(every + CLOSE_WORDS) > places.searchsorted(every))
-        merit *= np.array([1 + (field == body) for field, _ in texts]).take(every >> _TEXT_SHIFT)
-        best = every.item(merit.argmax())
+        merit = (merits[mark] if marks else 0.001) * (2 if region.field == longest[region.hit] else 1)
+        purpose = region.hit, None if lengths is None else region.field
+        if purpose not in best or merit > best[purpose][0]:
+            best[purpose] = merit, at, mark
+    found: list[dict[str, Snippet]] = [{field: Snippet(field, "", []) for field in lengths or ()} for _ in records]
+    for _, at, mark in best.values():
+        hit, field, text, start, _, _ = regions[at]
+        length = LENGTH if lengths is None else lengths[field] or len(text)
+        anchor = start + marker.span(mark)[0] if mark >= 0 else 0
+        near = (one for one in range(bounds[at], bounds[at + 1]) if start + starts[one] <= anchor + length)
+        spans = [(start + first, start + last) for first, last in map(marker.span, near)]
+        found[hit][field] = cut(field, text, spans, anchor, length)
+    return found
 
-        at = bisect_right(firsts, best) - 1
-        near = [other for other in (at - 1, at, at + 1) if 0 <= other < len(pieces)]
-        near = [other for other in near if pieces[other].text == pieces[at].text]
-        (field, text), start, first = texts[pieces[at].text], pieces[near[0]].start, firsts[near[0]]
-        words = list(locate(text[start : pieces[near[-1]].end]))
-        spans = {
-            place: (start + words[place - first].start, start + words[place - first].end)
-            for place in every[(every >= first) & (every < first + len(words))].tolist()
-        }
-        return _cut(field, text, list(spans.values()), spans.get(best, (start,))[0])
 
-    def _mark(
-        self, texts: list[tuple[str, str]], pieces: list[_Piece]
-    ) -> tuple[list[int], list[tuple[Integers, float]]]:
-        """The place of each piece's first word, and the places and weight of each highlight that is found."""
-        vocabulary = self._vocabulary
-        tokens = vocabulary.tokens([texts[piece.text][1][piece.start : piece.end] for piece in pieces])
-        owners = np.array([piece.text for piece in pieces], np.int64)
-        firsts = (owners << _TEXT_SHIFT) + tokens.bounds[:-1]
-        places = (owners << _TEXT_SHIFT).repeat(tokens.counts) + tokens.positions
-        terms = tokens.words
-        present = {vocabulary.spellings[term]: term for term in union(terms).tolist()}
-        marked = []
-        for words, offsets, slop, fields, weight in self._highlights:
-            numbers = {word: [present[one] for one in present if word.accepts(one)] for word in set(words)}
-            if not all(numbers.values()):
+def marked_whole(text: str, highlights: Sequence[Highlight], field: str) -> Snippet:
+    marker = Marker([text], [None], highlights)
+    return cut(field, text, list(map(marker.span, range(len(marker.marks.texts)))), 0, len(text))
+
+
+def _longest_field(texts: list[tuple[str, str]]) -> str:
+    sizes: dict[str, int] = defaultdict(int)
+    for field, text in texts:
+        sizes[field] += len(text)
+    return max(sizes, key=sizes.__getitem__, default="")
+
+
+def _regions(
+    reader: Reader,
+    highlights: Sequence[Highlight],
+    slots: list[int],
+    texts: list[list[tuple[str, str]]],
+    lengths: Lengths | None,
+) -> Iterator[_Region]:
+    margins = {}  # For each text that is too long to analyse, and is its field's only one.
+    for hit, own in enumerate(texts):
+        items = Counter(field for field, _ in own)
+        for field, text in own:
+            length = LENGTH if lengths is None else lengths[field]
+            if length and len(text) > _LONG_TEXT + 2 * length and items[field] == 1:
+                margins[hit, field] = length + 50
+    windows = _best_windows(reader, highlights, np.array(sorted({slots[hit] for hit, _ in margins}))) if margins else {}
+    for hit, own in enumerate(texts):
+        for field, text in own:
+            if (hit, field) not in margins:
+                yield _Region(hit, field, text, 0, len(text), range(len(text)))
                 continue
-            searched = np.array([field in fields for field, _ in texts]).take(places >> _TEXT_SHIFT)
-            tokens_of = {word: (np.isin(terms, wanted) & searched).nonzero()[0] for word, wanted in numbers.items()}
-            places_of = {word: places.take(at) for word, at in tokens_of.items()}
-            placed = list(zip(words, offsets, strict=True))
-            first, last = phrases.spans(placed, slop, places_of.__getitem__)
-            if not len(first):
-                continue
-            if slop is None:
-                first = first[: _MOST_MARKED // len(words) + 1]
-                found = [tokens_of[word].take(places_of[word].searchsorted(first + offset)) for word, offset in placed]
-            else:
-                found = [
-                    tokens_of[word][first.searchsorted(own, "right") > last.searchsorted(own)]
-                    for word, own in places_of.items()
-                ]
-            chosen = np.concatenate(found)
-            parts = chosen[~is_first(places).take(chosen)]  # A pair of unspaced characters also covers the next place.
-            pairs = [at for at in parts.tolist() if is_unspaced(vocabulary.spellings[tokens.words[at]])]
-            marked.append((union(places.take(chosen), places[pairs] + 1), weight))
-        return firsts.tolist(), marked
+            start, end = windows.get((slots[hit], field), (0, 0))
+            core, margin = range(start, len(text) if end is None else end + 1), margins[hit, field]
+            before = _LAST_BLANK.search(text, max(0, start - 2 * margin), max(0, start - margin))
+            after = _BLANK.search(text, core.stop + margin, core.stop + 2 * margin)
+            start, end = (
+                before.end() if before else max(0, start - margin),
+                after.start() if after else core.stop + margin,
+            )
+            yield _Region(hit, field, text, start, end, core)
 
 
-def _cut(field: str, text: str, spans: list[tuple[int, int]], anchor: int) -> Snippet:
-    """About LENGTH characters round the anchor, from the start of a sentence if one is near, and between words."""
-    start = max(0, min(anchor - LENGTH // 4, len(text) - LENGTH))
-    if start:
-        opening = _SENTENCE_START.search(text, start, anchor) or _SPACE.search(text, start, anchor)
-        start = opening.end() if opening else min(anchor, _cluster_end(text, start))
-    end = len(text)
-    if start + LENGTH < end:
-        space = _LAST_SPACE.search(text, start + LENGTH - 30, start + LENGTH)
-        end = space.start() if space else _cluster_end(text, start + LENGTH)
-    merged: list[tuple[int, int]] = []
-    for first, last in spans:
-        if start <= first < end:
-            end = max(end, last)
-            touches = merged and first - start <= merged[-1][1]
-            merged.append((merged.pop()[0] if touches else first - start, last - start))
-    return Snippet(field, text[start:end], merged, start > 0, end < len(text))
-
-
-def _cluster_end(text: str, at: int) -> int:
-    """A cut at or after `at` that leaves accents and emoji whole."""
-    return next(cluster.end() for cluster in _CLUSTER.finditer(text, max(0, at - 20)) if cluster.end() >= at)
+def _best_windows(
+    reader: Reader, highlights: Sequence[Highlight], slots: Integers
+) -> dict[tuple[int, str], tuple[int, int | None]]:
+    """For each slot and field, the start and end of the first window that has most of the query."""
+    parts = [windows[is_first(windows)] for windows in (highlight.windows(slots) for highlight in highlights)]
+    weights = np.repeat([highlight.weight + 0.1 for highlight in highlights], list(map(len, parts)))
+    windows, inverse = np.unique(np.concatenate([np.zeros(0, np.int64), *parts]), return_inverse=True)
+    owners = reader.postings.counts_at(windows << 8)
+    texts = owners.slots.astype(np.int64) << 16 | owners.fields
+    order = np.lexsort([-np.bincount(inverse, weights), texts])
+    names = {field.id: name for name, field in reader.fields.items()}
+    chosen = np.sort(windows.take(order[is_first(texts.take(order))]))
+    return {(slot, names[field]): (start, end) for slot, field, start, end in reader.postings.describe_windows(chosen)}

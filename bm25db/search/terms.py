@@ -1,6 +1,7 @@
 """Matching and scoring one word, with its expansions."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,24 +14,30 @@ from bm25db.search.explanation import Explanation
 from bm25db.search.matches import NO_MATCHES, Highlight, Matcher, Matches, Wanted, by_slot
 from bm25db.search.scoring import Scorer
 from bm25db.store import Counts, Reader
+from bm25db.zones import Zone
 
 # Scoring this many postings takes about as long as looking a term up for a few documents. So a common term is only
 # looked up, until its third search shows that its scores are worth keeping.
 LOOKUP_COST = 4000
 
 
+@dataclass
 class Scope:
     """The fields that are searched, and how they score. With `alone`, N and n are those of the one field.
 
     Without `loose`, only what was written matches.
     """
 
-    def __init__(
-        self, reader: Reader, scorer: Scorer, weights: dict[str, float], alone: bool = False, loose: bool = True
-    ) -> None:
-        self.reader, self.scorer, self.alone = reader, scorer, alone
-        self.weights, self.loose = weights, loose
-        self.key = (scorer, alone, *weights.items())
+    reader: Reader
+    scorer: Scorer
+    weights: dict[str, float]
+    alone: bool = False
+    loose: bool = True
+    zone: Zone = None
+
+    @cached_property
+    def key(self) -> Hashable:
+        return self.scorer, self.alone, *self.weights.items()
 
     @cached_property
     def by_field(self) -> tuple[Floats, Floats]:
@@ -169,12 +176,15 @@ class WordMatcher(Matcher):
         reader = self.scope.reader
         return reader.cache.get((self.key, "places"), lambda: reader.postings.places(self.ids))
 
+    def windows(self, slots: Integers) -> Integers:
+        return self.scope.reader.postings.windows_with(self.ids, slots)
+
     def wanted(self) -> Wanted:
         spellings = frozenset(spelling for tier in self._tiers for spelling in tier.spellings)
         return Wanted(spellings, tuple(prefix for tier in self._tiers for prefix in tier.prefixes))
 
     def highlights(self) -> Iterator[Highlight]:
-        yield Highlight((self.wanted(),), (0,), None, frozenset(self.scope.weights), self.weight)
+        yield Highlight((self.wanted(),), (0,), None, frozenset(self.scope.weights), self.weight, self.windows)
 
     def describe(self, slot: int) -> tuple[str, Sequence[Explanation]]:
         scope, tiers = self.scope, self._tiers

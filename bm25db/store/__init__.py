@@ -4,6 +4,7 @@ from bm25db.store.opening import open_store
 from bm25db.store.postings.codec import Counts
 from bm25db.store.postings.segments import Segment
 from bm25db.store.reader import Reader
+from bm25db.store.scratch import scratch_reader
 from bm25db.store.sqlite.migrate import SCRIPTS
 from bm25db.store.sqlite.schema import include_name
 from bm25db.store.store import Store
@@ -61,6 +62,7 @@ __all__ = [
     "rebuild",
     "restore",
     "restore_file",
+    "scratch_reader",
     "source_of_table",
     "stats",
     "terms",

@@ -6,9 +6,9 @@ documents were added, and they index every array that a search makes.
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,13 +16,13 @@ from bm25db.analysis.loose import MARK
 from bm25db.arrays import Floats, Integers, Mask, ranges, union
 from bm25db.documents import values_at
 from bm25db.errors import DocumentError
-from bm25db.records import Record
-from bm25db.store.cache import Cache, Memory
+from bm25db.records import LONG_TEXT, Record, decode, decode_for_indexing
+from bm25db.store.cache import Cache, Memory, Sized
 from bm25db.store.postings.codec import Postings
 from bm25db.store.postings.segments import Segment, Segments, read_segments
-from bm25db.store.sqlite.sql import Connection, damaged
+from bm25db.store.sqlite.sql import Connection
 from bm25db.store.tables.access import Tables
-from bm25db.store.tables.columns import Columns, Values
+from bm25db.store.tables.columns import WHOLE_NUMBERS, Columns, Header
 from bm25db.store.tables.dictionary import TermRow, by_term
 from bm25db.store.tables.sorted_values import SortedValues
 from bm25db.store.tables.state import read_state, read_token
@@ -32,6 +32,16 @@ from bm25db.store.word_list import WordList
 TERM_CACHE_BYTES = 84 << 20
 
 T = TypeVar("T")
+S = TypeVar("S", bound=Sized)
+
+
+class _Derived(NamedTuple):
+    value: Any
+    deletions: bytes | None  # Those of its segment when it was computed.
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.value.nbytes)
 
 
 class Snapshot:
@@ -45,6 +55,7 @@ class Snapshot:
         self.has_deletions = any(segment.dead for segment in self.segments)
         self.weights = {name: state.weight(name) for name in (state.fields if state.weights is None else state.weights)}
         self.cache = Cache(TERM_CACHE_BYTES)
+        self.headers: dict[tuple[int, str], Header] = {}  # Of the columns, by segment and key.
         memory.forget_all_but(self.segments)
 
     @cached_property
@@ -109,13 +120,13 @@ class Reader(Tables):
 
     def slots_of(self, ids: Sequence[str]) -> dict[str, int]:
         """The slot of each id that is in the index."""
-        segments, slots = self.segments, {}
-        firsts = [segment.first for segment in segments]
-        for id, number in self.blocks.numbers_of(ids).items():
-            if (at := bisect_right(firsts, number) - 1) < 0:
-                raise damaged("a document is in no segment")
-            slots[id] = segments.bases[at] + int(self.postings.layout(segments[at]).numbers.searchsorted(number))
-        return slots
+        numbers = self.blocks.numbers_of(ids)
+        slots = {
+            number: self.segments.bases[at] + offset
+            for at, own, offsets in self.postings.locate(sorted(numbers.values()))
+            for number, offset in zip(own, offsets.tolist(), strict=True)
+        }
+        return {id: slots[number] for id, number in numbers.items()}
 
     def slot_of(self, id: str) -> int:
         slot = self.slots_of([id]).get(id)
@@ -130,8 +141,17 @@ class Reader(Tables):
             numbers.append(self.postings.layout(segments[at]).numbers.item(slot - segments.bases[at]))
         return numbers
 
-    def records(self, slots: Sequence[int]) -> list[Record]:
-        return self.blocks.read(self.numbers(slots))
+    def records(self, slots: Sequence[int], keys: Collection[str] | None = None) -> list[Record]:
+        """With `keys`, long texts under other keys may be left out."""
+        numbers = self.numbers(slots)
+        if keys is None:
+            return self.blocks.read(numbers)
+        records = []
+        for number, head in zip(numbers, map(decode_for_indexing, self.blocks.read_heads(numbers)), strict=True):
+            long = {key for key, value in head.document.items() if value == LONG_TEXT}
+            head.document = {key: value for key, value in head.document.items() if key not in long}
+            records.append(decode(head.packed()) if long.isdisjoint(keys) else self.blocks.read([number])[0])
+        return records
 
     def lengths(self, slots: Integers) -> dict[str, Floats]:
         """For each field, its length in each of the documents with these ascending slots."""
@@ -148,29 +168,67 @@ class Reader(Tables):
         return dict(found)
 
     def values(self, segment: Segment, path: str) -> SortedValues:
-        """A segment's values under a key, or under a dotted path."""
-        cache, key = self._memory.columns, (segment.token, path)
-        found = cache.get(key, lambda: self._sort_values(segment, path))
+        """A segment's values under a key, or under a dotted path. Deleted documents may or may not be among them."""
+        key, _, rest = path.partition(".")
+        own, outer = self._header(segment, path), self._header(segment, key) if rest else None
+        if not (outer or (own and own.long)):
+            return self._stored_values(segment, path)
+        return self.derived(segment, path, "values", lambda: self._gather(segment, path))
+
+    def presence(self, segment: Segment, path: str) -> SortedValues:
+        """Like `values`, but long ones are not read: only which documents have any is right."""
+        return self.values(segment, path) if "." in path else self._stored_values(segment, path)
+
+    def has_long_values(self, segment: Segment, path: str) -> bool:
+        return any(header and header.long for header in self._headers(segment, path))
+
+    def derived(self, segment: Segment, path: str, name: Hashable, compute: Callable[[], S]) -> S:
+        """What is computed from a segment's values under a path, kept until those change."""
+        cache, key = self._memory.columns, (segment.token, path, name, *self._headers(segment, path))
+        found = cache.get(key, lambda: _Derived(compute(), segment.deletions))
         if not segment.lacks_all(found.deletions):
             cache.drop(key)
-            return self._sort_values(segment, path)
-        return found
+            return compute()
+        value: S = found.value
+        return value
 
-    def _sort_values(self, segment: Segment, path: str) -> SortedValues:
-        offsets, values = self._column(segment, path)
-        if "." in path:  # Some documents may have a key with a dot in it, and others a mapping.
-            key, _, rest = path.partition(".")
-            outer_offsets, outer_values = self._column(segment, key)
-            offsets, values = [*offsets, *outer_offsets], values + [values_at(value, rest) for value in outer_values]
-        return SortedValues(segment, offsets, values)
+    def _headers(self, segment: Segment, path: str) -> list[Header | None]:
+        return [self._header(segment, key) for key in dict.fromkeys((path, path.partition(".")[0]))]
 
-    def _column(self, segment: Segment, key: str) -> Values:
-        stored = Columns(self._db).read(segment, key)
-        if stored is not None:
-            return stored
-        offsets = np.flatnonzero(segment.live())
-        records = self.blocks.read(self.postings.layout(segment).numbers[offsets].tolist())
-        return offsets.tolist(), [record.document.get(key) for record in records]
+    def _header(self, segment: Segment, key: str) -> Header | None:
+        known = self._snapshot.headers
+        if (segment.id, key) not in known:
+            if (header := Columns(self._db).header(segment, key)) is None:
+                return None
+            known[segment.id, key] = header
+        return known[segment.id, key]
+
+    def _stored_values(self, segment: Segment, key: str) -> SortedValues:
+        version = self._header(segment, key) or segment.size
+        return self._memory.columns.get(version, lambda: Columns(self._db).read(segment, key))
+
+    def _gather(self, segment: Segment, path: str) -> SortedValues:
+        """Some documents may have a key with a dot in it, and others a mapping."""
+        key, _, rest = path.partition(".")
+        offsets, values = self._occurrences(segment, path)
+        if rest:
+            outer_offsets, outer_values = self._occurrences(segment, key)
+            offsets, values = offsets + outer_offsets, values + [values_at(value, rest) for value in outer_values]
+        return SortedValues.of(segment.size, offsets, values)
+
+    def _occurrences(self, segment: Segment, key: str) -> tuple[list[int], list[Any]]:
+        stored, header = self._stored_values(segment, key), self._header(segment, key)
+        if not (header and header.long):
+            return stored.occurrences()
+        offsets = stored.offsets[segment.live().take(stored.offsets)]
+        records = self.blocks.read_bytes(self.postings.layout(segment).numbers.take(offsets).tolist())
+        return offsets.tolist(), [decode_for_indexing(record).document.get(key) for record in records]
+
+    def stored_keys(self) -> set[str]:
+        """The top-level keys of the documents, and perhaps some that only deleted ones had."""
+        return self.once(
+            "keys", lambda: {key for one in self.segments for key in Columns(self._db).keys(one)} - {WHOLE_NUMBERS}
+        )
 
     def matrix(self, segment: Segment) -> Matrix:
         """A segment's vectors. They are read once."""

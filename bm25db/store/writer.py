@@ -1,17 +1,15 @@
 """One write transaction: collects documents, and turns them into segments and exact totals."""
 
-from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
 
 import numpy as np
 
 from bm25db.analysis.analyzer import Analyzer
-from bm25db.arrays import find
 from bm25db.contexts import contextmanager
 from bm25db.errors import StorageError
-from bm25db.records import Encoded, RecordBytes, decode
+from bm25db.records import Encoded, Record, RecordBytes, decode, decode_for_indexing
+from bm25db.store.amending import Amendment, amend_columns, head_of
 from bm25db.store.cache import Memory
 from bm25db.store.postings import segments
 from bm25db.store.postings.codec import Postings
@@ -20,7 +18,7 @@ from bm25db.store.postings.merging import fill, next_merge
 from bm25db.store.postings.segments import Segment, Segments
 from bm25db.store.reader import Reader
 from bm25db.store.sqlite import schema
-from bm25db.store.sqlite.sql import Connection, clear, damaged, execute
+from bm25db.store.sqlite.sql import Connection, clear, execute
 from bm25db.store.tables.access import Tables
 from bm25db.store.tables.columns import Columns
 from bm25db.store.tables.state import MAX_FIELDS, new_token, read_state
@@ -57,6 +55,7 @@ class Writer(Tables):
         self._arriving: dict[str, bytes] = {}
         self._vectors: dict[str, bytes] = {}
         self._leaving: dict[str, tuple[int, bytes]] = {}
+        self._amended: dict[int, Amendment] = {}  # By number.
         self._bytes = 0
         self.use_analyzer(self._memory.analyzer(self._state.language))
 
@@ -88,17 +87,7 @@ class Writer(Tables):
             return {}
         if self._leaving and len(self._state.fields) > MAX_FIELDS // 2:  # Their keys may make room.
             self.publish()
-        fields = set(self._state.fields).union(*(_fields_of(record) for record in self._arriving.values()))
-        reasons = {}
-        for id, record in records:
-            if len(fields) + len(new := _fields_of(record) - fields) > MAX_FIELDS:
-                reasons[id] = (
-                    f"its {len(new):,} new keys would pass the limit of {MAX_FIELDS:,} searched fields; "
-                    "name the ones to search with `fields`"
-                )
-            else:
-                fields |= new
-        return reasons
+        return self._state.without_room(map(decode, self._arriving.values()), (decode(record) for _, record in records))
 
     def put(self, records: Sequence[Encoded], embedded: Mapping[str, bytes]) -> Changes:
         """Add or replace documents, with the vectors of those that have any."""
@@ -120,6 +109,10 @@ class Writer(Tables):
                     if id in embedded:
                         self.vectors.update({old[0]: embedded[id]})
                     continue
+            elif old and (id in embedded or not self.vectors.read([old[0]])) and self._amend_to(record, *old):
+                if id in embedded:
+                    self.vectors.update({old[0]: embedded[id]})
+                continue
             else:
                 added += current is None
                 self._vectors.pop(id, None)
@@ -130,6 +123,39 @@ class Writer(Tables):
             self._arriving[id] = record
             self._bytes += max(len(record), len(old[1]) if old else 0)
         return Changes(added, len(records) - added - unchanged, unchanged)
+
+    def _amend_to(self, record: bytes, number: int, stored: bytes) -> bool:
+        new, old = decode_for_indexing(record), decode_for_indexing(stored)
+        if not Amendment(old, new).fits(self._state):
+            return False
+        head = decode_for_indexing(self.blocks.read_heads([number])[0])
+        return self.amend(number, head, head_of(new, old, head))
+
+    def heads(self, ids: Sequence[str]) -> dict[str, tuple[int, Record]]:
+        """The number and head of each of these that is stored, and has not changed since the last flush."""
+        numbers = self.blocks.numbers_of([id for id in ids if id not in self._leaving and id not in self._arriving])
+        heads = map(decode_for_indexing, self.blocks.read_heads(list(numbers.values())))
+        return {id: (number, head) for (id, number), head in zip(numbers.items(), heads, strict=True)}
+
+    def amend(self, number: int, old: Record, new: Record) -> bool:
+        """Give a document a new head without indexing it again. If it needs that, do nothing and return False."""
+        if not Amendment(old, new).fits(self._state):
+            return False
+        with self.guarded():
+            self.blocks.rewrite({number: new})
+            first = self._amended[number].old if number in self._amended else old
+            self._amended[number] = Amendment(first, new)
+            self._bytes += len(new.packed())
+        return True
+
+    def _flush_amended(self) -> None:
+        for at, numbers, offsets in self._postings.locate(sorted(self._amended)):
+            segment, amendments = self._segments[at], [self._amended[number] for number in numbers]
+            by_offset = dict(zip(offsets.tolist(), amendments, strict=True))
+            amend_columns(Columns(self._db), segment, by_offset, self._state.weights is None)
+            self._segments[at] = replace(segment, live_bytes=segment.live_bytes + sum(one.growth for one in amendments))
+            self._segments[at].save(self._db)
+        self._amended = {}
 
     def delete(self, ids: Sequence[str]) -> int:
         if not ids:
@@ -163,12 +189,14 @@ class Writer(Tables):
 
     def flush(self) -> None:
         """Write the collected documents as a segment, and merge at most about one full segment's worth."""
-        if not (self._arriving or self._leaving):
+        if not (self._arriving or self._leaving or self._amended):
             return
         self._segments_changed = True
+        self._flush_amended()
         if self._leaving:
-            self.mask(sorted(self._leaving.values()))
-            self.erase({id: number for id, (number, _) in self._leaving.items()})
+            self._mask(dict(self._leaving.values()))
+            self.blocks.erase({id: number for id, (number, _) in self._leaving.items()})
+            self.vectors.erase([number for number, _ in self._leaving.values()])
             self._leaving = {}
             self._state.drop_unused_fields()
         if self._arriving:
@@ -186,24 +214,13 @@ class Writer(Tables):
         self.vectors.write(((number, data) for number, data in embedded if data))
         return numbers
 
-    def mask(self, leaving: Sequence[tuple[int, RecordBytes]]) -> None:
-        """Take documents, given as ascending numbers with their records, out of the segments and the totals."""
-        firsts = [segment.first for segment in self._segments]
-        for at, group in groupby(leaving, lambda item: bisect_right(firsts, item[0]) - 1):
-            numbers, records = zip(*group, strict=True)
-            if at < 0:
-                raise damaged("a document is in no segment")
-            offsets, present = find(self._postings.layout(self._segments[at]).numbers, np.array(numbers))
-            if not present.all():
-                raise damaged("a document is in no segment")
+    def _mask(self, leaving: Mapping[int, RecordBytes]) -> None:
+        """Take documents, given as records by number, out of the segments and the totals."""
+        for at, numbers, offsets in self._postings.locate(sorted(leaving)):
+            records = [leaving[number] for number in numbers]
             self._tally.count(self._invert(records), -1)
-            self._segments_changed = True
             self._segments[at] = self._segments[at].without(offsets, sum(map(len, records)))
             self._segments[at].save(self._db)
-
-    def erase(self, numbers: dict[str, int]) -> None:
-        self.blocks.erase(numbers)
-        self.vectors.erase(list(numbers.values()))
 
     def append_segment(
         self, numbers: Sequence[int], records: Sequence[RecordBytes], inverted: Inverted | None = None
@@ -257,7 +274,7 @@ class Writer(Tables):
         self.log.expire()
         for at, segment in enumerate(self._segments):
             if segment.scrubbed < segment.dead:
-                Columns(self._db).scrub(segment, self._postings.layout(segment).numbers)
+                Columns(self._db).scrub(segment)
                 self._segments[at] = replace(segment, scrubbed=segment.dead)
                 self._segments[at].save(self._db)
                 self._segments_changed = True
@@ -308,7 +325,3 @@ class Writer(Tables):
             raise
         with self.guarded():
             execute(self._db, "RELEASE bm25db_part")
-
-
-def _fields_of(record: bytes) -> set[str]:
-    return {field for field, _ in decode(record).texts(None)}

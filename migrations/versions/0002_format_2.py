@@ -1,4 +1,4 @@
-"""Format 2: postings of written words, and where lines end.
+"""Format 2: postings of written words, where lines end and windows start, sorted columns, and long texts apart.
 
 Only tables that derive from the stored documents change. They are left empty here, and the transaction that runs
 this revision fills them again, because the rules of analysis have changed too.
@@ -12,7 +12,7 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
-    for table in "terms", "words", "lengths":
+    for table in "terms", "words", "lengths", "columns":
         op.drop_table(f"bm25db_{table}")
     op.create_table(
         "bm25db_terms",
@@ -36,4 +36,18 @@ def upgrade() -> None:
         Column("windows", LargeBinary, nullable=False),
         Column("openings", LargeBinary, nullable=False),
         Column("lines", LargeBinary, nullable=False),
+        Column("starts", LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "bm25db_columns",
+        Column("segment", Integer, primary_key=True),
+        Column("key", Text, primary_key=True),
+        Column("token", Integer, nullable=False),
+        Column("long", Integer, nullable=False),
+        Column("data", LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "bm25db_bodies",
+        Column("number", Integer, primary_key=True),
+        Column("data", LargeBinary, nullable=False),
     )

@@ -45,3 +45,40 @@ def test_a_hit_without_matching_words_shows_its_beginning(index):
         ("Buy more lentils", []),
         ("", []),
     ]
+
+
+def test_snippets_of_several_fields(index):
+    text = "Nothing happens here. " * 500 + "Then the kayak sank. " + "Nothing happens here. " * 500
+    index.add({"id": 1, "title": "Kayaks and more kayaks", "text": text})
+    (hit,) = index.search("kayak", snippets={"title": None, "text": 60, "absent": 10}, select=[])
+    title, body, absent = hit.snippets.values()
+    assert (title.html, absent.text, hit.document) == ("<mark>Kayaks</mark> and more <mark>kayaks</mark>", "", {})
+    assert "<mark>kayak</mark>" in body.html and 30 <= len(body.text) <= 70
+    assert text[body.start :].startswith(body.text) and hit.snippet == body
+
+
+@pytest.mark.parametrize(
+    "filler", ["Tide tables vary. ", "Çà et là, ﬁ 😀 tide-tables vary. ", "潮汐表各地不同，tables tide。"]
+)
+def test_the_heading_that_is_the_query_is_chosen_in_a_long_text(texts, filler):
+    (hit,) = texts(a=f"{filler * 900}\nTide tables\nSee below. {filler * 900}").search("tide tables", snippets=True)
+    assert "<mark>Tide</mark> <mark>tables</mark>\nSee below" in hit.snippet.html
+
+
+@pytest.mark.parametrize(
+    ("query", "options", "expected"),
+    [
+        ("kayaking", {}, ["Kayaks", "kayak"]),
+        ('"red kayak" wifi', {}, ["red", "kayak", "Wi-Fi"]),
+        ("5551234567 -red", {}, ["555", "123", "4567"]),
+        ("the kyak wi", {"fuzzy": True, "prefix": True}, ["Kayaks", "kayak", "with", "Wi-Fi"]),
+        ("text:red", {}, ["red"]),
+        ("text:red call", {}, ["Call"]),
+        ("", {}, []),
+    ],
+)
+def test_highlight_marks_every_match_in_a_text_that_is_not_indexed(texts, query, options, expected):
+    text = "Kayaks! The red kayak with Wi-Fi. Call 555 123 4567.\n" + "Filler. " * 2000
+    snippet = texts(a="other").highlight(query, text * 3, **options)
+    assert snippet.text == text * 3
+    assert [part for part, is_match in snippet.parts() if is_match] == expected * 3

@@ -7,8 +7,10 @@ lengths.numbers     compressed; for each document an i64: its number less that o
 lengths.windows     compressed; for each window a u32 field length, u16 field id and u16 document
 lengths.openings    compressed; for each window a bit, highest first: whether it is the first of its text
 lengths.lines       compressed; for each line a u32: the place of its last word, less that of the line before
+lengths.starts      compressed; for each window a u32: the offset in its text, in characters, where it begins
 """
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
@@ -19,7 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import bindparam, func, literal_column, select
 
-from bm25db.arrays import Integers, Mask, is_first, ranges
+from bm25db.arrays import Integers, Mask, find, is_first, ranges
 from bm25db.store.postings.inversion import MAX_WINDOWS, Inverted, Windows
 from bm25db.store.postings.segments import Segment, Segments
 from bm25db.store.sqlite.compression import compress, decompress
@@ -58,7 +60,9 @@ _READ_POSITIONS = _reading(postings.c.entries, postings.c.positions)
 _READ_KEYED = _reading(postings.c.entries, postings.c.key)
 _READ_ALL = Statement(lambda: select(postings).where(_in_range))
 _READ_LAYOUT = Statement(
-    lambda: select(lengths.c.numbers, lengths.c.windows, lengths.c.openings, lengths.c.lines).where(_of_segment)
+    lambda: select(lengths.c.numbers, lengths.c.windows, lengths.c.openings, lengths.c.lines, lengths.c.starts).where(
+        _of_segment
+    )
 )
 _COUNT_STRAYS = Statement(
     lambda: select(func.count()).where(postings.c.key.bitwise_rshift(32).not_in(select(segments.c.id)))
@@ -81,8 +85,14 @@ class Counts(NamedTuple):
 class Layout:
     """A segment's row of the lengths table, decoded as far as it is needed. It never changes."""
 
-    def __init__(self, numbers: bytes, windows: bytes, openings: bytes, lines: bytes) -> None:
-        self._numbers, self._windows, self._openings, self._lines = numbers, windows, openings, lines
+    def __init__(self, numbers: bytes, windows: bytes, openings: bytes, lines: bytes, starts: bytes) -> None:
+        self._numbers, self._windows, self._openings, self._lines, self._starts = (
+            numbers,
+            windows,
+            openings,
+            lines,
+            starts,
+        )
 
     @cached_property
     def numbers(self) -> Integers:
@@ -98,7 +108,9 @@ class Layout:
     def windows(self) -> Windows:
         rows, bits = self.rows.view(_WINDOW_ROW), np.frombuffer(decompress(self._openings), np.uint8)
         openings = np.unpackbits(bits, count=len(rows)).view(np.bool_)
-        return Windows(rows["document"], rows["field"], rows["length"], openings)
+        return Windows(
+            rows["document"], rows["field"], rows["length"], openings, np.frombuffer(decompress(self._starts), "<u4")
+        )
 
     @cached_property
     def bounds(self) -> NDArray[np.uint32]:
@@ -132,15 +144,25 @@ class Postings:
             self._layouts[segment.token] = layout = Layout(*rows[0])
         return layout
 
+    def locate(self, numbers: Sequence[int]) -> Iterator[tuple[int, list[int], Integers]]:
+        """For ascending numbers: the list index of each segment that has some, those numbers, and their offsets."""
+        firsts = [segment.first for segment in self._segments]
+        for at, group in groupby(numbers, lambda number: bisect_right(firsts, number) - 1):
+            own = list(group)
+            offsets, present = find(
+                self.layout(self._segments[at]).numbers if at >= 0 else np.zeros(0, int), np.array(own)
+            )
+            if not present.all():
+                raise damaged("a document is in no segment")
+            yield at, own, offsets
+
     def counts(self, words: Sequence[int], slots: Integers | None = None) -> Iterator[Counts]:
         """How often some words occur, as if they were one, in all documents or in those with these ascending slots.
 
         Many come in batches of whole segments, so that the arrays made from them fit the processor's cache.
         """
-        rows = self._read(words, _READ_ENTRIES)
         try:
-            if len(words) > 1:
-                rows = [(id, np.sort(_entries(list(group))).tobytes()) for id, group in groupby(rows, itemgetter(0))]
+            rows = self._merged(words)
             if slots is not None:
                 rows = self._only(dict(rows), slots)
             start = size = 0
@@ -218,6 +240,28 @@ class Postings:
             found[part] = np.where(end <= ends.take(lines), ends.take(lines) + 1 - line_start, 0)
         return found
 
+    def windows_with(self, words: Sequence[int], slots: Integers) -> Integers:
+        """The windows of these ascending slots that have one of the words, each as `place >> 8`."""
+        found = [np.zeros(0, np.int64)]
+        for id, entries in self._only(dict(self._merged(words)), slots):
+            found.append(np.frombuffer(entries, "<u4").astype(np.int64) >> 8 | id << _SEGMENT_SHIFT - 8)
+        return np.concatenate(found)
+
+    def describe_windows(self, windows: Integers) -> Iterator[tuple[int, int, int, int | None]]:
+        """For each ascending window its slot, its field's id, and where in its text it starts and the next one does."""
+        for segment, base, part in self._by_segment(windows << 8):
+            documents, fields, _, openings, starts = self.layout(segment).windows
+            for at in (windows[part] & MAX_WINDOWS - 1).tolist():
+                end = None if at + 1 == len(starts) or openings[at + 1] else starts.item(at + 1)
+                yield base + documents.item(at), fields.item(at), starts.item(at), end
+
+    def _merged(self, words: Sequence[int]) -> list[Any]:
+        """For each segment, its id and the entries of all the words, in order."""
+        rows = self._read(words, _READ_ENTRIES)
+        if len(words) == 1:
+            return rows
+        return [(id, np.sort(_entries(list(group))).tobytes()) for id, group in groupby(rows, itemgetter(0))]
+
     def documents_with_each(self, words: Sequence[int], allowed: Mask) -> dict[int, int]:
         """For each word that is in some of the allowed slots, in how many."""
         rows = self._read(words, _READ_KEYED)
@@ -272,7 +316,13 @@ class Postings:
         rows = np.empty(len(windows.documents), _WINDOW_ROW)
         rows["document"], rows["field"], rows["length"] = windows.documents, windows.fields, windows.lengths
         lines = np.diff(inverted.line_ends, prepend=0).astype("<u4")
-        arrays = np.diff(numbers, prepend=0).astype("<i8"), rows, np.packbits(windows.openings), lines
+        arrays = (
+            np.diff(numbers, prepend=0).astype("<i8"),
+            rows,
+            np.packbits(windows.openings),
+            lines,
+            windows.starts.astype("<u4"),
+        )
         _WRITE_LAYOUT(self._db, [(segment.id, *(compress(array.tobytes()) for array in arrays))])
 
     def drop(self, segment: Segment) -> None:

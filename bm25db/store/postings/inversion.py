@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bm25db.analysis.vocabulary import Vocabulary
-from bm25db.arrays import Integers, Mask, is_first
+from bm25db.analysis.vocabulary import Tokens, Vocabulary
+from bm25db.arrays import Integers, Mask, is_first, ranges
 from bm25db.errors import DocumentError
 from bm25db.records import Record, RecordBytes, decode_for_indexing
 from bm25db.store.tables.state import State
@@ -30,6 +30,7 @@ class Windows(NamedTuple):
     fields: Integers
     lengths: Integers  # Of the whole field, in words.
     openings: Mask  # Whether it is the first of its text.
+    starts: Integers  # The offset in that text, in characters, at or just before which it begins.
 
 
 class Runs(NamedTuple):
@@ -106,7 +107,7 @@ def invert(
             owners.append(offset << 32 | names.setdefault(name, len(names)))
 
     tokens = bytearray()  # It grows in place, unlike an array.
-    lengths, line_ends, windows = [], [], 0
+    lengths, line_ends, starts, windows = [], [], [], 0
     for texts in slices:
         found = vocabulary.tokens(texts)
         lengths.append(np.diff(found.bounds))
@@ -114,6 +115,7 @@ def invert(
         shifts = ((windows + counts.cumsum() - counts) << 8) - found.bounds[:-1]  # From a position to a place.
         tokens += (found.words.astype(np.int64) << 32 | found.positions + shifts.repeat(found.counts)).data
         line_ends.append(found.line_ends + shifts.take(found.bounds.searchsorted(found.line_ends, "right") - 1))
+        starts.append(_window_starts(found, counts))
         windows += int(counts.sum())
     if windows >= MAX_WINDOWS:
         raise DocumentError(f"a document has more than {MAX_WINDOWS:,} texts in its lists")
@@ -127,15 +129,27 @@ def invert(
     else:
         joined.sort()
         meanwhile()
-    described = _windows(np.array(owners, np.int64), np.concatenate(lengths), list(names), state)
+    described = _windows(
+        np.array(owners, np.int64), np.concatenate(lengths), np.concatenate(starts), list(names), state
+    )
     return Inverted(opened, described, joined, np.concatenate(line_ends))
 
 
-def _windows(owners: Integers, lengths: Integers, names: list[str], state: State) -> Windows:
+def _window_starts(found: Tokens, counts: Integers) -> Integers:
+    """`counts` are the windows of each text."""
+    starts = np.zeros(counts.sum(), np.uint32)
+    if counts.max(initial=0) > 1:
+        ordinals = ranges(np.zeros_like(counts), counts)
+        later = ordinals.nonzero()[0]
+        starts[later] = found.chunks_at((found.bounds[:-1].repeat(counts) + (ordinals << 8)).take(later))[0]
+    return starts
+
+
+def _windows(owners: Integers, lengths: Integers, starts: Integers, names: list[str], state: State) -> Windows:
     field_of_text = is_first(owners).cumsum() - 1
     texts = np.arange(len(lengths)).repeat((lengths + 255) >> 8)
     field_lengths = np.bincount(field_of_text, lengths)[field_of_text[texts]].astype(np.uint32)
     fields, ids = owners[texts] & 0xFFFFFFFF, np.zeros(len(names), np.uint16)
     used = np.bincount(fields).nonzero()[0].tolist()  # A key that never holds a word is no field.
     ids[used] = state.field_ids(names[field] for field in used)
-    return Windows((owners[texts] >> 32).astype(np.uint16), ids[fields], field_lengths, is_first(texts))
+    return Windows((owners[texts] >> 32).astype(np.uint16), ids[fields], field_lengths, is_first(texts), starts)

@@ -26,6 +26,7 @@ state = _table("state", {"id": Integer}, token=Integer, data=Text)
 documents = _table("documents", {"id": Text}, number=Integer)
 blocks = _table("blocks", {"block": Integer}, records=LargeBinary)
 
+bodies = _table("bodies", {"number": Integer}, data=LargeBinary)
 terms = _table("terms", {"term": Text}, documents=Integer, words=Text)
 words = _table("words", {"word": Text, "spelling": Text}, id=Integer, documents=Integer)
 
@@ -44,9 +45,15 @@ segments = _table(
 )
 postings = _table("postings", {"key": Integer}, entries=LargeBinary, positions=LargeBinary)
 lengths = _table(
-    "lengths", {"segment": Integer}, numbers=LargeBinary, windows=LargeBinary, openings=LargeBinary, lines=LargeBinary
+    "lengths",
+    {"segment": Integer},
+    numbers=LargeBinary,
+    windows=LargeBinary,
+    openings=LargeBinary,
+    lines=LargeBinary,
+    starts=LargeBinary,
 )
-columns = _table("columns", {"segment": Integer, "key": Text}, data=LargeBinary, optional=("data",))
+columns = _table("columns", {"segment": Integer, "key": Text}, token=Integer, long=Integer, data=LargeBinary)
 
 resources = _table("resources", {"name": Text}, data=LargeBinary)
 marks = _table("marks", {"source": Text, "key": Text}, mark=Text)

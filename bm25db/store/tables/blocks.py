@@ -1,10 +1,11 @@
 """The stored documents, from which everything else can be rebuilt.
 
 A block is a compressed MessagePack array of up to 64 records, with nil where a document was deleted.
+Of a record with long texts it has only the head, as a binary item; bodies.py keeps the rest.
 Document number n is item n % 64 of block n // 64. Numbers rise with each document and are never reused.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
 import msgspec
@@ -13,16 +14,19 @@ from sqlalchemy import LargeBinary, bindparam, func, select
 
 from bm25db.documents import pack
 from bm25db.errors import DamagedError
-from bm25db.records import Record, decode
+from bm25db.records import LONG_TEXT, Record, RecordBytes, decode
 from bm25db.store.sqlite.compression import compress, decompress
-from bm25db.store.sqlite.schema import blocks, documents
+from bm25db.store.sqlite.schema import blocks, bodies, documents
 from bm25db.store.sqlite.sql import Connection, Insert, Statement, among, damaged, each, listed, replacing
+from bm25db.store.tables.bodies import Bodies, split
 
 # Every hit costs one block's decompression. Larger blocks save little more space.
 BLOCK_BYTES = 1024
 _PLACES = 64
 _DELETED = Raw(b"\xc0")
 
+_BINARY_MARKERS = b"\xc4\xc5\xc6"
+_unwrap = msgspec.msgpack.Decoder(bytes).decode
 _split = msgspec.msgpack.Decoder(list[Raw]).decode
 
 _READ = Statement(lambda: select(blocks).where(blocks.c.block == each("blocks")))
@@ -46,6 +50,7 @@ _COUNT = Statement(lambda: select(func.count()).select_from(documents))
 _FORGET = Statement(lambda: documents.delete().where(among(documents.c.id, "ids")))
 _DOUBT = Statement(lambda: documents.update().values(number=-1))
 _DROP_DOUBTED = Statement(lambda: documents.delete().where(documents.c.number == -1).returning(documents.c.id))
+_STRAY_BODIES = Statement(lambda: select(bodies.c.number).where(bodies.c.number.not_in(select(documents.c.number))))
 _REGISTER = Insert(documents, replacing)
 
 
@@ -66,8 +71,24 @@ class Blocks:
         count: int = _COUNT(self._db)[0][0]
         return count
 
-    def read_bytes(self, numbers: Iterable[int]) -> list[Raw]:
+    def read_bytes(self, numbers: Iterable[int]) -> list[RecordBytes]:
         numbers = list(numbers)
+        return list(map(self._whole, numbers, self._read_items(numbers)))
+
+    def read_heads(self, numbers: Sequence[int]) -> list[RecordBytes]:
+        """Records in which LONG_TEXT may stand for a long text."""
+        return [_unwrap(item) if _is_head(item) else item for item in self._read_items(numbers)]
+
+    def _whole(self, number: int, item: Raw) -> RecordBytes:
+        return Bodies(self._db).joined(number, _unwrap(item)) if _is_head(item) else item
+
+    def _item(self, number: int, head: RecordBytes, body: bytes | None) -> Raw:
+        if body is None:
+            return Raw(head)
+        Bodies(self._db).write(number, body)
+        return Raw(pack(head))
+
+    def _read_items(self, numbers: Sequence[int]) -> list[Raw]:
         wanted = list({number // _PLACES for number in numbers})
         items = (
             {block: _split(decompress(data)) for block, data in _READ(self._db, blocks=listed(wanted))}
@@ -82,8 +103,8 @@ class Blocks:
             pass
         raise damaged("a stored document is missing")
 
-    def scan(self, salvage: bool = False) -> Iterator[tuple[int, Raw]]:
-        """Every number and record, oldest first. `salvage` removes the blocks that cannot be read."""
+    def scan(self, salvage: bool = False) -> Iterator[tuple[int, RecordBytes]]:
+        """Every number and record, oldest first. `salvage` removes those that cannot be read."""
         block = -1
         while rows := _NEXT(self._db, block=block):
             block, data = rows[0]
@@ -94,14 +115,27 @@ class Blocks:
                     raise
                 _DROP(self._db, block=block)
                 continue
-            yield from ((number, item) for number, item in enumerate(items, block * _PLACES) if item != _DELETED)
+            for number, item in enumerate(items, block * _PLACES):
+                try:
+                    if item != _DELETED:
+                        yield number, self._whole(number, item)
+                except DamagedError:
+                    if not salvage:
+                        raise
+                    self._set({number: _DELETED})
 
     def doubt_ids(self) -> None:
         _DOUBT(self._db)
 
     def drop_doubted(self) -> list[str]:
         """The ids that have not been registered since `doubt_ids`."""
-        return sorted(id for (id,) in _DROP_DOUBTED(self._db))
+        lost = sorted(id for (id,) in _DROP_DOUBTED(self._db))
+        Bodies(self._db).erase(self.stray_bodies())
+        return lost
+
+    def stray_bodies(self) -> list[int]:
+        """The numbers of the long texts that belong to no document."""
+        return [number for (number,) in _STRAY_BODIES(self._db)]
 
     def append(self, records: Iterable[bytes], number: int) -> list[int]:
         """Store records under numbers from `number` on. The last block fills first, so small commits compress too."""
@@ -112,13 +146,13 @@ class Blocks:
             items = self._items(block)
             items += [_DELETED] * (place - len(items))
             size = sum(map(len, items))
-            for record in records:
+            for record, body in map(split, records):
                 if items and (size + len(record) > BLOCK_BYTES or len(items) == _PLACES):
                     if numbers:
                         yield block, compress(pack(items))
                     block, items, size = block + 1, [], 0
                 numbers.append(block * _PLACES + len(items))
-                items.append(Raw(record))
+                items.append(self._item(numbers[-1], record, body))
                 size += len(record)
             yield block, compress(pack(items))
 
@@ -127,10 +161,22 @@ class Blocks:
 
     def erase(self, numbers: dict[str, int]) -> None:
         _FORGET(self._db, ids=listed(list(numbers)))
-        for block, group in groupby(sorted(numbers.values()), lambda number: number // _PLACES):
+        Bodies(self._db).erase(list(numbers.values()))
+        self._set(dict.fromkeys(numbers.values(), _DELETED))
+
+    def rewrite(self, heads: Mapping[int, Record]) -> None:
+        """Replace records under their numbers. One that has LONG_TEXT in it keeps its long texts."""
+        items = {}
+        for number, record in heads.items():
+            has_body = any(value == LONG_TEXT for value in record.document.values())
+            items[number] = Raw(pack(record.packed())) if has_body else self._item(number, *split(record.packed()))
+        self._set(items)
+
+    def _set(self, new: Mapping[int, Raw]) -> None:
+        for block, group in groupby(sorted(new), lambda number: number // _PLACES):
             items = self._items(block)
             for number in group:
-                items[number % _PLACES] = _DELETED
+                items[number % _PLACES] = new[number]
             if all(item == _DELETED for item in items):
                 _DROP(self._db, block=block)
             else:
@@ -145,3 +191,7 @@ class Blocks:
 
     def read(self, numbers: Iterable[int]) -> list[Record]:
         return list(map(decode, self.read_bytes(numbers)))
+
+
+def _is_head(item: Raw) -> bool:
+    return memoryview(item)[0] in _BINARY_MARKERS

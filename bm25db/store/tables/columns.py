@@ -1,52 +1,68 @@
 """The values of each top-level key, by segment, for filters, facets and sorting.
 
-columns.data is compressed MessagePack: `[offsets, values]`, where `offsets` is nil if every document of
-the segment has the key. It is NULL for a key with long values, which are then read from the documents.
+columns.data is a compressed `SortedValues`. Where a key has long values, `long` is set, and the value is just True for
+each document that has any; the values themselves are then read from the documents. `token` is drawn anew with each
+change, and caches go by it.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-import msgspec
+import numpy as np
 from sqlalchemy import bindparam, select
 
-from bm25db.arrays import Integers
-from bm25db.documents import pack, unpack
+from bm25db.documents import pack, values_at
 from bm25db.records import Record
 from bm25db.store.postings.segments import Segment
 from bm25db.store.sqlite.compression import compress, decompress
 from bm25db.store.sqlite.schema import columns
-from bm25db.store.sqlite.sql import Connection, Insert, Statement, replacing
-from bm25db.store.tables.blocks import Blocks
+from bm25db.store.sqlite.sql import Connection, Insert, Statement, damaged, replacing
+from bm25db.store.tables.sorted_values import SortedValues, encode
+from bm25db.store.tables.state import new_token
 
 MAX_MEAN_BYTES = 200
 WHOLE_NUMBERS = "\x01numbers"  # In an index without `fields`, this column lists the numbers that a search can find.
 
 _in_segment = columns.c.segment == bindparam("segment")
-_READ = Statement(lambda: select(columns.c.data).where(_in_segment, columns.c.key == bindparam("key")))
-_READ_ALL = Statement(lambda: select(columns.c.key, columns.c.data).where(_in_segment))
-_DROP = Statement(lambda: columns.delete().where(_in_segment, columns.c.key == bindparam("key")))
+_of_key = _in_segment & (columns.c.key == bindparam("key"))
+_HEADER = Statement(lambda: select(columns.c.token, columns.c.long).where(_of_key))
+_DATA = Statement(lambda: select(columns.c.data).where(_of_key))
+_KEYS = Statement(lambda: select(columns.c.key).where(_in_segment))
+_DROP = Statement(lambda: columns.delete().where(_of_key))
 _DROP_ALL = Statement(lambda: columns.delete().where(_in_segment))
 _WRITE = Insert(columns, replacing)
 
-Values = tuple[Sequence[int], list[Any]]
+
+class Header(NamedTuple):
+    token: int
+    long: bool
 
 
-def by_key(records: Sequence[Record], with_numbers: bool) -> dict[str, Values]:
+def cells(record: Record, with_numbers: bool) -> Mapping[str, Any]:
+    """What the columns hold of a record."""
+    numbers = record.whole_numbers() if with_numbers else None
+    return record.document | {WHOLE_NUMBERS: numbers} if numbers else record.document
+
+
+def by_key(records: Sequence[Record], with_numbers: bool) -> Iterator[tuple[str, Sequence[int], list[Any]]]:
+    """Each key, with the places in `records` of those that have it, and their values."""
     found: dict[str, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
     for offset, record in enumerate(records):
-        numbers = record.whole_numbers() if with_numbers else None
-        for key, value in (record.document | {WHOLE_NUMBERS: numbers} if numbers else record.document).items():
+        for key, value in cells(record, with_numbers).items():
             offsets, values = found[key]
             offsets.append(offset)
             values.append(value)
-    return dict(found)
+    for key, (offsets, values) in found.items():
+        yield key, range(len(records)) if len(offsets) == len(records) else offsets, values
 
 
-def _values(decoded: list[Any]) -> Values:
-    offsets, values = decoded
-    return range(len(values)) if offsets is None else offsets, values
+def presence(values: list[Any]) -> list[Any]:
+    return [True if type(value) is str or values_at(value, "") else None for value in values]
+
+
+def _are_long(key: str, values: list[Any]) -> bool:
+    return key != WHOLE_NUMBERS and len(pack(values)) > MAX_MEAN_BYTES * len(values)
 
 
 class Columns:
@@ -55,54 +71,46 @@ class Columns:
     def __init__(self, db: Connection) -> None:
         self._db = db
 
+    def header(self, segment: Segment, key: str) -> Header | None:
+        rows = _HEADER(self._db, segment=segment.id, key=key)
+        return Header(*rows[0]) if rows else None
+
+    def keys(self, segment: Segment) -> list[str]:
+        return [key for (key,) in _KEYS(self._db, segment=segment.id)]
+
+    def read(self, segment: Segment, key: str) -> SortedValues:
+        rows = _DATA(self._db, segment=segment.id, key=key)
+        try:
+            return SortedValues(segment.size, decompress(rows[0][0]) if rows else encode(segment.size, [], []))
+        except ValueError as error:
+            raise damaged(f"the values under {key!r} cannot be read") from error
+
     def write(self, segment: Segment, records: Sequence[Record], with_numbers: bool) -> None:
-        def row(key: str, offsets: Sequence[int], values: list[Any]) -> tuple[int, str, bytes | None]:
-            data = pack([None if len(offsets) == segment.size else offsets, values])
-            return (
-                segment.id,
-                key,
-                compress(data) if key == WHOLE_NUMBERS or len(data) <= MAX_MEAN_BYTES * len(values) else None,
-            )
+        def row(key: str, offsets: Sequence[int], values: list[Any]) -> tuple[Any, ...]:
+            long = _are_long(key, values)
+            data = encode(segment.size, offsets, presence(values) if long else values)
+            return segment.id, key, new_token(), long, compress(data)
 
-        _WRITE(self._db, (row(key, *values) for key, values in by_key(records, with_numbers).items()))
+        _WRITE(self._db, (row(*column) for column in by_key(records, with_numbers)))
 
-    def read(self, segment: Segment, key: str) -> Values | None:
-        """The offsets of the documents that have the key, and their values; None if only the documents have those."""
-        rows = _READ(self._db, segment=segment.id, key=key)
-        if not rows:
-            return [], []
-        return None if rows[0][0] is None else _values(unpack(decompress(rows[0][0])))
+    def change(self, segment: Segment, key: str, new: Mapping[int, Any]) -> None:
+        """Give the documents at some offsets new values. None takes a value away, and a column goes with its last."""
+        header, offsets = self.header(segment, key), sorted(offset for offset in new if new[offset] is not None)
+        old, values = self.read(segment, key), [new[offset] for offset in offsets]
+        long = header.long if header else bool(values) and _are_long(key, values)
+        changed = np.zeros(segment.size, np.bool_)
+        changed[list(new)] = True
+        data = old.replaced(changed, SortedValues.of(segment.size, offsets, presence(values) if long else values))
+        if SortedValues(segment.size, data).count:
+            _WRITE(self._db, [(segment.id, key, new_token(), long, compress(data))])
+        else:
+            _DROP(self._db, segment=segment.id, key=key)
 
-    def read_live(self, segment: Segment) -> dict[str, Values | None]:
-        """Every column without its deleted documents, with dates still packed."""
-        live = segment.live().tolist()
-        found: dict[str, Values | None] = {}
-        for key, data in _READ_ALL(self._db, segment=segment.id):
-            found[key] = None
-            if data is not None:
-                offsets, values = _values(msgspec.msgpack.decode(decompress(data)))
-                found[key] = (
-                    [offset for offset in offsets if live[offset]],
-                    [value for offset, value in zip(offsets, values, strict=True) if live[offset]],
-                )
-        return found
-
-    def scrub(self, segment: Segment, numbers: Integers) -> None:
+    def scrub(self, segment: Segment) -> None:
         """Remove deleted documents' values. This rewrites whole columns, so it waits until the index is closed."""
-        live = segment.live().tolist()
-        for key, data in _READ_ALL(self._db, segment=segment.id):
-            if data is None:
-                if not any(key in Blocks(self._db).read([number])[0].document for number in numbers[live].tolist()):
-                    _DROP(self._db, segment=segment.id, key=key)
-                continue
-            offsets, values = msgspec.msgpack.decode(decompress(data))
-            values = [
-                value if live[at] else None for at, value in zip(offsets or range(len(values)), values, strict=True)
-            ]
-            if offsets is None or any(live[at] for at in offsets):
-                _WRITE(self._db, [(segment.id, key, compress(pack([offsets, values])))])
-            else:
-                _DROP(self._db, segment=segment.id, key=key)
+        dead = dict.fromkeys((~segment.live()).nonzero()[0].tolist())
+        for key in self.keys(segment):
+            self.change(segment, key, dead)
 
     def drop(self, segment: Segment) -> None:
         _DROP_ALL(self._db, segment=segment.id)

@@ -13,6 +13,7 @@ from sqlalchemy import select
 
 from bm25db.analysis.analyzer import Fingerprint
 from bm25db.errors import DocumentError, OptionError
+from bm25db.records import Record
 from bm25db.store.sqlite import schema
 from bm25db.store.sqlite.sql import Connection, Insert, Statement, damaged, replacing
 
@@ -99,6 +100,19 @@ class State(Settings):
                 self.fields[name] = Field(id)
             ids.append(self.fields[name].id)
         return ids
+
+    def without_room(self, accepted: Iterable[Record], records: Iterable[Record]) -> dict[str, str]:
+        """The id of each record whose keys would be too many fields, after those that are accepted, with a message."""
+        fields, reasons = set(self.fields).union(*(dict(record.texts(None)) for record in accepted)), {}
+        for record in records:
+            if len(fields) + len(new := dict(record.texts(None)).keys() - fields) > MAX_FIELDS:
+                reasons[record.id] = (
+                    f"its {len(new):,} new keys would pass the limit of {MAX_FIELDS:,} searched fields; "
+                    "name the ones to search with `fields`"
+                )
+            else:
+                fields |= new
+        return reasons
 
     def drop_unused_fields(self) -> None:
         """Masked postings may still name a dropped field's id, so readers must allow for ids that no field has."""

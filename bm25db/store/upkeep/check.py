@@ -11,14 +11,16 @@ import numpy as np
 from bm25db.arrays import Mask, union
 from bm25db.documents import id_of, pack, unpack
 from bm25db.errors import DamagedError
+from bm25db.records import Record
 from bm25db.store.postings.codec import Postings
 from bm25db.store.postings.inversion import Inverted, among_windows, invert
 from bm25db.store.postings.segments import Segment
 from bm25db.store.reader import Reader
 from bm25db.store.sqlite import schema
 from bm25db.store.sqlite.sql import execute
-from bm25db.store.tables.columns import Columns, by_key
+from bm25db.store.tables.columns import Columns, by_key, presence
 from bm25db.store.tables.dictionary import by_term
+from bm25db.store.tables.sorted_values import SortedValues
 from bm25db.store.tables.state import Field, State
 from bm25db.store.tables.tally import Tally
 
@@ -99,18 +101,25 @@ class _Audit:
         registered = self._reader.blocks.numbers_of(ids)
         if wrong := [id for id, number in zip(ids, numbers, strict=True) if registered.get(id) != number]:
             yield f"the documents table is wrong for {_some(wrong)}"
-        offsets = np.flatnonzero(live)
-        wanted = {
-            key: (offsets[at].tolist(), values)
-            for key, (at, values) in by_key(inverted.records, self._state.weights is None).items()
-        }
-        stored = {key: column for key, column in Columns(self._db).read_live(segment).items() if column != ([], [])}
-        if wrong := [key for key in wanted | stored if stored.get(key, ()) not in (None, wanted.get(key))]:
+        if wrong := list(self._wrong_columns(segment, inverted.records)):
             yield f"the filter values differ for {_some(wrong)}"
 
         sizes = dict(self._reader.vectors.sizes(segment.first, int(layout.numbers[-1])))
         width = 4 * self._state.embedding.dimension if self._state.embedding else 0
         self._vectors += sum(bool(width and sizes.get(number) and sizes[number] % width == 0) for number in numbers)
+
+    def _wrong_columns(self, segment: Segment, records: list[Record]) -> Iterator[str]:
+        columns, live = Columns(self._db), segment.live()
+        offsets, nothing = np.flatnonzero(live), SortedValues.of(segment.size, [], [])
+        expected = {key: (at, values) for key, at, values in by_key(records, self._state.weights is None)}
+        for key in dict.fromkeys([*expected, *columns.keys(segment)]):
+            (at, values), header = expected.get(key, ([], [])), columns.header(segment, key)
+            wanted = SortedValues.of(
+                segment.size, offsets[list(at)].tolist(), presence(values) if header and header.long else values
+            )
+            stored = SortedValues(segment.size, columns.read(segment, key).replaced(~live, nothing))
+            if stored.data != wanted.data and _described(stored) != _described(wanted):
+                yield key
 
     def totals(self) -> Iterator[str]:
         if self._stored.documents != self._state.documents:
@@ -136,6 +145,8 @@ class _Audit:
         ):
             if count != self._state.documents:
                 yield f"there are {count} stored {name} for {self._state.documents} indexed documents"
+        if bodies := self._reader.blocks.stray_bodies():
+            yield f"{len(bodies)} long texts belong to no document"
         if strays := self._postings.count_strays():
             yield f"{strays} rows of postings belong to no segment"
         if strays := self._reader.vectors.count() - self._vectors:
@@ -149,6 +160,12 @@ class _Audit:
             ids_by_reason[reason].append(id if len(id) <= _ID_SHOWN else f"{id[:_ID_SHOWN]}...")
         for reason, ids in ids_by_reason.items():
             yield f"{_some(ids)}: {reason}"
+
+
+def _described(values: SortedValues) -> tuple[object, object]:
+    """Values that are equal, such as 1 and 1.0, may stand in either order."""
+    offsets, packed = values.occurrences()
+    return sorted(zip(offsets, map(pack, packed), strict=True)), list(map(values.key, range(values.count)))
 
 
 def _differing(stored: Mapping[K, object], expected: Mapping[K, object]) -> list[K]:

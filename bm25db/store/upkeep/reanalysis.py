@@ -5,10 +5,8 @@ from collections.abc import Callable, Iterator
 from itertools import compress
 from typing import TypeAlias
 
-from msgspec import Raw
-
 from bm25db.analysis.analyzer import Analyzer
-from bm25db.records import decode
+from bm25db.records import RecordBytes, decode
 from bm25db.store.postings import segments
 from bm25db.store.postings.inversion import invert
 from bm25db.store.postings.segments import Segment
@@ -43,8 +41,8 @@ def rebuild(writer: Writer, analyzer: Analyzer, salvage: bool = False, progress:
     return lost
 
 
-def _full_segments(stored: Iterator[tuple[int, Raw]]) -> Iterator[dict[int, Raw]]:
-    batch: dict[int, Raw] = {}
+def _full_segments(stored: Iterator[tuple[int, RecordBytes]]) -> Iterator[dict[int, RecordBytes]]:
+    batch: dict[int, RecordBytes] = {}
     size = 0
     for number, record in stored:
         if batch and (len(batch) == segments.MAX_DOCUMENTS or size + len(record) > segments.MAX_BYTES):

@@ -1,0 +1,48 @@
+"""The option `facets` -> what to count."""
+
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
+from typing import Any
+
+from msgspec import Struct
+
+from bm25db.errors import OptionError
+from bm25db.query.checks import count
+from bm25db.query.filters import Operand, check_key, check_operand
+from bm25db.values import DATE, NUMBER, kinds_of, order_key, period_of
+
+MAX_EDGES = 1000
+
+
+class Facet(Struct, frozen=True):
+    key: str
+    most: int | None = None  # Only so many of the commonest values.
+    period: str = ""  # Count by year, month or day.
+    edges: tuple[Operand, ...] = ()  # Count by range, from each of these up to the next.
+
+
+def parse_facets(name: str, given: Any) -> tuple[Facet, ...]:
+    if not isinstance(given, Mapping):
+        given = dict.fromkeys(
+            map(check_key, given if isinstance(given, Iterable) and not isinstance(given, str) else [given])
+        )
+    return tuple(_facet(check_key(key), how) for key, how in given.items())
+
+
+def _facet(key: str, how: Any) -> Facet:
+    if how is None or how is True:
+        return Facet(key)
+    if isinstance(how, str):
+        if how not in ("year", "month", "day"):
+            raise OptionError(f"the facet {key!r} counts by 'year', 'month' or 'day', not by {how!r:.60}")
+        return Facet(key, period=how)
+    if not isinstance(how, Iterable):
+        return Facet(key, most=count(f"how many values the facet {key!r} has", how))
+    edges = tuple(check_operand(key, edge) for edge in how)
+    places = [period.start if (period := period_of(edge)) else order_key(edge)[1] for edge in edges]
+    is_alike = 0 < len(edges) <= MAX_EDGES and set.intersection({NUMBER, DATE}, *map(kinds_of, edges))
+    if not is_alike or any(low >= high for low, high in pairwise(places)):
+        raise OptionError(
+            f"the ranges of the facet {key!r} start at up to {MAX_EDGES:,} rising numbers or dates, not {how!r:.60}"
+        )
+    return Facet(key, edges=edges)

@@ -1,0 +1,52 @@
+"""Changing a stored document in place, which is possible if its postings stay the same, as for a flag or a date."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from bm25db.documents import pack
+from bm25db.records import LONG_TEXT, Record
+from bm25db.store.postings.segments import Segment
+from bm25db.store.tables.columns import Columns, cells
+from bm25db.store.tables.state import Settings
+
+
+class Amendment(NamedTuple):
+    """Two versions of a record's head, with dates still packed."""
+
+    old: Record
+    new: Record
+
+    def fits(self, settings: Settings) -> bool:
+        """Whether the same texts are searched in the same order, and the long ones are where they were."""
+        old, new = self
+        return (
+            old.unsearched == new.unsearched
+            and _long_keys(old) == _long_keys(new)
+            and list(old.texts(settings.weights)) == list(new.texts(settings.weights))
+        )
+
+    @property
+    def growth(self) -> int:
+        return len(self.new.packed()) - len(self.old.packed())
+
+
+def head_of(whole: Record, old_whole: Record, old_head: Record) -> Record:
+    """The head of a new version. It has LONG_TEXT for each long text that is as it was."""
+    same = {key: LONG_TEXT for key in _long_keys(old_head) if whole.document.get(key) == old_whole.document[key]}
+    return Record(whole.document | same, whole.unsearched, whole.parent)
+
+
+def amend_columns(columns: Columns, segment: Segment, by_offset: Mapping[int, Amendment], with_numbers: bool) -> None:
+    changes: dict[str, dict[int, Any]] = defaultdict(dict)
+    for offset, amendment in by_offset.items():
+        old, new = (cells(record, with_numbers) for record in amendment)
+        for key in {*old, *new}:
+            if pack(old.get(key)) != pack(new.get(key)):  # To Python, True equals 1.
+                changes[key][offset] = new.get(key)
+    for key, values in changes.items():
+        columns.change(segment, key, values)
+
+
+def _long_keys(record: Record) -> list[str]:
+    return [key for key, value in record.document.items() if value == LONG_TEXT]

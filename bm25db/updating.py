@@ -1,0 +1,85 @@
+"""Changing some keys of stored documents."""
+
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from typing import Any
+
+from bm25db.documents import Document, as_id, id_key, id_of
+from bm25db.errors import DocumentError
+from bm25db.live import LiveStore
+from bm25db.records import Record, decode, decode_for_indexing, encode
+from bm25db.store import Writer
+from bm25db.writing import BATCH_DOCUMENTS, SPLIT, add, passages_of
+
+_LARGE_VALUES = 64 << 10  # Bytes. They take the way of a whole document, whose size is checked.
+_OWN_KEYS = ("parent", "start", "end")
+
+
+def update(live: LiveStore, changes: Mapping[Any, Mapping[str, Any]] | Iterable[Any]) -> int:
+    """Takes a mapping from id to new values, pairs of those, or new values that have their id among them."""
+    if isinstance(changes, str | bytes) or not isinstance(changes, Iterable):
+        raise DocumentError(f"`update_many` takes a mapping from id to new values, not {type(changes).__name__}")
+    pairs, count = map(_checked, changes.items() if isinstance(changes, Mapping) else changes), 0
+    with live.write() as writer:
+        while batch := list(islice(pairs, BATCH_DOCUMENTS)):
+            merged: dict[str, Document] = {}
+            for id, values in batch:
+                merged.setdefault(id, {}).update(values)
+            _update(live, writer, merged)
+            count += len(merged)
+    return count
+
+
+def _checked(item: Any) -> tuple[str, Document]:
+    id, values = item if isinstance(item, tuple | list) and len(item) == 2 else (id_of(item), item)
+    if not isinstance(values, Mapping):
+        raise DocumentError(f"the new values of {id!r} are a mapping such as {{'read': True}}, not {values!r:.60}")
+    id = as_id(id)
+    return id, {key: value for key, value in values.items() if not (key in ("id", "_id") and str(value) == id)}
+
+
+def _update(live: LiveStore, writer: Writer, changes: dict[str, Document]) -> None:
+    heads = writer.heads(list(changes))
+    if absent := [id for id in changes if id not in heads]:
+        pending = writer.records(absent)
+        for parent in (id for id in absent if id not in pending):
+            values, passages = changes.pop(parent), passages_of(writer, [parent])
+            if not passages:
+                raise DocumentError(f"there is no document {parent!r} to update")
+            _refuse_changing_text(parent, values, writer.records(passages))
+            changes |= {id: values | changes.get(id, {}) for id in passages}
+        heads = writer.heads(list(changes))
+    for id, (source, _) in writer.claims.owners(list(changes)).items():
+        if source != SPLIT:
+            raise DocumentError(f"the id {id!r} belongs to {source}; change it there")
+    rest = [id for id, values in changes.items() if not (id in heads and _amend(writer, id, values, *heads[id]))]
+    if rest:
+        add(live, (_changed(id, decode(writer.records([id])[id]), changes[id]).marked() for id in rest))
+
+
+def _amend(writer: Writer, id: str, values: Document, number: int, head: Record) -> bool:
+    """Change the document in place, unless that would change its words or what its vector was made from."""
+    _, packed = encode({"id": id} | values)
+    checked = decode_for_indexing(packed).document
+    new, model = _changed(id, head, {key: checked[key] for key in values}), writer.settings.embedding
+    if (
+        len(packed) > _LARGE_VALUES
+        or (head.parent and "parent" in values)
+        or (model and any(key.partition(".")[0] in values for key in model.fields or ()))
+    ):
+        return False
+    return writer.amend(number, head, new)
+
+
+def _changed(id: str, record: Record, values: Document) -> Record:
+    if "id" in values or id_key(record.document) in values:
+        raise DocumentError(f"`update` cannot change the id of {id!r}; add the document anew, and delete this one")
+    return Record(record.document | values, record.unsearched, record.parent)
+
+
+def _refuse_changing_text(id: str, values: Document, passages: Mapping[str, bytes]) -> None:
+    """The keys in which passages differ are the text that was split, and those that splitting set."""
+    documents = [decode(record).document for record in passages.values()]
+    for key in values:
+        if key in _OWN_KEYS or any(one.get(key) != documents[0].get(key) for one in documents):
+            raise DocumentError(f"{id!r} is split into passages, so `update` cannot change its {key!r}; add it anew")
