@@ -3,16 +3,18 @@
 import copy
 import weakref
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from bm25db import store as storage
 from bm25db.contexts import contextmanager
-from bm25db.errors import Error, OptionError, StorageError
+from bm25db.errors import BusyError, Error, OptionError, StorageError
 from bm25db.follow.catching_up import catch_up, is_behind
 from bm25db.store import Reader, Store, Writer
 from bm25db.vectors.embedder import Embeddings
+
+_QUICK_MERGE = 1 / 48  # Of a full segment: half a megabyte.
 
 
 class LiveStore:
@@ -21,6 +23,7 @@ class LiveStore:
     def __init__(self, store: Store, embeddings: Embeddings) -> None:
         self.store, self.embeddings = store, embeddings
         self.write = store.write
+        self.classes: dict[str, type] = {}  # The mapped classes that were given to `follow`, by table.
         self._origin: LiveStore | None = None
         self._finalizer: weakref.finalize[[], LiveStore] | None = None
 
@@ -36,27 +39,33 @@ class LiveStore:
     def using(self, bind: Any) -> "LiveStore":
         joined = LiveStore(self.store.using(bind), self.embeddings)
         joined._origin = self  # Keeps the index open.
+        joined.classes = self.classes
         return joined
 
     @contextmanager
-    def read(self) -> Iterator[Reader]:
+    def read(self, wait: bool = True) -> Iterator[Reader]:
+        """Without `wait`, it catches up only briefly, and only if nobody is in the way. The reader may be behind."""
         store = self.store
         if store.in_transaction:
             with store.write(alone=False) as writer:
                 if writer.settings.follows:
                     with writer.guarded():
-                        catch_up(writer, self.embeddings.of_records)
+                        catch_up(writer, self.embeddings.of_records, briefly=not wait)
                 yield writer.reader()
             return
-        with store.read() as reader:
-            if not is_behind(reader):
+        with store.read(wait) as reader:
+            if not is_behind(reader) or (store.readonly and not wait):
                 yield reader
                 return
         if store.readonly:
-            raise StorageError("a followed table has changes that the index lacks; open it writable to catch up")
-        with store.write(join=False) as writer:
-            catch_up(writer, self.embeddings.of_records)
-        with store.read() as reader:
+            raise StorageError(
+                "a followed table has changes that the index lacks; open it writable to catch up, or pass `wait=False`"
+            )
+        with nullcontext() if wait else suppress(BusyError), store.write(join=False, wait=wait) as writer:
+            if not wait:
+                writer.largest_merge = _QUICK_MERGE
+            catch_up(writer, self.embeddings.of_records, briefly=not wait)
+        with store.read(wait) as reader:
             yield reader
 
     def catch_up(self, wait: bool = True) -> None:

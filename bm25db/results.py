@@ -1,12 +1,18 @@
 """What a search returns."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
 from bm25db.documents import Document
+from bm25db.errors import OptionError
+from bm25db.objects import Rows
 from bm25db.search.snippet import Snippet
+
+if TYPE_CHECKING:
+    from sqlalchemy.ext.asyncio import AsyncSession
+    from sqlalchemy.orm import Session, scoped_session
 
 
 @dataclass(slots=True)
@@ -37,8 +43,39 @@ class Results(list[Hit]):
         facets: For each key in the option `facets`, how many of all matches have each value.
         total: How many documents match, if the option `total` is set.
         request_id: What `FeatureLog.feedback` takes, if the search was logged.
+        pending: After a search with `wait=False`, how many followed rows have changes that it has not seen.
     """
 
     facets: Mapping[str, Mapping[Any, int]] = MappingProxyType({})
     total: int | None = None
     request_id: str | None = None
+    pending: int = 0
+    _rows: Rows | None = None
+
+    @overload
+    def objects(self, session: "Session | scoped_session[Any]", *classes: Any) -> list[Any]: ...
+
+    @overload
+    def objects(self, session: "AsyncSession", *classes: Any) -> Awaitable[list[Any]]: ...
+
+    def objects(self, session: Any, *classes: Any) -> Any:
+        """The mapped objects of the hits, in their order. Await it if the session is an `AsyncSession`.
+
+        A hit is left out if it is no row of a followed table, or if its row has been deleted since.
+
+        Args:
+            session: A SQLAlchemy session on the index's database.
+            classes: Load only the hits of these mapped classes. In place of one, `select(Note).options(...)` says how.
+
+        Raises:
+            OptionError: The index follows no table, or no class is named and not exactly one maps a hit's table.
+        """
+        if self._rows is None:
+            raise OptionError("`objects` needs an index that follows a table; load others by the `id` of each hit")
+        if not hasattr(session, "get_bind"):
+            raise OptionError(f"`objects` takes a SQLAlchemy session, not {type(session).__name__}")
+        session = session() if callable(session) else session  # A scoped session gives the current one.
+        ids = [hit.id for hit in self]
+        if hasattr(session, "run_sync"):
+            return session.run_sync(self._rows.objects, ids, classes)
+        return self._rows.objects(session, ids, classes)

@@ -7,7 +7,7 @@ import numpy as np
 from bm25db.arrays import Mask
 from bm25db.query import tree
 from bm25db.query.plan import Plan
-from bm25db.search import columns, policy
+from bm25db.search import policy
 from bm25db.search.matchers import Rescored, bind
 from bm25db.search.matches import Matcher
 from bm25db.search.scoring import BM25, TFIDF
@@ -16,6 +16,7 @@ from bm25db.store import Reader
 from bm25db.vectors.cosine import Cosine
 from bm25db.vectors.embedder import Embeddings
 from bm25db.vectors.fusion import Fused
+from bm25db.visibility import visible
 
 
 class Retrieval:
@@ -35,8 +36,7 @@ class Retrieval:
             self.matcher = Rescored(reader, self.matcher, options.functions, options.now)
 
     def _allowed(self) -> Mask | None:
-        reader, where = self.reader, self.plan.options.where
-        allowed = None if where is None else columns.passing(reader, where, self.plan.options.timezone)
+        reader, allowed = self.reader, visible(self.reader, self.plan.options)
         if self.plan.hide:
             allowed = np.ones(reader.segments.slots, np.bool_) if allowed is None else allowed
             allowed[[slot for slots in policy.slots_of(reader, self.plan.hide) for slot in slots]] = False

@@ -79,7 +79,8 @@ def definitions() -> Iterator[tuple[str, str, Any]]:
 def members(module: str, node: ast.ClassDef) -> Iterator[tuple[str, str, Any]]:
     """The name, module and statement of each public attribute and method, then those of its bases in bm25db."""
     for child in node.body:
-        if isinstance(child, ast.FunctionDef | ast.AnnAssign):
+        is_overload = "overload" in map(ast.unparse, getattr(child, "decorator_list", ()))
+        if isinstance(child, ast.FunctionDef | ast.AnnAssign) and not is_overload:
             name = child.name if isinstance(child, ast.FunctionDef) else ast.unparse(child.target)
             if not name.startswith("_") or name in ("__init__", *PUBLIC_DUNDERS):
                 yield name, module, child

@@ -117,6 +117,7 @@ _SPELLINGS = {
         ("--functions", "--function"),
     ),
     "diversify": _Spelling(lambda given: pairs(given, 1), "parent=1"),
+    "within": _Spelling(example="--within 7 --within 12"),
     "pin": _Spelling(),
     "hide": _Spelling(),
     "rerank": _Spelling(lambda given: False if given == "none" else given, "learned, or none", kind=str),

@@ -10,6 +10,7 @@ from bm25db.cli.output import note, safe, show_json, show_marked, show_results
 
 Query = Annotated[list[str] | None, Argument(help="What to find. Put -- before one that starts with a dash.")]
 Id = Annotated[str, Argument(help="A document's id.")]
+VISIBLE = ("where", "within", "wait")
 
 
 @search_flags()
@@ -21,11 +22,13 @@ def search(db: Database, query: Query = None, as_json: Json = False, **options: 
         results = index.search(text, **options)
         show_results(results, as_json, options.get("offset", 0) + 1)
         if not (results or as_json):
-            better = index.correct(text, where=options.get("where"))
+            better = index.correct(
+                text, where=options.get("where"), within=options.get("within"), wait=options.get("wait", True)
+            )
             note(f"No hits. Did you mean: {better}" if better else "No hits.")
 
 
-@search_flags(only=("where", "match", "syntax", "prefix", "fuzzy", "synonyms", "fields", "timezone"))
+@search_flags(only=(*VISIBLE, "match", "syntax", "prefix", "fuzzy", "synonyms", "fields", "timezone"))
 def count(db: Database, query: Query = None, **options: Any) -> None:
     """Count the matches or, without a query, the documents."""
     with existing(db) as index:
@@ -63,7 +66,7 @@ def explain(db: Database, query: str, id: Id, as_json: Json = False, **options: 
         print(*("  " * depth + safe(line) for depth, line in explanation.lines()), sep="\n")
 
 
-@search_flags(only=["where"])
+@search_flags(only=VISIBLE)
 def suggest(
     db: Database, text: str, limit: Annotated[int, Option(help="How many.")] = 10, as_json: Json = False, **options: Any
 ) -> None:
@@ -72,7 +75,7 @@ def suggest(
         _show_texts(found := index.suggest(text, limit, **options), found, as_json)
 
 
-@search_flags(only=["where"])
+@search_flags(only=VISIBLE)
 def correct(db: Database, text: str, as_json: Json = False, **options: Any) -> None:
     """Respell unknown words; prints nothing if there are none."""
     with existing(db) as index:
@@ -87,7 +90,7 @@ def _show_texts(lines: list[str], value: Any, as_json: bool) -> None:
         print(*map(safe, lines), sep="\n")
 
 
-@search_flags(only=(*PAGE, "where", "fields", "mode", "diversify"))
+@search_flags(only=(*PAGE, *VISIBLE, "fields", "mode", "diversify"))
 def similar(db: Database, id: Id, as_json: Json = False, **options: Any) -> None:
     """Show the documents that are most like one."""
     options.setdefault("snippets", not as_json)
@@ -95,12 +98,14 @@ def similar(db: Database, id: Id, as_json: Json = False, **options: Any) -> None
         show_results(index.similar(id, **options), as_json, options.get("offset", 0) + 1)
 
 
+@search_flags(only=("within", "wait"))
 def request(
     db: Database,
     body: Annotated[str, Argument(help="JSON, a file of it, or - for standard input.")] = "-",
     as_json: Json = False,
+    **options: Any,
 ) -> None:
     """Run a request in a subset of Elasticsearch's query language."""
     parsed = from_json(body if body.lstrip().startswith("{") else read_text(Path(body)), "the request")
     with existing(db) as index:
-        show_results(index.request(parsed, snippets=not as_json), as_json, parsed.get("from", 0) + 1)
+        show_results(index.request(parsed, snippets=not as_json, **options), as_json, parsed.get("from", 0) + 1)

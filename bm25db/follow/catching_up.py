@@ -14,6 +14,9 @@ from bm25db.store import MAX_FIELDS, Cause, Followed, Tables, Writer, source_of_
 
 Embed: TypeAlias = Callable[[Tables, Sequence[Encoded]], dict[str, bytes]]  # Gives the vectors of records, by id.
 
+# A step that a person who is typing hardly notices.
+_STEP_ROWS, _STEP_ROWS_WITH_VECTORS, _STEP_BYTES = 200, 2, 128 << 10
+
 
 def refuse_deleting(writer: Writer, ids: Sequence[str]) -> None:
     """Raises DocumentError for the id of a followed row: the row would stay, and not be indexed again."""
@@ -33,17 +36,22 @@ def is_behind(tables: Tables) -> bool:
     )
 
 
-def catch_up(writer: Writer, embed: Embed, retry: Sequence[Cause] = ()) -> None:
-    """Rows that were set aside get another try if their cause has gone, or is among `retry`."""
+def catch_up(writer: Writer, embed: Embed, retry: Sequence[Cause] = (), briefly: bool = False) -> None:
+    """Rows that were set aside get another try if their cause has gone, or is among `retry`.
+
+    `briefly` takes only the oldest few rows, and leaves the others in the queue.
+    """
     for name, followed in writer.settings.follows.items():
         if writer.application.lacks_triggers(name, followed):
             _watch(writer, name, followed)
-    if _work_off(writer, embed):
+    if _work_off(writer, embed, briefly):
         retry = [*retry, "embedder"]
     writer.publish()  # This frees the ids and fields of the documents that have left.
+    if writer.application.has_queued():
+        return
     for name in writer.settings.follows:
         writer.application.enqueue(name, _worth_trying(writer, name, retry))
-    _work_off(writer, embed)
+    _work_off(writer, embed, briefly)
 
 
 def _worth_trying(tables: Tables, name: str, causes: Sequence[Cause] = ()) -> list[Any]:
@@ -54,16 +62,19 @@ def _worth_trying(tables: Tables, name: str, causes: Sequence[Cause] = ()) -> li
     return tables.set_aside.worth_trying(source_of_table(name), causes)
 
 
-def _work_off(writer: Writer, embed: Embed) -> bool:
-    """Empty the queue. Returns whether a row got a vector, which shows that the embedder works."""
+def _work_off(writer: Writer, embed: Embed, briefly: bool) -> bool:
+    """Empty the queue, or take a step. Returns whether a row got a vector, which shows that the embedder works."""
     application, follows, changed, embedded = writer.application, writer.settings.follows, set(), False
-    while rows := application.oldest_queued():
+    most_rows = _STEP_ROWS_WITH_VECTORS if writer.settings.embedding else _STEP_ROWS
+    while rows := application.oldest_queued()[: writer.backlog.fitting(most_rows, _STEP_BYTES) if briefly else None]:
         last = rows[-1].id
         for name, followed in follows.items():
             if keys := [row.key for row in rows if row.table == name and row.key is not None]:
                 embedded |= _refresh(writer, embed, name, {id_of_row(followed, key) for key in keys}, last)
         changed |= {row.table for row in rows}
         application.dequeue(last)
+        if briefly:
+            break
     for name in changed & follows.keys():
         # No trigger can tell which rows OR REPLACE removes for a unique index on an expression.
         if any(index.has_expression for index in application.unique_indexes(name)):

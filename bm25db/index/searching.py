@@ -9,8 +9,8 @@ from bm25db.index.base import IndexBase
 from bm25db.pipeline import collectors, highlighting
 from bm25db.pipeline.catalog import ReaderCatalog
 from bm25db.pipeline.ranking import Ranking
-from bm25db.query.checks import whole
-from bm25db.query.options import SearchOptions
+from bm25db.query.checks import check_of, whole
+from bm25db.query.options import Options, SearchOptions, Within
 from bm25db.query.plan import Plan, plan_request, plan_search, plan_similar
 from bm25db.query.syntax import check_query
 from bm25db.results import Results
@@ -20,6 +20,7 @@ from bm25db.search.snippet import Snippet
 from bm25db.store import Reader
 from bm25db.vectors.cosine import stored_vectors
 from bm25db.vectors.embedder import text_of
+from bm25db.visibility import visible
 
 
 class Searching(IndexBase):
@@ -27,7 +28,7 @@ class Searching(IndexBase):
         """The best hits for whatever a person typed, best first.
 
         Args:
-            query: Words, perhaps with quotes and operators. If it is empty, `where` or `sort` lists documents.
+            query: Words, perhaps with quotes and operators. If it is empty, `where`, `within` or `sort` lists all.
             options: Any of `SearchOptions`.
 
         Raises:
@@ -35,10 +36,10 @@ class Searching(IndexBase):
             QueryError: A filter is malformed, or the query is past a limit. Typed text raises for no other reason.
             ModelError: The options need vectors or a ranker that the index lacks.
         """
-        with self._live.read() as reader:
+        with self._live.read(_waits(options)) as reader:
             ranking = self._run(plan_search(ReaderCatalog(reader), query, options), reader)
             page = collectors.page(ranking)
-            results = collectors.results(ranking, page)
+            results = collectors.results(ranking, page, self._live.classes)
             logs = reader.settings.logging and ranking.options.log and not self._live.store.readonly
             entry = collectors.log_entry(ranking, page, results) if logs else None
         if entry:
@@ -52,7 +53,7 @@ class Searching(IndexBase):
         """
         if query is None and options.get("where") is None:
             options["where"] = {}
-        with self._live.read() as reader:
+        with self._live.read(_waits(options)) as reader:
             plan = plan_search(ReaderCatalog(reader), "" if query is None else query, options)
             return collectors.count(self._run(plan, reader))
 
@@ -62,7 +63,7 @@ class Searching(IndexBase):
         It takes the options of `search`, and raises as that does.
         """
         options.setdefault("limit", None)
-        with self._live.read() as reader:
+        with self._live.read(_waits(options)) as reader:
             return collectors.ids(self._run(plan_search(ReaderCatalog(reader), query, options), reader))
 
     def highlight(
@@ -76,7 +77,7 @@ class Searching(IndexBase):
             field: The text's field. Without it, `title:word` is marked only if the query has no other words.
             options: Those of the search, such as `prefix` and `fuzzy`.
         """
-        with self._live.store.read() as reader:
+        with self._live.store.read(_waits(options)) as reader:
             plan, analyzer = plan_search(ReaderCatalog(reader), query, options), reader.analyzer
         return highlighting.highlight(plan, analyzer, text, field)
 
@@ -91,7 +92,7 @@ class Searching(IndexBase):
         Raises:
             DocumentError: There is no such document.
         """
-        with self._live.read() as reader:
+        with self._live.read(_waits(options)) as reader:
             catalog = ReaderCatalog(reader)
             if isinstance(query, Mapping):
                 plan = plan_request(catalog, query, options)
@@ -107,7 +108,7 @@ class Searching(IndexBase):
             ModelError: `mode` needs vectors, and the index has none.
         """
         given: dict[str, Any] = dict(options)
-        with self._live.read() as reader:
+        with self._live.read(_waits(options)) as reader:
             slot, settings = reader.slot_of(as_id(id)), reader.settings
             if settings.embedding:
                 given["vector"] = stored_vectors(reader, slot)
@@ -115,7 +116,7 @@ class Searching(IndexBase):
                 raise ModelError("the index has no vectors; `embed` it first")
             words, text = suggestions.similar(reader, slot), text_of(reader.records([slot])[0], settings)
             ranking = self._run(plan_similar(ReaderCatalog(reader), as_id(id), words, text, given), reader)
-            return collectors.results(ranking, collectors.page(ranking))
+            return collectors.results(ranking, collectors.page(ranking), self._live.classes)
 
     def request(self, body: Mapping[str, Any], **options: Unpack[SearchOptions]) -> Results:
         """The hits for `body`, a request in a subset of Elasticsearch's query language, with Elasticsearch's scores.
@@ -123,25 +124,42 @@ class Searching(IndexBase):
         Raises:
             QueryError: The request is malformed, or uses something outside the subset, which the message names.
         """
-        with self._live.read() as reader:
+        with self._live.read(_waits(options)) as reader:
             ranking = self._run(plan_request(ReaderCatalog(reader), body, options), reader)
-            return collectors.results(ranking, collectors.page(ranking))
+            return collectors.results(ranking, collectors.page(ranking), self._live.classes)
 
-    def suggest(self, text: str, limit: int = 10, *, where: Mapping[str, Any] | None = None) -> list[str]:
+    def suggest(
+        self,
+        text: str,
+        limit: int = 10,
+        *,
+        where: Mapping[str, Any] | None = None,
+        within: Within = None,
+        wait: bool = True,
+    ) -> list[str]:
         """Up to `limit` versions of the text with its last word completed, likeliest first.
 
-        With the filter `where`, only the documents that pass it offer words.
+        Only the documents that pass `where` and `within` offer words. Those and `wait` are as for `search`.
         """
-        with self._live.read() as reader:
-            return suggestions.suggest(reader, check_query(text), whole("limit", limit), where)
+        options = Options({"where": where, "within": within, "wait": wait})
+        with self._live.read(options.wait) as reader:
+            return suggestions.suggest(reader, check_query(text), whole("limit", limit), visible(reader, options))
 
-    def correct(self, text: str, *, where: Mapping[str, Any] | None = None) -> str | None:
+    def correct(
+        self, text: str, *, where: Mapping[str, Any] | None = None, within: Within = None, wait: bool = True
+    ) -> str | None:
         """Did you mean: the text with its unknown words respelt, or None if there is nothing to offer.
 
-        With the filter `where`, only the documents that pass it offer words.
+        Only the documents that pass `where` and `within` offer words. Those and `wait` are as for `search`.
         """
-        with self._live.read() as reader:
-            return suggestions.correct(reader, check_query(text), where)
+        options = Options({"where": where, "within": within, "wait": wait})
+        with self._live.read(options.wait) as reader:
+            return suggestions.correct(reader, check_query(text), visible(reader, options))
 
     def _run(self, plan: Plan, reader: Reader) -> Ranking:
         return Ranking(plan, reader, self._live.embeddings)
+
+
+def _waits(options: SearchOptions) -> bool:
+    """The one option that is needed before there is a reader to plan with."""
+    return options.get("wait") is None or check_of(bool)("wait", options["wait"])

@@ -60,6 +60,8 @@ class Sources(IndexBase):
         """
         with self._live.write() as writer:
             declaring.follow(writer, table, columns, key, prefix, self._live.embeddings.of_records)
+        if isinstance(table, type):
+            self._live.classes[declaring.table_name(table)] = table
 
     def unfollow(self, table: Any) -> None:
         """Remove the triggers and documents of a followed table, named as for `follow`. Its rows stay."""

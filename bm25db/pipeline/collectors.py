@@ -8,6 +8,7 @@ import numpy as np
 from bm25db.documents import selected
 from bm25db.learning import features
 from bm25db.learning.log import Entry, Shown
+from bm25db.objects import Rows
 from bm25db.pipeline.ranking import Ranking
 from bm25db.query.options import STORABLE
 from bm25db.results import Hit, Results
@@ -17,6 +18,7 @@ from bm25db.search.matches import Matches
 from bm25db.search.snippet import Snippet
 from bm25db.search.snippets import snippets_of
 from bm25db.values import iso_time
+from bm25db.visibility import pending
 
 
 def page(ranking: Ranking) -> Matches:
@@ -25,8 +27,8 @@ def page(ranking: Ranking) -> Matches:
     return Matches(slots[offset:], scores[offset:])
 
 
-def results(ranking: Ranking, shown: Matches) -> Results:
-    """The hits of a page, with the snippets, facets and total that the plan asks for."""
+def results(ranking: Ranking, shown: Matches, classes: Mapping[str, type]) -> Results:
+    """The hits of a page, with the snippets, facets and total that the plan asks for. `classes` are as for `Rows`."""
     options, reader, slots = ranking.options, ranking.reader, shown.slots.tolist()
     lengths = None if options.snippets is True else options.snippets or {}
     needs_all = options.select is None or lengths is None
@@ -46,6 +48,9 @@ def results(ranking: Ranking, shown: Matches) -> Results:
         hits.facets = facets(ranking)
     if options.total:
         hits.total = count(ranking)
+    if reader.settings.follows:
+        hits._rows = Rows(reader, [hit.id for hit in hits], classes)
+        hits.pending = 0 if options.wait else pending(reader)
     return hits
 
 
@@ -73,6 +78,7 @@ def log_entry(ranking: Ranking, shown: Matches, hits: Results) -> Entry:
     options = {name: getattr(plan.options, name) for name in STORABLE if name not in ("fields", "functions")}
     options |= {"now": iso_time(plan.options.now), **plan.given}
     options |= {name: getattr(plan.options, name) for name in ("pin", "hide") if name in options}
+    options.pop("within", None)  # It may be huge, or a select.
     request = {"query": plan.text, "context": options.pop("context", None), "options": options}
     request |= {"versions": features.versions(reader), "corpus": features.corpus_state(reader)}
     rows = enumerate(zip(hits, ranking.feature_rows(shown.slots), strict=True), plan.options.offset + 1)

@@ -9,6 +9,9 @@ from datetime import date, tzinfo
 from difflib import get_close_matches
 from functools import cache
 from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, TypedDict, get_args
+from uuid import UUID
+
+from sqlalchemy import ClauseElement, SelectBase
 
 from bm25db.documents import as_id
 from bm25db.errors import OptionError
@@ -22,6 +25,7 @@ from bm25db.zones import check_zone
 
 Keys: TypeAlias = str | Iterable[str]
 Ids: TypeAlias = str | int | Iterable[str | int]
+Within: TypeAlias = str | int | UUID | SelectBase | Iterable[str | int | UUID | SelectBase] | None
 Reranker: TypeAlias = Callable[[str, list[str]], Iterable[float]]
 
 _HOUR = 3600_000_000  # Microseconds.
@@ -92,6 +96,19 @@ def _snippets(name: str, value: Any) -> bool | dict[str, int | None]:
     }
 
 
+def _within(name: str, value: Any) -> tuple[Any, ...]:
+    """Ids and selects. A UUID stands for both its spellings, since a row's id has no dashes."""
+    value = getattr(value, "statement", value)  # An ORM query has its select there.
+    found: list[Any] = []
+    for item in value if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]:
+        if isinstance(item, ClauseElement) and not isinstance(item, SelectBase):
+            raise OptionError(f"{name} takes ids, or a select such as select(Note.id), not a {type(item).__name__}")
+        found += (
+            [item.hex, str(item)] if isinstance(item, UUID) else [item if isinstance(item, SelectBase) else as_id(item)]
+        )
+    return tuple(found)
+
+
 def _anything(name: str, value: Any) -> Any:
     return value
 
@@ -147,6 +164,8 @@ class SearchOptions(StoredOptions, total=False):
     prefix: Annotated[bool | None, Option(False, "The last word is unfinished.")]
     synonyms: Annotated[bool | None, Option(True, "Apply the stored synonyms.")]
     where: Annotated[Mapping[str, Any] | None, Option(None, "A filter on stored values.", _filter)]
+    within: Annotated[Within, Option(None, "Only these ids, or the keys that a select gives, may be found.", _within)]
+    wait: Annotated[bool | None, Option(True, "Wait until changed rows of followed tables are indexed.")]
     sort: Annotated[Keys | None, Option((), "Order by stored keys; a leading minus descends.", _each(_sort_key))]
     facets: Annotated[
         Mapping[str, int | str | Sequence[Any] | None] | Keys | None,

@@ -60,7 +60,7 @@ def plan_search(catalog: Catalog, text: str, given: Mapping[str, Any]) -> Plan:
     is_typed = len(text) <= MAX_LOOSE_LENGTH
     interpreter = _interpreter(catalog, options)._replace(loose=is_typed, fuzzy=options.fuzzy and is_typed)
     if not text.strip():
-        lists_all = (options.where is not None or options.sort) and options.vector is None
+        lists_all = (options.where is not None or options.within is not None or options.sort) and options.vector is None
         node, wording, prefix = Parsed(tree.ALL if lists_all else tree.NOTHING, "", False)
     elif options.syntax:
         node, wording, prefix = parse(text, interpreter, weights, options.prefix)
@@ -115,7 +115,7 @@ def with_defaults(catalog: Catalog, given: Mapping[str, Any]) -> dict[str, Any]:
         merged["fields"] = {name: merged["fields"].get(name) for name in catalog.weights} or None
     if isinstance(rerank := given.get("rerank", merged.get("rerank")), str) and rerank == "learned":
         merged = {name: value for name, value in merged.items() if name not in SCORING} | dict(catalog.ranker_options())
-        trained, asked = Options(merged), Options(merged | given)
+        trained, asked = Options(merged), Options(merged | {name: given[name] for name in SCORING if name in given})
         if differing := [name for name in SCORING if getattr(trained, name) != getattr(asked, name)]:
             raise ModelError(
                 f"the ranker was trained with another {differing[0]!r}; leave that out, or `train` with it"

@@ -8,10 +8,9 @@ from bm25db.analysis import words
 from bm25db.analysis.folding import fold
 from bm25db.analysis.loose import MARK
 from bm25db.analysis.vocabulary import Vocabulary
+from bm25db.arrays import Mask
 from bm25db.query import tree
-from bm25db.query.filters import parse_filter
 from bm25db.query.text import Interpreter, allowed_edits
-from bm25db.search import columns
 from bm25db.search.expansion import prefixes
 from bm25db.search.lexicon import forms_of
 from bm25db.search.matchers import bind
@@ -26,9 +25,9 @@ _COMPLETIONS_TRIED = 200
 class _VisibleWords:
     """The words of the live documents that pass a filter. What a filter hides is neither offered nor counted."""
 
-    def __init__(self, reader: Reader, where: object) -> None:
+    def __init__(self, reader: Reader, allowed: Mask | None) -> None:
         self.reader, self.scope = reader, Scope(reader, BM25(), reader.weights)
-        self.allowed = None if where is None else columns.passing(reader, parse_filter(where))
+        self.allowed = allowed
 
     def starting(self, prefix: str, most: int) -> list[WordRow]:
         if self.allowed is None:
@@ -53,9 +52,9 @@ class _VisibleWords:
         return [row._replace(documents=counts[row.id]) for row in rows if row.id in counts]
 
 
-def suggest(reader: Reader, text: str, limit: int, where: object = None) -> list[str]:
+def suggest(reader: Reader, text: str, limit: int, allowed: Mask | None) -> list[str]:
     """The text with its last word completed: first by words that occur with the earlier ones, then by common ones."""
-    known = _VisibleWords(reader, where)
+    known = _VisibleWords(reader, allowed)
     last = next(reversed(list(words.locate(text))), None)
     if last is None or any(map(str.isspace, text[last.end :])):
         return []
@@ -71,9 +70,9 @@ def suggest(reader: Reader, text: str, limit: int, where: object = None) -> list
     return [before + spelling for spelling in spellings[:limit]]
 
 
-def correct(reader: Reader, text: str, where: object = None) -> str | None:
+def correct(reader: Reader, text: str, allowed: Mask | None) -> str | None:
     """The text with each unknown word replaced by the closest known one; None if nothing changes."""
-    known, fields = _VisibleWords(reader, where), {name.lower() + ":" for name in reader.weights}
+    known, fields = _VisibleWords(reader, allowed), {name.lower() + ":" for name in reader.weights}
     corrections: dict[str, str | None] = {}
     parts, end = [], 0
     for word in words.locate(text):

@@ -13,7 +13,7 @@ from bm25db.errors import BusyError, DamagedError, OptionError, StorageError
 from bm25db.store.cache import Memory
 from bm25db.store.reader import Reader
 from bm25db.store.sqlite.database import Database, OwnFile, ReplacedError
-from bm25db.store.sqlite.guest import Guest
+from bm25db.store.sqlite.guest import Guest, impatient
 from bm25db.store.upkeep.reanalysis import reanalyse
 from bm25db.store.upkeep.upgrading import UpgradedCopy
 from bm25db.store.writer import Writer
@@ -81,10 +81,13 @@ class Store:
         return snapshot is None or snapshot.state.embedding is not None
 
     @contextmanager
-    def read(self) -> Iterator[Reader]:
-        """A reader of the last commit or, in a thread that is writing, of its transaction."""
+    def read(self, wait: bool = True) -> Iterator[Reader]:
+        """A reader of the last commit or, in a thread that is writing, of its transaction.
+
+        Without `wait`, a writer that keeps readers out of an application's database is soon a BusyError.
+        """
         if self._current.writer is None:
-            with self._database.read() as db:
+            with self._database.read() as db, nullcontext() if wait else impatient(db):
                 yield Reader(db, self._memory)
         else:
             with self.write(alone=False) as writer:

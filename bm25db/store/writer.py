@@ -45,6 +45,7 @@ class Writer(Tables):
     def __init__(self, db: Connection, memory: Memory) -> None:
         self._db, self._memory = db, memory
         self.failure: BaseException | None = None
+        self.largest_merge = 1.0  # As a share of a full segment.
         self._load()
 
     def _load(self) -> None:
@@ -205,7 +206,7 @@ class Writer(Tables):
             inverted = self._invert(records, meanwhile=lambda: numbers.extend(self._store_arriving()))
             self.append_segment(numbers, records, inverted)
         self._arriving, self._vectors, self._bytes = {}, {}, 0
-        self.merge(budget=0.5)
+        self.merge(budget=self.largest_merge / 2)
 
     def _store_arriving(self) -> list[int]:
         numbers = self.blocks.append(self._arriving.values(), self._state.next_number)
@@ -258,7 +259,7 @@ class Writer(Tables):
         for segment in [segment for segment in self._segments if segment.dead == segment.size]:
             self._drop(segment)
             self._segments.remove(segment)
-        while budget > 0 and (chosen := next_merge(self._segments, thorough)):
+        while budget > 0 and (chosen := next_merge(self._segments, thorough, self.largest_merge)):
             self._segments_changed = True
             parts = self._segments[chosen]
             budget -= sum(map(fill, parts))

@@ -20,6 +20,8 @@ from bm25db.errors import BusyError, OptionError, StorageError
 from bm25db.store.sqlite.database import transaction
 from bm25db.store.sqlite.sql import Connection, execute
 
+_COMMIT_MILLISECONDS = 100
+
 # A StaticPool gives every thread the same connection.
 _SHARED_CONNECTION = threading.RLock()
 _borrowed: list[Connection] = []  # The shared connections that the thread with that lock is using.
@@ -144,6 +146,18 @@ def decoding(db: Connection, decode: Callable[[bytes], str]) -> Iterator[None]:
         yield
     finally:
         db.text_factory = before
+
+
+@contextmanager
+def impatient(db: Connection) -> Iterator[None]:
+    """For a read. Without a write-ahead log, every commit keeps readers out for a moment, which is worth waiting."""
+    try:
+        with _pragmas(db, busy_timeout=_COMMIT_MILLISECONDS):
+            yield
+    except BusyError as error:
+        raise BusyError(
+            "a writer keeps readers out of the database; try again, or use `PRAGMA journal_mode=WAL`, where none can"
+        ) from error
 
 
 @contextmanager
