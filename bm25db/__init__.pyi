@@ -17,6 +17,7 @@ from .evaluation.tuning import Tuning as Tuning
 from .experiments import Dataset as Dataset
 from .experiments import ProgressCallback as ProgressCallback
 from .index import Index as Index
+from .index.asynchronous import AsyncIndex as AsyncIndex
 from .ingest.folder import Folder as Folder
 from .ingest.options import FolderOptions as FolderOptions
 from .ingest.options import RecordFileOptions as RecordFileOptions

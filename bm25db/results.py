@@ -11,7 +11,7 @@ from bm25db.objects import Rows
 from bm25db.search.snippet import Snippet
 
 if TYPE_CHECKING:
-    from sqlalchemy.ext.asyncio import AsyncSession
+    from sqlalchemy.ext.asyncio import AsyncSession, async_scoped_session
     from sqlalchemy.orm import Session, scoped_session
 
 
@@ -56,7 +56,7 @@ class Results(list[Hit]):
     def objects(self, session: "Session | scoped_session[Any]", *classes: Any) -> list[Any]: ...
 
     @overload
-    def objects(self, session: "AsyncSession", *classes: Any) -> Awaitable[list[Any]]: ...
+    def objects(self, session: "AsyncSession | async_scoped_session[Any]", *classes: Any) -> Awaitable[list[Any]]: ...
 
     def objects(self, session: Any, *classes: Any) -> Any:
         """The mapped objects of the hits, in their order. Await it if the session is an `AsyncSession`.

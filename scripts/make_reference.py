@@ -17,7 +17,7 @@ from bm25db.query.options import DECLARED, SCORING, STORABLE
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "reference.md"
 OPTIONS_MODULE = "bm25db.query.options"
-MADE_BY_INDEX = ("FeatureLog",)  # Users never call these classes' constructors.
+MADE_BY_INDEX = ("AsyncIndex", "FeatureLog")  # Users never call these classes' constructors.
 PUBLIC_DUNDERS = "__call__", "__contains__", "__iter__", "__len__"
 
 INTRODUCTION = """\

@@ -4,15 +4,16 @@ import copy
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
-from sqlalchemy import Engine
+from sqlalchemy import Connection, Engine
 
 from bm25db import settings
 from bm25db.analysis.analyzer import Language
 from bm25db.errors import StorageError
 from bm25db.experiments import ProgressCallback
 from bm25db.index.admin import Administration
+from bm25db.index.asynchronous import AsyncIndex, for_asyncio
 from bm25db.index.configuration import Configuration
 from bm25db.index.documents import Documents
 from bm25db.index.models import Models
@@ -24,6 +25,10 @@ from bm25db.query.checks import weight
 from bm25db.settings import UNSET
 from bm25db.store import bring_up_to_date, open_store
 from bm25db.vectors.embedder import Embeddings, Model
+
+if TYPE_CHECKING:
+    from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, AsyncSession, async_scoped_session
+    from sqlalchemy.orm import Session, scoped_session
 
 
 class Index(Documents, Searching, Configuration, Sources, Models, Administration):
@@ -50,7 +55,7 @@ class Index(Documents, Searching, Configuration, Sources, Models, Administration
 
     def __init__(
         self,
-        path: str | os.PathLike[str] | Engine,
+        path: "str | os.PathLike[str] | Engine | AsyncEngine",
         fields: Mapping[str, float] | Sequence[str] | None = None,
         language: Language = UNSET,
         *,
@@ -88,14 +93,24 @@ class Index(Documents, Searching, Configuration, Sources, Models, Administration
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def using(self, bind: Any) -> Self:
+    @overload
+    def using(self, bind: "Connection | Session | scoped_session[Any]") -> Self: ...
+
+    @overload
+    def using(self, bind: "AsyncConnection | AsyncSession | async_scoped_session[Any]") -> AsyncIndex: ...
+
+    def using(self, bind: Any) -> Any:
         """This index inside the transaction of `bind`, an application's SQLAlchemy connection or session.
 
         What it writes is committed or rolled back with the application's own changes, and its searches see those.
+        For an `AsyncSession` or `AsyncConnection` it gives an `AsyncIndex`, whose methods are awaited.
 
         Raises:
             OptionError: The index was not opened on that database's engine.
         """
+        return for_asyncio(self, bind) or self._joining(bind)
+
+    def _joining(self, bind: Any) -> Self:
         joined = copy.copy(self)
         joined._live = self._live.using(bind)
         joined.log = self.log._using(joined._live)

@@ -24,7 +24,7 @@ def open_store(
     target: object, initial: Settings | None, readonly: bool, timeout: float, progress: Reporter = None
 ) -> Store:
     """`initial` are the settings of an index that turns out to be new. Without it, the index must exist."""
-    scratch = None
+    scratch, target = None, getattr(target, "sync_engine", target)  # An AsyncEngine wraps an Engine.
     if isinstance(target, sqlalchemy.Engine):
         database: Database = Guest(target, readonly, timeout)
     elif isinstance(target, str | os.PathLike) and os.fspath(target):

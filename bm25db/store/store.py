@@ -2,21 +2,24 @@
 
 import copy
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
 
 from bm25db.contexts import Finally, contextmanager
 from bm25db.errors import BusyError, DamagedError, OptionError, StorageError
 from bm25db.store.cache import Memory
 from bm25db.store.reader import Reader
+from bm25db.store.sqlite.asynchronous import run_on_its_thread
 from bm25db.store.sqlite.database import Database, OwnFile, ReplacedError
-from bm25db.store.sqlite.guest import Guest, impatient
+from bm25db.store.sqlite.guest import Guest, begun, impatient
 from bm25db.store.upkeep.reanalysis import reanalyse
 from bm25db.store.upkeep.upgrading import UpgradedCopy
 from bm25db.store.writer import Writer
+
+T = TypeVar("T")
 
 
 class _Current(threading.local):
@@ -52,6 +55,10 @@ class Store:
         joined = copy.copy(self)
         joined._database = self._database.using(bind)
         return joined
+
+    def lend(self, bind: Any, work: Callable[[Any], T]) -> T:
+        """Run `work` on the thread of an asyncio program's connection or session. It gets what `using` takes there."""
+        return run_on_its_thread(begun(bind, getattr(self._database, "given", None)), work)
 
     @property
     def path(self) -> Path | None:

@@ -57,6 +57,13 @@ def test_search_flags(notes, flags, expected):
     assert hits(notes, "search", "db", *flags.split()) == expected
 
 
+def test_within_limits_every_command(notes):
+    assert hits(notes, "search", "db", "--within", "b", "--within", "c", "--no-wait") == "bc"
+    assert notes("count", "db", "tide", "--within", "a").out == "1\n"
+    assert notes("search", "db", "lentel", "--within", "a").err == "No hits.\n"
+    assert hits(notes, "request", "db", '{"query": {"match_all": {}}}', "--within", "c") == "c"
+
+
 def test_the_other_ways_to_ask(notes):
     assert notes("count", "db", "tide").out == "2\n"
     assert notes("suggest", "db", "moo", "--json").json == ["moon", "moonlight"]

@@ -7,7 +7,7 @@ import copy
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,10 +17,12 @@ from sqlalchemy.pool import StaticPool
 
 from bm25db.contexts import contextmanager
 from bm25db.errors import BusyError, OptionError, StorageError
+from bm25db.store.sqlite.asynchronous import Lent, on_event_loop, ordinary_twin
 from bm25db.store.sqlite.database import transaction
 from bm25db.store.sqlite.sql import Connection, execute
 
 _COMMIT_MILLISECONDS = 100
+_SECONDS_ON_LOOP = 1
 
 # A StaticPool gives every thread the same connection.
 _SHARED_CONNECTION = threading.RLock()
@@ -31,21 +33,28 @@ class Guest:
     """`bind` is a connection or session of the application, whose transaction all work then joins."""
 
     def __init__(self, engine: sqlalchemy.Engine, readonly: bool, timeout: float) -> None:
-        if (engine.name, engine.driver) != ("sqlite", "pysqlite"):
-            raise OptionError(f"an index needs a sqlite+pysqlite engine, not {engine.name}+{engine.driver}")
-        self.engine = engine
+        if engine.name != "sqlite" or engine.driver not in ("pysqlite", "aiosqlite"):
+            raise OptionError(
+                f"an index needs a sqlite+pysqlite or sqlite+aiosqlite engine, not {engine.name}+{engine.driver}"
+            )
+        self.given = engine
+        self.engine = ordinary_twin(engine) if engine.dialect.is_async else engine
         self.readonly = readonly
         self._timeout = timeout
         self.bind: Any = None
         self._closed = False
         self._process = os.getpid()
         # The engine's URL does not tell: it may be a URI, or a `creator` may ignore it.
-        with self._lease() as db, decoding(db, os.fsdecode):
-            _, _, file = execute(db, "PRAGMA database_list")[0]
-        self.path = Path(file) if Path(file).is_file() else None
+        with self._lease() as db:
+            self.path = _file_of(db)
+        if self.path is None and engine.dialect.is_async:
+            self.close()
+            raise OptionError(
+                "an index needs an async engine's URL to name a file, since it opens connections of its own"
+            )
 
     def using(self, bind: Any) -> "Guest":
-        if not isinstance(bind, sqlalchemy.Connection) and not hasattr(bind, "get_bind"):
+        if not isinstance(bind, sqlalchemy.Connection | Lent) and not hasattr(bind, "get_bind"):
             raise OptionError(f"`using` takes a SQLAlchemy Connection or Session, not {type(bind).__name__}")
         joined = copy.copy(self)
         joined.bind = bind
@@ -53,7 +62,7 @@ class Guest:
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        with self._lease() as db:
+        with self._lease() as db, impatient(db) if self._blocks_loop else nullcontext():
             if db.in_transaction:
                 yield db
             else:
@@ -64,7 +73,8 @@ class Guest:
     def write(self, join: bool = True, wait: bool = True) -> Iterator[Connection]:
         if self.readonly:
             raise StorageError("the index is open read-only")
-        with self._lease() as db, _pragmas(db, secure_delete=1, busy_timeout=int(self._timeout * 1000 * wait)):
+        seconds = min(self._timeout, _SECONDS_ON_LOOP) if self._blocks_loop else self._timeout
+        with self._lease() as db, _pragmas(db, secure_delete=1, busy_timeout=int(seconds * 1000 * wait)):
             # The driver begins the application's transaction only at its first write, which this may be.
             if join and self.bind is not None and not db.in_transaction and not _autocommits(db):
                 execute(db, "BEGIN IMMEDIATE")
@@ -78,6 +88,13 @@ class Guest:
 
     def close(self) -> None:
         self._closed = True
+        if self.engine is not self.given:
+            self.engine.dispose()
+
+    @property
+    def _blocks_loop(self) -> bool:
+        """Whoever holds the lock may then be a task that cannot go on until we give up."""
+        return self.engine is not self.given and on_event_loop()
 
     @contextmanager
     def _lease(self) -> Iterator[Connection]:
@@ -94,19 +111,30 @@ class Guest:
                 raise StorageError(f"cannot open the database: {error.orig}") from error
             except sqlalchemy.exc.TimeoutError as error:
                 raise BusyError("the engine's pool has no free connection; pass yours with `using`") from error
-            yield db
+            try:
+                yield db
+            except BusyError as error:
+                if not self._blocks_loop:
+                    raise
+                raise BusyError(
+                    "the database is locked, and waiting would stop the event loop; "
+                    "await the methods of `index.using(session)`, or call through `asyncio.to_thread`"
+                ) from error
 
     def _join(self) -> Connection:
-        connection = self.bind
-        if not isinstance(connection, sqlalchemy.Connection):
-            if not getattr(self.bind, "_flushing", False):  # The application may call from a flush event.
-                self.bind.flush()
-            connection = self.bind.connection(bind_arguments=None if self.bind.bind else {"bind": self.engine})
-        if connection.engine.url != self.engine.url:
+        if isinstance(self.bind, Lent):
+            db, fits = self.bind.db, self.path is not None and _file_of(self.bind.db) == self.path
+        else:
+            connection = begun(self.bind, self.given)
+            if connection.dialect.is_async:
+                raise OptionError("`using` needs the AsyncSession itself, or inside `run_sync` its `connection()`")
+            db, fits = (
+                cast(Connection, connection.connection.driver_connection),
+                connection.engine.url == self.engine.url,
+            )
+        if not fits:
             raise OptionError("`using` needs a connection or session of the database that holds the index")
-        if not connection.in_transaction():
-            connection.begin()
-        return cast(Connection, connection.connection.driver_connection)
+        return db
 
     def _borrow(self, stack: ExitStack) -> Connection:
         """Take a pooled connection. With `autocommit=False` an idle one is in a transaction, which is ended first.
@@ -130,6 +158,24 @@ class Guest:
             if not _autocommits(db):
                 stack.callback(execute, db, "BEGIN")
         return db
+
+
+def begun(bind: Any, engine: sqlalchemy.Engine | None) -> sqlalchemy.Connection:
+    """The connection of a connection or session, in a transaction. `engine` is for a session that is bound to none."""
+    connection: sqlalchemy.Connection = bind
+    if not isinstance(bind, sqlalchemy.Connection):
+        if not getattr(bind, "_flushing", False):  # The application may call from a flush event.
+            bind.flush()
+        connection = bind.connection(bind_arguments=None if bind.bind else {"bind": engine})
+    if not connection.in_transaction():
+        connection.begin()
+    return connection
+
+
+def _file_of(db: Connection) -> Path | None:
+    with decoding(db, os.fsdecode):
+        _, _, file = execute(db, "PRAGMA database_list")[0]
+    return Path(file) if Path(file).is_file() else None
 
 
 def _autocommits(db: Connection) -> bool:
