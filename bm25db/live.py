@@ -14,7 +14,7 @@ from bm25db.follow.catching_up import catch_up, is_behind
 from bm25db.store import Reader, Store, Writer
 from bm25db.vectors.embedder import Embeddings
 
-_QUICK_MERGE = 1 / 48  # Of a full segment: half a megabyte.
+_QUICK_MERGE = 1 / 96  # Of a full segment: a quarter of a megabyte.
 
 
 class LiveStore:

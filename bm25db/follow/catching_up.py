@@ -15,7 +15,7 @@ from bm25db.store import MAX_FIELDS, Cause, Followed, Tables, Writer, source_of_
 Embed: TypeAlias = Callable[[Tables, Sequence[Encoded]], dict[str, bytes]]  # Gives the vectors of records, by id.
 
 # A step that a person who is typing hardly notices.
-_STEP_ROWS, _STEP_ROWS_WITH_VECTORS, _STEP_BYTES = 200, 2, 128 << 10
+_STEP_ROWS, _STEP_ROWS_WITH_VECTORS, _STEP_BYTES = 100, 2, 64 << 10
 
 
 def refuse_deleting(writer: Writer, ids: Sequence[str]) -> None:

@@ -247,7 +247,7 @@ def test_without_a_log_neither_readers_nor_a_commit_are_waited_for(index, engine
     assert index.search("salary", wait=False).pending == 0
 
 
-@pytest.mark.parametrize(("rows", "words"), [(500, 1), (3, 30_000)])
+@pytest.mark.parametrize(("rows", "words"), [(250, 1), (3, 30_000)])
 def test_a_long_backlog_is_taken_in_steps(index, session, rows, words):
     session.add_all(Memo(text="raft " * words) for _ in range(rows))
     session.commit()
