@@ -30,8 +30,8 @@ class Retrieval:
         self.pinned = self._pinned()
         self.matcher = self.keyword = bind(plan.scored, self.scope)
         self.cosine: Matcher | None = None
-        if options.mode != "keyword" and (options.vector is not None or plan.text.strip()):
-            self._add_meaning(embeddings.of_query(reader.settings, plan.text, options.vector))
+        if options.mode != "keyword" and (options.vector is not None or plan.words.strip()):
+            self._add_meaning(embeddings.of_query(reader.settings, plan.words, options.vector))
         if options.functions:
             self.matcher = Rescored(reader, self.matcher, options.functions, options.now)
 
@@ -56,7 +56,8 @@ class Retrieval:
             allowed = np.zeros(len(live), np.bool_)
             allowed[slots] = True
         self.matcher = self.cosine = Cosine(self.reader, vector, allowed)
-        if options.mode == "hybrid":
+        only_filters = self.plan.text.strip() and not self.plan.words.strip()
+        if options.mode == "hybrid" and not only_filters:
             by_words = self.keyword, self.keyword.matches().within(allowed), 1 - options.semantic_weight
             by_meaning = self.cosine, self.cosine.matches(), options.semantic_weight
             self.matcher = Fused([by_words, by_meaning], options.fusion)

@@ -77,6 +77,8 @@ def configure(store: LiveStore, options: Mapping[str, Any]) -> None:
         if parsed.mode != "keyword" and reader.settings.embedding is None:
             raise OptionError("the index has no vectors; `embed` it first")
         merged = writer.settings.defaults | plain(options) | ({"fields": parsed.fields} if parsed.fields else {})
+        if parsed.operators is not None:
+            merged["operators"] = plain(parsed.operators) or None
         writer.settings.defaults = {name: value for name, value in merged.items() if value is not None}
 
 

@@ -90,6 +90,18 @@ def _facets(given: list[str]) -> dict[str, Any]:
     }
 
 
+def _operators(given: list[str]) -> dict[str, Any]:
+    """Each is NAME=KEY, NAME=JSON, or JSON for several. "none" stands for none at all."""
+    operators: dict[str, Any] = {}
+    for text in given:
+        name, _, meaning = text.partition("=")
+        if text.lstrip().startswith("{"):
+            operators |= from_json(text, "--operator")
+        elif text != "none":
+            operators[name] = from_json(meaning, "--operator") if meaning.lstrip().startswith("{") else meaning
+    return operators
+
+
 class _Spelling(NamedTuple):
     """How the command line writes an option that is more than a number, a switch or a choice."""
 
@@ -118,6 +130,11 @@ _SPELLINGS = {
     ),
     "diversify": _Spelling(lambda given: pairs(given, 1), "parent=1"),
     "within": _Spelling(example="--within 7 --within 12"),
+    "operators": _Spelling(
+        _operators,
+        """'is:unread={"read": false}', 'after={"sent": {"gt": "$"}}', from=sender.name""",
+        ("--operators", "--operator"),
+    ),
     "pin": _Spelling(),
     "hide": _Spelling(),
     "rerank": _Spelling(lambda given: False if given == "none" else given, "learned, or none", kind=str),

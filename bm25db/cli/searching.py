@@ -10,7 +10,7 @@ from bm25db.cli.output import note, safe, show_json, show_marked, show_results
 
 Query = Annotated[list[str] | None, Argument(help="What to find. Put -- before one that starts with a dash.")]
 Id = Annotated[str, Argument(help="A document's id.")]
-VISIBLE = ("where", "within", "wait")
+VISIBLE = ("where", "within", "wait", "fields")
 
 
 @search_flags()
@@ -22,9 +22,7 @@ def search(db: Database, query: Query = None, as_json: Json = False, **options: 
         results = index.search(text, **options)
         show_results(results, as_json, options.get("offset", 0) + 1)
         if not (results or as_json):
-            better = index.correct(
-                text, where=options.get("where"), within=options.get("within"), wait=options.get("wait", True)
-            )
+            better = index.correct(text, **{name: options[name] for name in VISIBLE if name in options})
             note(f"No hits. Did you mean: {better}" if better else "No hits.")
 
 
@@ -70,7 +68,7 @@ def explain(db: Database, query: str, id: Id, as_json: Json = False, **options: 
 def suggest(
     db: Database, text: str, limit: Annotated[int, Option(help="How many.")] = 10, as_json: Json = False, **options: Any
 ) -> None:
-    """Complete the last word."""
+    """Complete the last word or filter."""
     with existing(db) as index:
         _show_texts(found := index.suggest(text, limit, **options), found, as_json)
 

@@ -10,8 +10,8 @@ from bm25db.pipeline import collectors, highlighting
 from bm25db.pipeline.catalog import ReaderCatalog
 from bm25db.pipeline.ranking import Ranking
 from bm25db.query.checks import check_of, whole
-from bm25db.query.options import Options, SearchOptions, Within
-from bm25db.query.plan import Plan, plan_request, plan_search, plan_similar
+from bm25db.query.options import Keys, Options, SearchOptions, Within
+from bm25db.query.plan import Plan, keys_of, plan_request, plan_search, plan_similar
 from bm25db.query.syntax import check_query
 from bm25db.results import Results
 from bm25db.search import suggestions
@@ -136,25 +136,34 @@ class Searching(IndexBase):
         where: Mapping[str, Any] | None = None,
         within: Within = None,
         wait: bool = True,
+        fields: Keys | None = None,
     ) -> list[str]:
-        """Up to `limit` versions of the text with its last word completed, likeliest first.
+        """Up to `limit` versions of the text with its last word, filter or operator completed, likeliest first.
 
-        Only the documents that pass `where` and `within` offer words. Those and `wait` are as for `search`.
+        Only the documents that pass `where` and `within` offer words. Those, `wait` and `fields` are as for `search`.
         """
         options = Options({"where": where, "within": within, "wait": wait})
         with self._live.read(options.wait) as reader:
-            return suggestions.suggest(reader, check_query(text), whole("limit", limit), visible(reader, options))
+            keys = keys_of(ReaderCatalog(reader), fields)
+            return suggestions.suggest(reader, keys, check_query(text), whole("limit", limit), visible(reader, options))
 
     def correct(
-        self, text: str, *, where: Mapping[str, Any] | None = None, within: Within = None, wait: bool = True
+        self,
+        text: str,
+        *,
+        where: Mapping[str, Any] | None = None,
+        within: Within = None,
+        wait: bool = True,
+        fields: Keys | None = None,
     ) -> str | None:
         """Did you mean: the text with its unknown words respelt, or None if there is nothing to offer.
 
-        Only the documents that pass `where` and `within` offer words. Those and `wait` are as for `search`.
+        Only the documents that pass `where` and `within` offer words. Those, `wait` and `fields` are as for `search`.
         """
         options = Options({"where": where, "within": within, "wait": wait})
         with self._live.read(options.wait) as reader:
-            return suggestions.correct(reader, check_query(text), visible(reader, options))
+            keys = keys_of(ReaderCatalog(reader), fields)
+            return suggestions.correct(reader, keys, check_query(text), visible(reader, options))
 
     def _run(self, plan: Plan, reader: Reader) -> Ranking:
         return Ranking(plan, reader, self._live.embeddings)

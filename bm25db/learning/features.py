@@ -79,7 +79,7 @@ def _of_text(found: Retrieval, slots: Integers) -> Iterator[tuple[str, Floats]]:
     words = tree.leaves(asked, bonus=False)
     yield "query words", np.full(len(slots), float(len(words)))
     yield "coverage", share_matched(words, scope)
-    yield "proximity", share_matched(near_pairs(found.plan.text, reader.analyzer), scope)
+    yield "proximity", share_matched(near_pairs(found.plan.words, reader.analyzer), scope)
     lengths = reader.lengths(slots)
     for name in list(scope.weights)[:MAX_FIELDS]:
         yield f"bm25:{name}", scores(bind(tree.in_field(asked, name), scope))

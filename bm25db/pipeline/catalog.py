@@ -6,7 +6,7 @@ from typing import Any
 from bm25db.learning.ranker import installed, outdated
 from bm25db.query import filters
 from bm25db.query.text import SynonymTable, synonym_table
-from bm25db.search import columns
+from bm25db.search import columns, texts
 from bm25db.store import Reader
 
 
@@ -17,6 +17,22 @@ class ReaderCatalog:
         self._reader = reader
         self.analyzer, self.weights = reader.analyzer, reader.weights
         self.defaults: Mapping[str, Any] = reader.settings.defaults
+        self.names_fields = reader.settings.weights is not None
+
+    def stored_keys(self) -> set[str]:
+        return self._reader.stored_keys()
+
+    def paths(self, key: str) -> set[str]:
+        return texts.paths(self._reader, key)
+
+    def kinds(self, key: str) -> set[int]:
+        return columns.kinds(self._reader, key)
+
+    def texts_equal(self, key: str, text: str) -> list[str]:
+        return sorted(texts.equal(self._reader, key, text))
+
+    def texts_with(self, key: str, wording: str) -> list[str]:
+        return sorted(texts.with_wording(self._reader, key, wording))
 
     def synonyms(self) -> SynonymTable | None:
         table: SynonymTable | None = self._reader.resource(
@@ -37,7 +53,7 @@ class ReaderCatalog:
     def may_be_field(self, name: str) -> bool:
         """An index that searches every text learns its fields from its documents, which may leave a key blank."""
         reader = self._reader
-        if reader.settings.weights is not None:
+        if self.names_fields:
             return False
         return not reader.document_count or bool(
             (columns.passing(reader, filters.condition(name, "")) & reader.live).any()

@@ -20,6 +20,7 @@ from bm25db.query.checks import UNLIMITED, Amount, Check, Count, Share, Weight, 
 from bm25db.query.facets import parse_facets
 from bm25db.query.filters import check_key, parse_filter
 from bm25db.query.functions import parse_function
+from bm25db.query.operators import check_operators
 from bm25db.values import DATE, order_key
 from bm25db.zones import check_zone
 
@@ -152,6 +153,10 @@ class StoredOptions(ScoringOptions, total=False):
     candidates: Annotated[Count | None, Option(100, "How many hits are reranked.")]
     diversify: Annotated[
         Mapping[str, int] | Keys | None, Option({}, "At most so many hits for each value of a key.", _quotas)
+    ]
+    operators: Annotated[
+        Mapping[str, Mapping[str, Any] | str] | None,
+        Option(None, "Names that may be typed, each for a filter or a key.", check_operators),
     ]
 
 

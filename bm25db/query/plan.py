@@ -11,6 +11,7 @@ from bm25db.analysis.folding import fold, normalize
 from bm25db.errors import ModelError, QueryError
 from bm25db.query import request, tree
 from bm25db.query.bonuses import with_bonuses
+from bm25db.query.keys import KeyCatalog, Keys
 from bm25db.query.options import DEFAULTS, SCORING, STORABLE, Options
 from bm25db.query.syntax import Parsed, check_query, parse
 from bm25db.query.text import Interpreter, SynonymTable, near_pairs
@@ -18,12 +19,10 @@ from bm25db.query.text import Interpreter, SynonymTable, near_pairs
 MAX_LOOSE_LENGTH = 1000  # A longer query is a pasted text, in which only what is written matches.
 
 
-class Catalog(Protocol):
+class Catalog(KeyCatalog, Protocol):
     """What planning needs to know about an index."""
 
     analyzer: Analyzer
-    weights: dict[str, float]  # Of every searched field.
-    defaults: Mapping[str, Any]  # The stored search options.
 
     def synonyms(self) -> SynonymTable | None: ...
 
@@ -50,6 +49,7 @@ class Plan(Struct, frozen=True):
     hide: tuple[str, ...]
     options: Options
     given: Mapping[str, Any]  # The options before they were checked, for the log.
+    words: str = ""  # The text without its filters, which is what gets embedded.
 
 
 def plan_search(catalog: Catalog, text: str, given: Mapping[str, Any]) -> Plan:
@@ -61,18 +61,25 @@ def plan_search(catalog: Catalog, text: str, given: Mapping[str, Any]) -> Plan:
     interpreter = _interpreter(catalog, options)._replace(loose=is_typed, fuzzy=options.fuzzy and is_typed)
     if not text.strip():
         lists_all = (options.where is not None or options.within is not None or options.sort) and options.vector is None
-        node, wording, prefix = Parsed(tree.ALL if lists_all else tree.NOTHING, "", False)
+        parsed = Parsed(tree.ALL if lists_all else tree.NOTHING, "", False, text)
     elif options.syntax:
-        node, wording, prefix = parse(text, interpreter, weights, options.prefix)
+        parsed = parse(text, interpreter, Keys(catalog, weights, options, given), options.prefix)
     else:
-        node, wording, prefix = Parsed(interpreter.node(text, options.prefix), text, options.prefix)
-    scored = _scored(node, text, catalog, weights, options)
+        parsed = Parsed(interpreter.node(text, options.prefix), text, options.prefix, text)
+    node, wording, prefix, words, _ = parsed
+    scored = _scored(node, words, catalog, weights, options)
     if options.bonuses:
         scored = with_bonuses(scored, wording, prefix, interpreter, weights)
     rules = catalog.rules()
     rule = rules.get(rule_key(text), {}) if rules else {}
     pin, hide = (*options.pin, *rule.get("pin", ())), (*options.hide, *rule.get("hide", ()))
-    return Plan(text, text, node, scored, weights, pin, hide, options, merged)
+    return Plan(text, words, node, scored, weights, pin, hide, options, merged, words=words)
+
+
+def keys_of(catalog: Catalog, fields: Any) -> Keys:
+    """What typed text may reach in a search with this value of the option `fields`."""
+    options = Options(with_defaults(catalog, {"fields": fields, "rerank": False}))
+    return Keys(catalog, searched_fields(catalog, options.fields), options, {"fields": fields})
 
 
 def plan_request(catalog: Catalog, body: Any, given: Mapping[str, Any]) -> Plan:
@@ -109,6 +116,7 @@ def with_defaults(catalog: Catalog, given: Mapping[str, Any]) -> dict[str, Any]:
     if not catalog.defaults and "rerank" not in given:
         return given
     merged = dict(catalog.defaults)
+    merged.pop("operators", None)  # They were checked when they were stored, and only a query with a colon reads them.
     if merged.get("rerank") == "learned" and not catalog.has_fit_ranker():  # An upgrade must not stop every search.
         del merged["rerank"]
     if "fields" in merged:  # Stored weights must not hide a field that came later.

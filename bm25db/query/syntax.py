@@ -1,7 +1,8 @@
 """The search box: operators where they are well formed, and plain words everywhere else."""
 
-from collections.abc import Mapping
-from itertools import groupby, islice
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import date
 from typing import NamedTuple
 
 import regex
@@ -9,43 +10,21 @@ import regex
 from bm25db.analysis import words
 from bm25db.analysis.folding import normalize
 from bm25db.errors import QueryError
-from bm25db.query.text import BoolBuilder, Interpreter, allowed_edits
-from bm25db.query.tree import ALL, Best, Bool, Fields, Node, Word, boosted
+from bm25db.query.clauses import Clause, Joiner
+from bm25db.query.filters import Between, Not
+from bm25db.query.keys import Keys, Value
+from bm25db.query.text import Interpreter, allowed_edits
+from bm25db.query.tokens import RELATION, SUFFIXES, Token, closers, paired_brackets, tokens_of
+from bm25db.query.tree import ALL, Best, Bool, Fields, Node, Where, Word, boosted
 from bm25db.query.units import phrase
 
 MAX_LENGTH = 100_000
 MAX_NESTING = 50
 MAX_SLOP = 1000
 
+_JOINS = ("AND", "OR", "NOT")
 _HAS_SYNTAX = regex.compile(r"""["“”„«»()*~^:＂]|(?<!\S)[+-]|\b(?:AND|OR|NOT)\b""")
-_BOOST = r"(?:\^(?P<boost>[0-9]{1,6}(?:\.[0-9]{1,6})?))?"
-# Its plus sign and brackets are no operators.
-_PHONE = r"(?=(?:[-+() ./]{0,3}[0-9]){7})(?:\+[0-9]{1,3}[- .]|\([0-9]{2,5}\))(?:[-() ./]{0,3}[0-9]){4,15}"
-_TOKEN = regex.compile(
-    rf"""
-    (?P<close>\)) {_BOOST}
-  | (?P<bare> (?<!\S) {_PHONE} (?!\S) )
-  | (?P<sign> (?<![^\s(]) (?: \+(?=[^\s+-]) | -(?=[\p{{L}}"“„«(\p{{Extended_Pictographic}}]) ) )?
-    (?: (?:(?P<field>[^\s:()"]++):)? (?P<open>\()
-      | (?:(?P<field>[^\s:()"]++):)? ["“”„«»＂] (?P<quoted>[^"“”„«»＂]*+) ["“”«»＂]
-        (?P<star>\*)? (?P<inflected>~(?![0-9]))? (?:~(?P<slop>[0-9]{{1,9}}))? {_BOOST}
-      | (?P<bare> (?: [^\s()] | \([^\s()]*+\) )++ )
-    )
-    """,
-    regex.VERBOSE,
-)
-_SUFFIXES = regex.compile(rf"(?r)(?<=\S)(?P<star>\*)?(?P<tilde>~(?P<edits>[0-2])?)?{_BOOST}$")
 _PATTERN = regex.compile(r"(?=.*\*[^*])(?=.*[^*])[\p{L}\p{N}\p{M}'’*]{2,100}")  # A star that is not only at the end.
-_SWITCH = regex.compile(r"-(?:[a-z]{1,2}|[b-df-hj-np-tv-z]{3,5}|[A-Z]\w{0,3})")
-_QUOTED_WORDS = 4  # How much of an operand is compared with the documents, to tell a quotation.
-
-
-class _Clause(NamedTuple):
-    start: int
-    end: int
-    node: Node | None = None  # None for plain words, which are read together with their neighbours.
-    sign: str = ""
-    bonus: tuple[Node, ...] = ()
 
 
 def check_query(text: object) -> str:
@@ -60,72 +39,149 @@ class Parsed(NamedTuple):
     node: Node
     wording: str  # The words that it asks to find, in order.
     prefix: bool  # Whether the last of them is unfinished.
+    question: str  # The text without its filters.
+    filters: tuple[tuple[int, int], ...] = ()  # Where the text has filters and the names of keys.
 
 
-def parse(text: str, interpreter: Interpreter, fields: Mapping[str, float], prefix: bool = False) -> Parsed:
-    """`fields` are those that `name:word` may choose, with their weights."""
+def parse(text: str, interpreter: Interpreter, keys: Keys, prefix: bool = False) -> Parsed:
     if _HAS_SYNTAX.search(text):
-        parser = _Parser(text, interpreter, fields, prefix)
+        parser = _Parser(text, interpreter, keys, prefix)
         clause = parser.parse()
         # A query that only excludes words, such as "-rf", is more likely a quotation. "-tag:spam" is not.
-        if clause and clause.node and (clause.sign != "-" or parser.names_a_field):
-            return Parsed(parser.positive(clause), *parser.wording())
-    return Parsed(interpreter.node(text, prefix), text, prefix)
+        if clause and clause.node and (clause.sign != "-" or parser.keyed):
+            wording, prefix = parser.wording()
+            question = " ".join(blanked(text, parser.keyed).split()) or wording if parser.keyed else text
+            return Parsed(parser.positive(clause), wording, prefix, question, tuple(parser.filters))
+    return Parsed(interpreter.node(text, prefix), text, prefix, text)
 
 
-class _Parser:
-    def __init__(self, text: str, interpreter: Interpreter, fields: Mapping[str, float], prefix: bool) -> None:
-        self._text = text
-        self._interpreter = interpreter
-        self._fields = {name.lower(): (name, weight) for name, weight in fields.items()}
-        self._prefix = prefix
-        self.names_a_field = False
+def blanked(text: str, spans: Iterable[tuple[int, int]]) -> str:
+    """The text with spaces in these places."""
+    characters = list(text)
+    for start, end in spans:
+        characters[start:end] = " " * len(text[start:end])
+    return "".join(characters)
+
+
+@dataclass
+class _Group:
+    """An open bracket. In `year:(2023 OR 2024)`, its `name` is the key of each value inside."""
+
+    opening: Token | None = None
+    name: str | None = None
+    relation: str = ""
+    clauses: list[Clause] = field(default_factory=list)
+    has_filters: bool = False  # Whether a value inside fitted that key.
+
+
+class _Parser(Joiner):
+    def __init__(self, text: str, interpreter: Interpreter, keys: Keys, prefix: bool) -> None:
+        super().__init__(text, interpreter, prefix)
+        self._keys = keys
+        self._groups = [_Group()]
         self._wanted: list[tuple[str, bool, bool]] = []  # A text, whether a field is named for it, and if unfinished.
+        self.filters: list[tuple[int, int]] = []
 
     def wording(self) -> tuple[str, bool]:
         """Words for one field count only if there are no others: `from:ann leak` looks for a title "leak"."""
-        wanted = [item for item in self._wanted if not item[1]] or self._wanted
+        wanted = [item for item in self._wanted if not (self.keyed and item[0] in _JOINS)]
+        wanted = [item for item in wanted if not item[1]] or wanted
         return " ".join(text for text, _, _ in wanted), bool(wanted) and wanted[-1][2]
 
-    def _want(self, token: regex.Match[str], text: str, field: str | None, unfinished: bool) -> None:
+    def _want(self, token: Token, text: str, field: str | None, unfinished: bool) -> None:
         if token["sign"] != "-":
-            self._wanted.append((text, field is not None and field.lower() in self._fields, unfinished))
+            self._wanted.append((text, bool(field or self._field(self._groups[-1].name)), unfinished))
 
-    def parse(self) -> _Clause | None:
-        tokens = list(_TOKEN.finditer(self._text))
-        paired = _paired_brackets(tokens)
-        groups: list[tuple[regex.Match[str] | None, list[_Clause]]] = [(None, [])]
+    def _field(self, name: str | None) -> str | None:
+        return self._keys.field(name) if name else None
+
+    def parse(self) -> Clause | None:
+        tokens = tokens_of(self._text + (closers(self._text, self._keys.knows) if self._prefix else ""))
+        paired = paired_brackets(tokens)
         for token in tokens:
-            clauses = groups[-1][1]
-            stray = token["open"] and token.start() not in paired
-            if token["field"] and (stray or token["field"].lower() not in self._fields):
-                clauses.append(_Clause(*token.span("field")))
-                self._want(token, token["field"], None, False)
-            if token["open"] and not stray:
-                groups.append((token, []))
-                if len(groups) > MAX_NESTING + 1:
-                    raise QueryError(f"the query nests parentheses more than {MAX_NESTING} deep")
+            clause = None
+            if token["open"] and token.start() in paired:
+                self._open(token)
+            elif token["open"]:
+                self._name_as_word(token)
             elif token["close"] and token.start() in paired:
-                opening, inside = groups.pop()
-                if opening and (group := self._group(inside)):
-                    groups[-1][1].append(self._bracketed(opening, group, token))
+                clause = self._close(token)
             elif token["quoted"] is not None:
-                slop = min(int(token["slop"]), MAX_SLOP) if token["slop"] else None
-                prefix = bool(token["star"]) or token["quoted"].endswith("*")
-                self._want(token, token["quoted"], token["field"], prefix)
-                if node := phrase(token["quoted"], slop or None, prefix=prefix, exact=not token["inflected"]):
-                    clauses.append(self._modified(token, node, token["field"], token["boost"], token.end()))
-            elif token["bare"] and any(words.locate(token["bare"])):
-                clauses.append(self._bare(token))
-        return self._group(groups[0][1])
+                clause = self._quoted(token)
+            elif token["bare"]:
+                clause = self._bare(token)
+            if clause:
+                self._groups[-1].clauses.append(self._noted(clause))
+        return self._group(self._groups[0].clauses)
 
-    def _bare(self, token: regex.Match[str]) -> _Clause:
-        suffixes = _SUFFIXES.search(token["bare"])
+    def _name_as_word(self, token: Token) -> None:
+        if token["field"]:
+            self._groups[-1].clauses.append(Clause(*token.span("field")))
+            self._want(token, token["field"], None, False)
+
+    def _open(self, token: Token) -> None:
+        outer, name = self._groups[-1], token["field"]
+        if name and self._keys.knows(name):
+            self.filters.append(token.span("field"))
+            self._groups.append(_Group(token, name, token["relation"] or ""))
+        else:
+            self._name_as_word(token)
+            self._groups.append(_Group(token, outer.name, outer.relation))
+        if len(self._groups) > MAX_NESTING + 1:
+            raise QueryError(f"the query nests parentheses more than {MAX_NESTING} deep")
+
+    def _close(self, closing: Token) -> Clause | None:
+        group = self._groups.pop()
+        opening, inside = group.opening, self._group(group.clauses)
+        assert opening is not None
+        if not inside:
+            return None
+        name, end = opening["field"], closing.end()
+        if name and name == group.name:
+            if field := self._field(name):
+                return self._modified(opening, self.positive(inside), field, closing["boost"], end)
+            if group.has_filters:
+                return self._filter(opening, self.positive(inside), end)
+            self._name_as_word(opening)
+        self._groups[-1].has_filters |= group.has_filters
+        if inside.sign == "-" and not (opening["sign"] or name):
+            return inside._replace(start=opening.start(), end=end)
+        return self._modified(opening, self.positive(inside), None, closing["boost"], end, inside.keyed)
+
+    def _quoted(self, token: Token) -> Clause | None:
+        name, text, is_open = token["field"], token["quoted"], token.end() > len(self._text)
+        star = bool(token["star"]) or (text.endswith("*") and not token["relation"])
+        value = Value(token["relation"] or "", text, star, is_open)
+        if clause := self._keyed(token, name, value):
+            return clause
+        if is_open and self._is_half_typed(token, name, value):
+            return None
+        if not (field := self._field(name)):
+            self._name_as_word(token)
+        prefix = star or (is_open and token["sign"] != "-")
+        self._want(token, text, field, prefix)
+        slop = min(int(token["slop"]), MAX_SLOP) if token["slop"] else None
+        node = phrase(text, slop or None, prefix=prefix, exact=not token["inflected"])
+        return self._modified(token, node, field, token["boost"], token.end()) if node else None
+
+    def _bare(self, token: Token) -> Clause | None:
+        suffixes = SUFFIXES.search(token["bare"])
         assert suffixes is not None
         text, field = token["bare"][: suffixes.start()], None
-        name, _, rest = text.partition(":")
-        if name.lower() in self._fields and any(words.locate(rest)):
-            text, field = rest, name
+        name, colon, rest = text.partition(":")
+        is_named = bool(colon) and not rest.startswith("//") and self._keys.knows(name)
+        if is_named or (self._groups[-1].name and text not in _JOINS):
+            parts = RELATION.match(rest if is_named else text)
+            assert parts is not None
+            value = Value(parts[1], parts[2], bool(suffixes["star"]), self._is_typing(token.end()))
+            if clause := self._keyed(token, name if is_named else None, value):
+                return clause
+            if value.unfinished and self._is_half_typed(token, name if is_named else None, value):
+                return None
+        if not any(words.locate(token["bare"])):
+            return None
+        if is_named and any(words.locate(rest)) and (field := self._keys.field(name, textual=not suffixes[0])):
+            text = rest
         self._want(token, text, field, bool(suffixes["star"]) or self._is_typing(token.end()))
         if self._interpreter.loose and _PATTERN.fullmatch(
             pattern := normalize(text).lower() + (suffixes["star"] or "")
@@ -134,7 +190,7 @@ class _Parser:
             node: Node = Best((Word(pattern), phrase(text, exact=True) or Word(pattern)))
             return self._modified(token, node, field, suffixes["boost"], token.end())
         if not (token["sign"] or field or suffixes[0]):
-            return _Clause(*token.span())
+            return Clause(*token.span())
         edits = None
         if suffixes["tilde"]:
             edits = int(suffixes["edits"] or allowed_edits(text))
@@ -145,124 +201,59 @@ class _Parser:
         node = self._interpreter._replace(match_all=True).node(text, prefix, edits)
         return self._modified(token, node, field, suffixes["boost"], token.end())
 
-    def _bracketed(self, opening: regex.Match[str], group: _Clause, closing: regex.Match[str]) -> _Clause:
-        if group.sign == "-" and not (opening["sign"] or opening["field"]):
-            return group._replace(start=opening.start(), end=closing.end())
-        return self._modified(opening, self.positive(group), opening["field"], closing["boost"], closing.end())
-
-    def _modified(self, token: regex.Match[str], node: Node, field: str | None, boost: str | None, end: int) -> _Clause:
-        start = token.end("sign") if token["sign"] else token.start()
-        if field and field.lower() in self._fields:
-            self.names_a_field = True
-            node = Fields(node, (self._fields[field.lower()],))
-            written = self._opening(start, end)
-            if quotation := phrase(written, literal=written):
-                node = Best((node, quotation))
-        clause = _Clause(token.start(), end, boosted(node, float(boost or 1)), token["sign"] or "")
-        return self._excluded(clause, flag=True) if clause.sign == "-" else clause
-
-    def _excluded(self, clause: _Clause, flag: bool) -> _Clause:
-        """An exclusion spares, and favours, the documents that say just what was typed: "rm -rf", "404 NOT FOUND"."""
-        assert clause.node is not None
-        written = self._opening(clause.start, clause.end)
-        start = max(0, clause.start - 300)
-        context = list(words.locate(self._text[start : clause.start]))[-1:]
-        if flag and _SWITCH.fullmatch(written):  # It counts wherever it stands in the command.
-            context = []
-        begin = start + context[0].start if context else clause.start
-        quotation = phrase(self._text[begin : clause.start] + written, literal=" " + written if flag else None)
-        if quotation is None:
-            return clause._replace(sign="-")
-        return clause._replace(sign="-", node=Bool(must=(clause.node,), must_not=(quotation,)), bonus=(quotation,))
-
-    def _opening(self, start: int, end: int) -> str:
-        """The text of an operator and its operand, up to the end of its first few words."""
-        found = list(islice(words.locate(self._text[start : min(end, start + 2000)]), _QUOTED_WORDS))
-        return self._text[start : start + found[-1].end] if found else ""
-
-    def _group(self, clauses: list[_Clause]) -> _Clause | None:
-        """NOT binds tightest, then AND, then OR, and standing side by side loosest."""
-        clauses = self._negations(clauses)
-        clauses = self._joined(self._joined(clauses, "AND"), "OR")
-        if not clauses:
+    def _keyed(self, token: Token, own_name: str | None, value: Value) -> Clause | None:
+        """The filter that a value makes, under its own key or that of its brackets."""
+        group = self._groups[-1]
+        if not (name := own_name or group.name):
             return None
-        start, end = clauses[0].start, clauses[-1].end
-        bonus = [node for clause in clauses for node in clause.bonus]
-        if all(clause.sign == "-" for clause in clauses):
-            return _Clause(start, end, Bool(should=tuple(map(self._node, clauses))), "-", tuple(bonus))
-        parts = BoolBuilder(bonus=bonus)
-        for plain, run in groupby(clauses, lambda clause: clause.node is None):
-            neighbours = list(run)
-            if plain:
-                text = " ".join(self._source(clause) for clause in neighbours)
-                self._interpreter.read(parts, text, self._is_typing(neighbours[-1].end))
-            else:
-                for clause in neighbours:
-                    {"": parts.loose, "+": parts.must, "-": parts.must_not}[clause.sign].append(self._node(clause))
-        return _Clause(start, end, parts.node(self._interpreter.match_all))
+        if own_name and self._keys.knows(own_name):
+            self.filters.append((token.start(), token.start() + len(token["sign"] or "") + len(own_name)))
+        is_negated = token["sign"] == "-" or any(self._is(last, "NOT") for last in group.clauses[-1:])
+        relation = value.relation or ("" if own_name else group.relation)
+        value = value._replace(relation=relation, unfinished=value.unfinished and not is_negated)
+        if (found := self._keys.filter(name, value)) is None:
+            return None
+        self.filters.append(token.span())
+        node: Node = Where(found)
+        field = None if value.relation or value.text.lower() in self._keys.fixed(name) else self._field(name)
+        if field and (written := phrase(value.text, prefix=value.unfinished)):
+            # The field has texts beside its numbers or dates, so `title:1984` means either.
+            has_date = Where(Between(field, (("gte", date.min),)))
+            node = Bool(should=(node, Bool(must=(written,), must_not=(has_date,))))
+            if own_name:
+                self._want(token, value.text, field, value.unfinished)
+                return self._modified(token, node, field, None, token.end())
+        if own_name:
+            return self._filter(token, node, token.end())
+        group.has_filters = True
+        return Clause(*token.span(), node, token["sign"] or "")
 
-    def _negations(self, clauses: list[_Clause]) -> list[_Clause]:
-        result: list[_Clause] = []
-        for clause in clauses:
-            if result and self._is(result[-1], "NOT") and not self._is(clause, "NOT", "AND", "OR"):
-                node = self.positive(clause, typing=False)
-                clause = self._excluded(_Clause(result.pop().start, clause.end, node), flag=False)
-            result.append(clause)
-        return result
+    def _is_half_typed(self, token: Token, own_name: str | None, value: Value) -> bool:
+        """A filter that means nothing yet is left out, so that the hits stay while it is typed."""
+        name = own_name or self._groups[-1].name
+        if is_half := bool(name and self._keys.may_become_filter(name, value)):
+            self.filters.append(token.span())
+            self.keyed.append(token.span())
+        return is_half
 
-    def _joined(self, clauses: list[_Clause], operator: str) -> list[_Clause]:
-        chains: list[list[_Clause]] = []
-        at = 0
-        while at < len(clauses):
-            clause, following = clauses[at], clauses[at + 1 : at + 2]
-            can_join = chains and following and not self._is(chains[-1][-1], "AND", "OR")
-            if can_join and self._is(clause, operator) and not self._is(following[0], "AND", "OR"):
-                chains[-1].append(following[0])
-                at += 1
-            elif can_join and operator == "AND" and clause.sign == "-" and self._is(following[0], "OR"):
-                chains[-1].append(clause)  # "a NOT b OR c" is "(a NOT b) OR c".
-            else:
-                chains.append([clause])
-            at += 1
-        join = self._all if operator == "AND" else self._any
-        return [chain[0] if len(chain) == 1 else join(chain) for chain in chains]
+    def _filter(self, token: Token, node: Node, end: int) -> Clause:
+        """A filter only excludes, so it neither scores nor marks. Like any exclusion it spares what is quoted."""
+        clause = Clause(token.start(), end, node, keyed=True)
+        if token["sign"] == "-":
+            return self._excluded(clause, flag=True)
+        others = Where(Not(node.filter)) if isinstance(node, Where) else Bool(must=(ALL,), must_not=(node,))
+        excluded = self._excluded(clause._replace(node=others), flag=True)
+        return clause._replace(node=self.positive(excluded))
 
-    def _all(self, chain: list[_Clause]) -> _Clause:
-        must = tuple(self._node(clause) for clause in chain if clause.sign != "-")
-        must_not = tuple(self._node(clause) for clause in chain if clause.sign == "-")
-        bonus = tuple(node for clause in chain for node in clause.bonus)
-        if not must:
-            return _Clause(chain[0].start, chain[-1].end, Bool(should=must_not), "-", bonus)
-        return _Clause(chain[0].start, chain[-1].end, Bool(must=must, bonus=bonus, must_not=must_not))
-
-    def _any(self, chain: list[_Clause]) -> _Clause:
-        return _Clause(chain[0].start, chain[-1].end, Bool(should=tuple(map(self.positive, chain))))
-
-    def positive(self, clause: _Clause, typing: bool = True) -> Node:
-        node = self._node(clause, typing)
-        return Bool(must=(ALL,), bonus=clause.bonus, must_not=(node,)) if clause.sign == "-" else node
-
-    def _node(self, clause: _Clause, typing: bool = True) -> Node:
-        if clause.node is not None:
-            return clause.node
-        interpreter = self._interpreter._replace(match_all=True, fuzzy=self._interpreter.fuzzy and typing)
-        return interpreter.node(self._source(clause), typing and self._is_typing(clause.end))
-
-    def _is(self, clause: _Clause, *operators: str) -> bool:
-        return clause.node is None and self._source(clause) in operators
-
-    def _is_typing(self, end: int) -> bool:
-        return self._prefix and end == len(self._text)
-
-    def _source(self, clause: _Clause) -> str:
-        return self._text[clause.start : clause.end]
-
-
-def _paired_brackets(tokens: list[regex.Match[str]]) -> set[int]:
-    paired, opened = set(), []
-    for token in tokens:
-        if token["open"]:
-            opened.append(token.start())
-        elif token["close"] and opened:
-            paired |= {opened.pop(), token.start()}
-    return paired
+    def _modified(
+        self, token: Token, node: Node, field: str | None, boost: str | None, end: int, keyed: bool = False
+    ) -> Clause:
+        start = token.end("sign") if token["sign"] else token.start()
+        if field:
+            node = Fields(node, ((field, self._keys.weights[field]),))
+            written = self._opening(start, end)
+            if quotation := phrase(written, literal=written, prefix=self._is_typing(start + len(written))):
+                node = Best((node, quotation))
+        node = boosted(node, float(boost or 1))
+        clause = Clause(token.start(), end, node, token["sign"] or "", keyed=keyed or bool(field))
+        return self._excluded(clause, flag=True) if clause.sign == "-" else clause

@@ -8,7 +8,7 @@ from bm25db.query.filters import EVERYTHING, Filter
 from bm25db.query.functions import Function
 
 # Raised when the same text comes to give another tree. A learned ranker stores it.
-INTERPRETATION = 2
+INTERPRETATION = 3
 
 
 class Word(Struct, frozen=True):
@@ -42,6 +42,7 @@ class Bool(Struct, frozen=True):
     should: tuple["Node", ...] = ()
     bonus: tuple["Node", ...] = ()
     must_not: tuple["Node", ...] = ()
+    plain: bool = False  # It has the words that stand beside a `key:value`. A search by meaning can do without them.
 
 
 class Best(Struct, frozen=True):
@@ -151,5 +152,7 @@ def demands(node: Node) -> tuple[Node, ...]:
             return demands(node.node)
         case Bool():
             required = node.must or (demands(node.should[0]) if len(node.should) == 1 else ())
+            if required and isinstance(required[0], Bool) and required[0].plain:
+                required = (*demands(required[0]), *required[1:])
             return (*required, Bool(must=(ALL,), must_not=node.must_not)) if node.must_not else required
     return ()

@@ -1,6 +1,8 @@
 """Completions, corrections and related documents, from the words that live documents have."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -10,7 +12,10 @@ from bm25db.analysis.loose import MARK
 from bm25db.analysis.vocabulary import Vocabulary
 from bm25db.arrays import Mask
 from bm25db.query import tree
+from bm25db.query.keys import Keys
+from bm25db.query.syntax import blanked, parse
 from bm25db.query.text import Interpreter, allowed_edits
+from bm25db.search import completions
 from bm25db.search.expansion import prefixes
 from bm25db.search.lexicon import forms_of
 from bm25db.search.matchers import bind
@@ -25,24 +30,37 @@ _COMPLETIONS_TRIED = 200
 class _VisibleWords:
     """The words of the live documents that pass a filter. What a filter hides is neither offered nor counted."""
 
-    def __init__(self, reader: Reader, allowed: Mask | None) -> None:
-        self.reader, self.scope = reader, Scope(reader, BM25(), reader.weights)
+    def __init__(self, reader: Reader, keys: Keys, allowed: Mask | None) -> None:
+        self.reader, self.scope = reader, Scope(reader, BM25(), dict(keys.weights))
+        self._hides_fields = len(keys.weights) < len(reader.weights)
         self.allowed = allowed
 
     def starting(self, prefix: str, most: int) -> list[WordRow]:
-        if self.allowed is None:
+        if self.allowed is None and not self._hides_fields:
             return self.reader.dictionary.commonest_words(prefix, most)
-        return self._visible(self.reader.dictionary.words_starting(prefix))
+        rows = sorted(self._visible(self.reader.dictionary.words_starting(prefix)), key=lambda row: -row.documents)
+        return list(islice(self._in_fields(rows), max(most, _COMPLETIONS_TRIED)))
 
     def find(self, folded: list[str]) -> list[WordRow]:
-        return self._visible(self.reader.dictionary.find_words(folded))
+        return list(self._in_fields(self._visible(self.reader.dictionary.find_words(folded))))
 
     def has(self, folded: str) -> bool:
         """A loose spelling counts: where Wi-Fi is written, "wifi" is no slip."""
-        ids = [row.id for row in self.reader.dictionary.find_words([folded])]
+        ids = [row.id for row in self._in_fields(self.reader.dictionary.find_words([folded]))]
         if self.allowed is None or not ids:
             return bool(ids)
         return bool(self.reader.postings.documents_with_each(ids, self.allowed & self.reader.live))
+
+    def _in_fields(self, rows: Iterable[WordRow]) -> Iterator[WordRow]:
+        """The dictionary knows no fields, so where some are left out, each word is searched for."""
+        if not self._hides_fields:
+            yield from rows
+            return
+        for row in rows:
+            word = tree.Word(row.spelling.removeprefix(MARK), exact=True)
+            node = tree.Loose(word, word.spelling) if row.is_loose else word
+            if count := len(bind(node, self.scope).allowed_matches(self.allowed).slots):
+                yield row._replace(documents=count)
 
     def _visible(self, rows: list[WordRow]) -> list[WordRow]:
         rows = [row for row in rows if not row.is_loose]
@@ -52,16 +70,25 @@ class _VisibleWords:
         return [row._replace(documents=counts[row.id]) for row in rows if row.id in counts]
 
 
-def suggest(reader: Reader, text: str, limit: int, allowed: Mask | None) -> list[str]:
+def suggest(reader: Reader, keys: Keys, text: str, limit: int, allowed: Mask | None) -> list[str]:
+    """The text with its last filter completed, or else its last word, to a word or an operator."""
+    known = _VisibleWords(reader, keys, allowed)
+    visible = reader.live if allowed is None else reader.live & allowed
+    if (found := completions.values(reader, keys, text, visible)) is None:
+        operators = completions.operators(reader, keys, text, visible)
+        found = _completed_words(known, keys, text, limit - min(len(operators), limit // 2)) + operators
+    return found[:limit]
+
+
+def _completed_words(known: _VisibleWords, keys: Keys, text: str, limit: int) -> list[str]:
     """The text with its last word completed: first by words that occur with the earlier ones, then by common ones."""
-    known = _VisibleWords(reader, allowed)
     last = next(reversed(list(words.locate(text))), None)
     if last is None or any(map(str.isspace, text[last.end :])):
         return []
     before, scope = text[: last.start], known.scope
-    context = (
-        bind(Interpreter(reader.analyzer, match_all=True).node(before), scope).allowed_matches(known.allowed).slots
-    )
+    interpreter = Interpreter(known.reader.analyzer, match_all=True)
+    earlier = parse(before, interpreter, keys).node if ":" in before else interpreter.node(before)
+    context = bind(earlier, scope).allowed_matches(known.allowed).slots
     tried = max(limit, _COMPLETIONS_TRIED) if len(context) else limit
     rows = [row for start in prefixes(last.spelling) for row in known.starting(start, tried)]
     spellings = list(dict.fromkeys(row.spelling for row in sorted(rows, key=lambda row: -row.documents)))[:tried]
@@ -70,14 +97,14 @@ def suggest(reader: Reader, text: str, limit: int, allowed: Mask | None) -> list
     return [before + spelling for spelling in spellings[:limit]]
 
 
-def correct(reader: Reader, text: str, allowed: Mask | None) -> str | None:
+def correct(reader: Reader, keys: Keys, text: str, allowed: Mask | None) -> str | None:
     """The text with each unknown word replaced by the closest known one; None if nothing changes."""
-    known, fields = _VisibleWords(reader, allowed), {name.lower() + ":" for name in reader.weights}
+    known = _VisibleWords(reader, keys, allowed)
+    filters = parse(text, Interpreter(reader.analyzer), keys).filters if ":" in text else ()
     corrections: dict[str, str | None] = {}
     parts, end = [], 0
-    for word in words.locate(text):
-        written = text[word.start : word.end]
-        if written in ("AND", "OR", "NOT") or text[word.start : word.end + 1].lower() in fields:
+    for word in words.locate(blanked(text, filters)):
+        if text[word.start : word.end] in ("AND", "OR", "NOT"):
             continue
         if word.spelling not in corrections:
             corrections[word.spelling] = _closest(known, word.spelling)

@@ -190,3 +190,11 @@ def test_a_closed_pipe_ends_quietly(index, path):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+def test_operators_are_stored_and_typed(run):
+    run("add", "db", "-", stdin=b'{"id": "a", "year": 2024}\n{"id": "b", "year": 2019}\n')
+    stored = run("configure", "db", "--operator", 'after={"year": {"gt": "$"}}', "--operator", "y=year").json
+    assert stored == {"operators": {"after": {"year": {"gt": "$"}}, "y": "year"}}
+    assert (run("ids", "db", "after:2020").out, run("suggest", "db", "y:201").out) == ("a\n", "y:2019\n")
+    assert run("configure", "db", "--operator", "none").json == {}

@@ -30,7 +30,8 @@ def zoo():
     def document(id):
         values = {"title": text(4), "text": text(chance.choice([8, 8, 8, 600])), "tags": [text(3), text(3)]}
         values |= {"year": chance.randrange(5), "sizes": chance.sample(range(5), chance.randrange(3))}
-        return {"id": str(id)} | {key: value for key, value in values.items() if chance.random() < 0.8}
+        others = {"day": ["2024-03-09", "soon", 7][id % 3], "meta": {"kind": f"k{id % 7}"}, "read": id % 2 == 0}
+        return {"id": str(id)} | {key: value for key, value in values.items() if chance.random() < 0.8} | others
 
     with pytest.MonkeyPatch.context() as patch, Index(":memory:") as index:
         patch.setattr(segments, "MAX_DOCUMENTS", 64)
@@ -42,6 +43,8 @@ def zoo():
             {"id": f"odd{at}", "title": chance.choice(ODD), "text": " ".join(chance.sample(ODD, 3))} for at in range(20)
         )
         index.set_synonyms({"hen": ["ant", "fox bat"]})
+        operators = {"is:old": {"year": 0}, "after": {"day": {"gt": "$"}}, "in": {"tags": {"under": "$"}}}
+        index.configure(operators=operators | {"to": "meta.kind"})
         yield index
 
 
@@ -66,6 +69,8 @@ several = st.lists(st.sampled_from([*WORDS, "the"]), min_size=2, max_size=4)
 leaves = st.one_of(
     word.map(lambda word: (word, has_phrase([word]))),
     word.map(lambda word: (f"title:{word}", has_phrase([word], ["title"]))),
+    st.integers(0, 4).map(lambda year: (f"year:{year}", lambda one: one.get("year") == year)),
+    st.integers(0, 4).map(lambda size: (f"sizes:>{size}", lambda one: max(one.get("sizes") or [0]) > size)),
     several.map(lambda words: (f'"{" ".join(words)}"', has_phrase(words))),
     several.map(lambda words: (f'tags:"{" ".join(words)}"', has_phrase(words, ["tags"]))),
     st.builds(lambda words, slop: (f'"{" ".join(words)}"~{slop}', has_near(words, slop)), several, st.integers(1, 5)),
@@ -82,11 +87,18 @@ OPERATORS = {
 
 
 def joined(form, one, other):
-    return form.format(one[0], other[0]), lambda document: OPERATORS[form](one[1](document), other[1](document))
+    """A query is its text, its test, and whether it is required, as one made of `key:value` is."""
+    join = OPERATORS[form]
+    if form in ("( {} {} )^2", "( +{} {} )") and (one[2] or other[2]):
+        join = operator.and_
+    required = (one[2] and other[2]) or (join is operator.gt and one[2])
+    return form.format(one[0], other[0]), lambda document: join(one[1](document), other[1](document)), required
 
 
 queries = st.recursive(
-    leaves, lambda inner: st.builds(joined, st.sampled_from(list(OPERATORS)), inner, inner), max_leaves=5
+    leaves.map(lambda leaf: (*leaf, ":" in leaf[0])),
+    lambda inner: st.builds(joined, st.sampled_from(list(OPERATORS)), inner, inner),
+    max_leaves=5,
 )
 
 COMPARISONS = {"eq": operator.eq, "gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
@@ -138,7 +150,21 @@ PIECES = [
     "AND",
     "OR",
     "NOT",
-    "title:",
+    *[
+        "title:",
+        "year:",
+        "Tags:=",
+        "sizes:>=",
+        "day:",
+        "day:2024-0",
+        "meta.kind:",
+        "meta.",
+        "read:",
+        "id:",
+        "is:",
+        "to:",
+    ],
+    *["after:", "in:", "old", "today", "..", "3", "9999", "0000", "1.5", "10:30", "true", "=", "<"],
     "ca",
     "dgo",
     *"\"“()*~^:+-.@_\\' \n",
@@ -175,7 +201,7 @@ anything = st.one_of(loose, queries.map(operator.itemgetter(0)), typed)
 
 @given(queries)
 def test_boolean_and_phrase_queries_match_what_they_should(zoo, query):
-    text, matches = query
+    text, matches, _ = query
     expected = {document["id"] for document in zoo if matches(document)}
     assert found(zoo, text) == expected
     assert zoo.count(text) == len(expected)
