@@ -25,7 +25,7 @@ class Retrieval:
     def __init__(self, plan: Plan, reader: Reader, embeddings: Embeddings) -> None:
         self.plan, self.reader, options = plan, reader, plan.options
         scorer = BM25(options.k1, options.b) if options.scorer == "bm25" else TFIDF()
-        self.scope = Scope(reader, scorer, plan.weights, zone=options.timezone)
+        self.scope = Scope(reader, scorer, plan.weights, zone=options.timezone, numbers=not plan.names_fields)
         self.allowed = self._allowed()
         self.pinned = self._pinned()
         self.matcher = self.keyword = bind(plan.scored, self.scope)

@@ -26,7 +26,7 @@ def search(db: Database, query: Query = None, as_json: Json = False, **options: 
             note(f"No hits. Did you mean: {better}" if better else "No hits.")
 
 
-@search_flags(only=(*VISIBLE, "match", "syntax", "prefix", "fuzzy", "synonyms", "fields", "timezone"))
+@search_flags(only=(*VISIBLE, "match", "syntax", "prefix", "fuzzy", "synonyms", "timezone"))
 def count(db: Database, query: Query = None, **options: Any) -> None:
     """Count the matches or, without a query, the documents."""
     with existing(db) as index:
@@ -88,7 +88,7 @@ def _show_texts(lines: list[str], value: Any, as_json: bool) -> None:
         print(*map(safe, lines), sep="\n")
 
 
-@search_flags(only=(*PAGE, *VISIBLE, "fields", "mode", "diversify"))
+@search_flags(only=(*PAGE, *VISIBLE, "mode", "diversify"))
 def similar(db: Database, id: Id, as_json: Json = False, **options: Any) -> None:
     """Show the documents that are most like one."""
     options.setdefault("snippets", not as_json)

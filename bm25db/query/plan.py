@@ -50,6 +50,7 @@ class Plan(Struct, frozen=True):
     options: Options
     given: Mapping[str, Any]  # The options before they were checked, for the log.
     words: str = ""  # The text without its filters, which is what gets embedded.
+    names_fields: bool = False  # Whether the caller chose the fields, so that the text must reach no other key.
 
 
 def plan_search(catalog: Catalog, text: str, given: Mapping[str, Any]) -> Plan:
@@ -73,7 +74,8 @@ def plan_search(catalog: Catalog, text: str, given: Mapping[str, Any]) -> Plan:
     rules = catalog.rules()
     rule = rules.get(rule_key(text), {}) if rules else {}
     pin, hide = (*options.pin, *rule.get("pin", ())), (*options.hide, *rule.get("hide", ()))
-    return Plan(text, words, node, scored, weights, pin, hide, options, merged, words=words)
+    named = given.get("fields") is not None
+    return Plan(text, words, node, scored, weights, pin, hide, options, merged, words=words, names_fields=named)
 
 
 def keys_of(catalog: Catalog, fields: Any) -> Keys:

@@ -31,7 +31,7 @@ def looser_readings(scope: Scope, node: tree.Loose, written: Matcher) -> list[Ma
     if spelling and (written.cost < RARE or not spelling.isalpha()):
         spread.append(spelling)
     found += [PiecesMatcher(scope, one) for one in spread]
-    if reader.settings.weights is None and not (scope.is_partial or scope.alone):
+    if reader.settings.weights is None and scope.numbers and not (scope.is_partial or scope.alone):
         digits = [one for one in (spelling, *node.others) if one.isdecimal() and len(one) <= spacing.MAX_LENGTH]
         found += [_as_number(scope, int(one)) for one in digits]
     return [matcher for matcher in found if matcher.cost]

@@ -31,7 +31,7 @@ class _VisibleWords:
     """The words of the live documents that pass a filter. What a filter hides is neither offered nor counted."""
 
     def __init__(self, reader: Reader, keys: Keys, allowed: Mask | None) -> None:
-        self.reader, self.scope = reader, Scope(reader, BM25(), dict(keys.weights))
+        self.reader, self.scope = reader, Scope(reader, BM25(), dict(keys.weights), numbers=False)
         self._hides_fields = len(keys.weights) < len(reader.weights)
         self.allowed = allowed
 

@@ -34,6 +34,7 @@ class Scope:
     alone: bool = False
     loose: bool = True
     zone: Zone = None
+    numbers: bool = True  # Whether a typed number also finds stored ones, which are in no field.
 
     @cached_property
     def key(self) -> Hashable:

@@ -197,7 +197,7 @@ def test_named_fields_keep_other_keys_out_of_reach(where):
                 "note:",
                 "ze",
                 "zebr",
-                "age:9",
+                "200000",
             ]
             answers.append(
                 [
