@@ -47,7 +47,7 @@ def plain(value: Any) -> Any:
         return dict(other) if hasattr(other, "keys") else list(other)
 
     try:
-        return msgspec.json.decode(msgspec.json.encode(value, enc_hook=convert))
+        return msgspec.json.decode(msgspec.json.Encoder(enc_hook=convert, decimal_format="number").encode(value))
     except (TypeError, ValueError, RecursionError) as error:
         raise OptionError(f"{value!r:.100} cannot be stored as JSON: {error}") from None
 

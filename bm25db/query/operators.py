@@ -1,6 +1,7 @@
 """An application's own search operators: names for filters, in which "$" stands for the typed value."""
 
 from collections.abc import Iterator, Mapping
+from datetime import time
 from typing import Any
 
 import regex
@@ -34,6 +35,8 @@ def check_operators(option: str, given: Any) -> dict[str, Any]:
             raise OptionError(f"the operator {name!r} has its value in its name, so it needs a filter without '$'")
         if not (takes_value or parts["value"]):
             raise OptionError(f"the operator {name!r} needs '$' for the typed value, or a name such as 'is:{name}'")
+        if _has_time(meaning):
+            raise OptionError(f"the operator {name!r} cannot hold a time of day, because JSON has none; use '$'")
         checked[name.lower()] = meaning
     return checked
 
@@ -53,6 +56,11 @@ def filled(template: Filter, fillings: Mapping[Condition, Filter]) -> Filter:
     if isinstance(template, Not):
         return Not(filled(template.part, fillings))
     return template if isinstance(template, Exists) else fillings.get(template, template)
+
+
+def _has_time(value: Any) -> bool:
+    items = value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple | set) else ()
+    return isinstance(value, time) or any(map(_has_time, items))
 
 
 def _is_blank(condition: Condition) -> bool:

@@ -279,6 +279,7 @@ def test_operators_are_stored_replaced_and_removed(index, path):
         ({"is:x": {"a": "$"}}, "without '\\$'"),
         ({"is:x": {"a": {"above": 1}}}, "'is:x': unknown operator 'above'"),
         ({"to": "a", "To": "b"}, "twice"),
+        ({"is:late": {"at": {"gt": time(22)}}}, "time of day"),
     ],
 )
 def test_operators_are_checked(index, operators, message):
