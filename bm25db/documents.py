@@ -3,8 +3,12 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import date, datetime, time
+from decimal import Decimal
+from enum import Enum
 from typing import Any, TypeAlias
+from uuid import UUID
 
 import msgspec
 
@@ -15,12 +19,13 @@ Document: TypeAlias = dict[str, Any]
 MAX_DEPTH = 100
 MAX_ID_LENGTH = 4096
 
-_DATE, _DATETIME, _TIME, _BIG_INTEGER = range(4)
-_PARSERS = (date.fromisoformat, datetime.fromisoformat, time.fromisoformat, int)
-_TAGS = {"$date": date, "$datetime": datetime, "$time": time}
+_DATE, _DATETIME, _TIME, _BIG_INTEGER, _DECIMAL, _UUID = range(6)
+_PARSERS: tuple[Any, ...] = (date.fromisoformat, datetime.fromisoformat, time.fromisoformat, int, Decimal, UUID)
+_TAGS = {"$date": _DATE, "$datetime": _DATETIME, "$time": _TIME, "$decimal": _DECIMAL, "$uuid": _UUID}
 _UNSEARCHED = re.compile(r"\$+unsearched")
 _CONTROLS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
+_encode_json = msgspec.json.Encoder(decimal_format="number").encode
 pack = msgspec.msgpack.Encoder().encode
 unpack = msgspec.msgpack.Decoder(ext_hook=lambda code, data: _PARSERS[code](str(data, "ascii"))).decode
 
@@ -40,12 +45,14 @@ class Marked(dict[str, Any]):
 
 
 def as_id(value: object) -> str:
-    """Ids are text: 7 and "7" are one id."""
+    """Ids are text: 7 and "7" are one id, and so are a UUID and its 32 hex digits."""
     if isinstance(value, str):
         if 0 < len(value) <= MAX_ID_LENGTH and (value.isprintable() or _is_text(value)):
             return value if type(value) is str else str.__str__(value)
     elif hasattr(value, "__index__") and not isinstance(value, bool):
         return str(value.__index__())
+    elif isinstance(value, UUID):
+        return value.hex
     raise DocumentError(
         f"an id is a whole number or 1 to {MAX_ID_LENGTH} characters of valid text without NUL, not {value!r:.60}"
     )
@@ -91,10 +98,14 @@ def storable(value: Any, depth: int = 0) -> Any:
         return result
     if isinstance(value, list | tuple):
         return [storable(item, depth + 1) for item in value]
-    if isinstance(value, float):
+    if isinstance(value, Enum):
+        return storable(plain_member(value))
+    if isinstance(value, UUID):
+        return msgspec.msgpack.Ext(_UUID, value.hex.encode())
+    if isinstance(value, float | Decimal):
         if not math.isfinite(value):
             raise ValueError(f"{value} is not a finite number (use None for a missing value)")
-        return float(value)
+        return float(value) if isinstance(value, float) else msgspec.msgpack.Ext(_DECIMAL, str(value).encode())
     if isinstance(value, date | time):
         code = _DATETIME if isinstance(value, datetime) else _DATE if isinstance(value, date) else _TIME
         text = value.isoformat()
@@ -109,9 +120,21 @@ def storable(value: Any, depth: int = 0) -> Any:
     raise ValueError(f"a value of type {kind.__name__} is not text, a number, a date, a list or a mapping")
 
 
+def plain_member(member: Enum) -> str | int | float:
+    """What stands for the member of an Enum, whose class is never stored: its value, or else its name."""
+    return member.value if isinstance(member.value, str | int | float) else member.name
+
+
+def as_text(value: Any) -> str | None:
+    """What a named field searches of a value, packed or not."""
+    if type(value) is msgspec.msgpack.Ext:
+        return str(value.data, "ascii") if value.code in (_BIG_INTEGER, _DECIMAL, _UUID) else None
+    return str(value) if type(value) in (str, int, float, Decimal) else value.hex if type(value) is UUID else None
+
+
 def to_json(value: Any) -> str:
     """JSON with every control code escaped, so that it is safe to print."""
-    return _CONTROLS.sub(lambda control: f"\\u{ord(control[0]):04x}", msgspec.json.encode(value).decode())
+    return _CONTROLS.sub(lambda control: f"\\u{ord(control[0]):04x}", _encode_json(value).decode())
 
 
 def to_exported(document: Document) -> Any:
@@ -144,11 +167,13 @@ def to_tagged(value: Any) -> Any:
         return {"$" + key if looks_tagged else key: to_tagged(item) for key, item in value.items()}
     if isinstance(value, list):
         return [to_tagged(item) for item in value]
-    return {f"${type(value).__name__}": value.isoformat()} if isinstance(value, date | time) else value
+    if isinstance(value, date | time | Decimal | UUID):
+        return {f"${type(value).__name__.lower()}": value.isoformat() if isinstance(value, date | time) else str(value)}
+    return value
 
 
 def from_tagged(value: Any) -> Any:
-    """The inverse of `to_tagged`. A tag that holds no date stays the mapping that it is."""
+    """The inverse of `to_tagged`. A tag that holds no value of its type stays the mapping that it is."""
     if isinstance(value, list):
         return [from_tagged(item) for item in value]
     if not isinstance(value, dict):
@@ -156,10 +181,9 @@ def from_tagged(value: Any) -> Any:
     if len(value) == 1 and _is_tag(key := next(iter(value))):
         if key not in _TAGS:
             return {key[1:]: from_tagged(value[key])}
-        try:
-            return _TAGS[key].fromisoformat(value[key])  # type: ignore[attr-defined]
-        except (TypeError, ValueError):
-            pass
+        if isinstance(value[key], str):
+            with suppress(ValueError, ArithmeticError):
+                return _PARSERS[_TAGS[key]](value[key])
     return {key: from_tagged(item) for key, item in value.items()}
 
 

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from bm25db.documents import Document, Marked, as_id, id_key, id_of, pack, storable, unpack, values_at
+from bm25db.documents import Document, Marked, as_id, as_text, id_key, id_of, pack, storable, unpack, values_at
 from bm25db.errors import DocumentError
 
 MAX_BYTES = 64 << 20
@@ -54,7 +54,7 @@ class Record(msgspec.Struct, gc=False):
                     yield name, value
                 else:
                     values = _leaves(values_at(document, name))
-                    yield from ((name, str(item)) for item in values if type(item) in (str, int, float))
+                    yield from ((name, text) for text in map(as_text, values) if text is not None)
 
     def whole_numbers(self) -> list[int]:
         """Those that an index without `fields` finds. A passage's place in its parent is not among them."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any
 
-from bm25db.documents import Document, as_id, id_key, id_of
+from bm25db.documents import Document, as_id, as_text, id_key, id_of
 from bm25db.errors import DocumentError
 from bm25db.live import LiveStore
 from bm25db.records import Record, decode, decode_for_indexing, encode
@@ -35,7 +35,7 @@ def _checked(item: Any) -> tuple[str, Document]:
     if not isinstance(values, Mapping):
         raise DocumentError(f"the new values of {id!r} are a mapping such as {{'read': True}}, not {values!r:.60}")
     id = as_id(id)
-    return id, {key: value for key, value in values.items() if not (key in ("id", "_id") and str(value) == id)}
+    return id, {key: value for key, value in values.items() if not (key in ("id", "_id") and as_text(value) == id)}
 
 
 def _update(live: LiveStore, writer: Writer, changes: dict[str, Document]) -> None:

@@ -2,12 +2,15 @@
 
 Values of different kinds never compare as equal or fall in one range. ISO 8601 text counts as a date, because JSON has
 no other way to hold one. Text is in the order of a dictionary, whatever its case and accents, with numbers by value.
+UUIDs come first among the texts, in their own order.
 """
 
 import re
 import unicodedata
 from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
 from typing import Any, NamedTuple, TypeAlias
+from uuid import UUID
 
 Key: TypeAlias = tuple[Any, ...]
 
@@ -75,6 +78,11 @@ def order_key(value: Any) -> Key:
         return BOOLEAN, value
     if isinstance(value, int | float):
         return NUMBER, value
+    if isinstance(value, Decimal):  # Unlike in Python, it equals the float that is written the same.
+        is_float = value != value.to_integral_value() and Decimal(repr(float(value))) == value
+        return NUMBER, float(value) if is_float else value
+    if isinstance(value, UUID):
+        return TEXT, "", value.hex
     return (TIME, value.isoformat()) if isinstance(value, time) else (MAPPING,)
 
 

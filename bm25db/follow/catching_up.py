@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from bm25db.errors import DocumentError, OptionError, StorageError
-from bm25db.follow.rows import document_of_row, id_of_row
+from bm25db.follow.rows import documents_of_rows, id_of_row
 from bm25db.records import Encoded, encode
-from bm25db.store import MAX_FIELDS, Cause, Followed, Tables, Writer, source_of_table
+from bm25db.store import MAX_FIELDS, ROWID, Cause, Followed, Tables, Writer, source_of_table
 
 Embed: TypeAlias = Callable[[Tables, Sequence[Encoded]], dict[str, bytes]]  # Gives the vectors of records, by id.
 
@@ -56,7 +56,8 @@ def catch_up(writer: Writer, embed: Embed, retry: Sequence[Cause] = (), briefly:
 
 def _worth_trying(tables: Tables, name: str, causes: Sequence[Cause] = ()) -> list[Any]:
     followed = tables.settings.follows[name]
-    new = {followed.names.get(column, column) for column in followed.columns} - tables.fields.keys()
+    new = {followed.names.get(column, column) for column in followed.columns} | followed.related.keys()
+    new -= tables.fields.keys()
     if tables.settings.weights is not None or len(tables.fields) + len(new) <= MAX_FIELDS:
         causes = [*causes, "fields"]
     return tables.set_aside.worth_trying(source_of_table(name), causes)
@@ -64,34 +65,26 @@ def _worth_trying(tables: Tables, name: str, causes: Sequence[Cause] = ()) -> li
 
 def _work_off(writer: Writer, embed: Embed, briefly: bool) -> bool:
     """Empty the queue, or take a step. Returns whether a row got a vector, which shows that the embedder works."""
-    application, follows, changed, embedded = writer.application, writer.settings.follows, set(), False
+    application, follows, embedded = writer.application, writer.settings.follows, False
     most_rows = _STEP_ROWS_WITH_VECTORS if writer.settings.embedding else _STEP_ROWS
     while rows := application.oldest_queued()[: writer.backlog.fitting(most_rows, _STEP_BYTES) if briefly else None]:
         last = rows[-1].id
         for name, followed in follows.items():
             if keys := [row.key for row in rows if row.table == name and row.key is not None]:
                 embedded |= _refresh(writer, embed, name, {id_of_row(followed, key) for key in keys}, last)
-        changed |= {row.table for row in rows}
         application.dequeue(last)
         if briefly:
             break
-    for name in changed & follows.keys():
-        # No trigger can tell which rows OR REPLACE removes for a unique index on an expression.
-        if any(index.has_expression for index in application.unique_indexes(name)):
-            _drop_orphans(writer, name, follows[name])
     return embedded
 
 
 def _watch(writer: Writer, name: str, followed: Followed) -> None:
-    present = writer.application.columns(name)
-    if missing := [column for column in (followed.key, *followed.columns) if column not in present]:
-        trouble = f"has lost {missing[0]!r}" if present else "is gone"
-        raise OptionError(f"the followed table {name!r} {trouble}; `follow` it anew or `unfollow` it")
+    for table, selection in (name, followed), *((route[-1].table, route[-1]) for route in followed.routes()):
+        present = writer.application.columns(table)
+        if missing := [column for column in selection.used_columns() if column not in (*present, ROWID)]:
+            trouble = f"has lost {missing[0]!r}" if present else "is gone"
+            raise OptionError(f"the followed table {table!r} {trouble}; `follow` {name!r} anew or `unfollow` it")
     writer.application.install_triggers(name, followed)
-    _drop_orphans(writer, name, followed)
-
-
-def _drop_orphans(writer: Writer, name: str, followed: Followed) -> None:
     drop_all_but(writer, name, {id_of_row(followed, key) for key in writer.application.keys(name, followed)})
 
 
@@ -106,11 +99,12 @@ def _refresh(writer: Writer, embed: Embed, name: str, ids: set[str], last: int) 
     source, followed = source_of_table(name), writer.settings.follows[name]
     keys, records = {}, {}
     troubles: dict[str, tuple[Cause, str]] = {}
-    for key, *cells in writer.application.queued_rows(name, followed, last):
+    writer.application.note_joins(name, followed, last)
+    for key, document in documents_of_rows(writer.application, name, followed, last):
         id = id_of_row(followed, key)
         keys[id] = key
         try:
-            _, records[id] = encode(document_of_row(followed, key, cells))
+            _, records[id] = encode(document)
         except DocumentError as error:
             troubles[id] = "values", f"not indexed: {error}"
     ids = ids | keys.keys()  # Under a collation such as NOCASE, the key "a" also finds the row "A".

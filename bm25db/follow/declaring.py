@@ -7,14 +7,16 @@ import sqlalchemy
 
 from bm25db.errors import OptionError
 from bm25db.follow.catching_up import Embed, catch_up, drop_all_but
-from bm25db.follow.rows import KINDS
+from bm25db.follow.selecting import Selector
 from bm25db.store import Followed, Settings, Writer
 
 
-def follow(writer: Writer, target: Any, columns: Sequence[str], key: str | None, prefix: str, embed: Embed) -> None:
+def follow(
+    writer: Writer, target: Any, columns: Sequence[str], key: str | None, prefix: str, joins: Any, embed: Embed
+) -> None:
     """`target` is a table's name, a Table or a mapped class."""
-    name = table_name(target)
-    described = writer.application.columns(name)
+    name, application = table_name(target), writer.application
+    described = application.columns(name)
     if not described:
         raise OptionError(f"the database has no table {name!r} to follow")
     if isinstance(columns, str) or not columns:
@@ -23,27 +25,29 @@ def follow(writer: Writer, target: Any, columns: Sequence[str], key: str | None,
         raise OptionError(f"prefix is text, not {prefix!r:.60}")
     if rivals := [other for other, one in writer.settings.follows.items() if other != name and one.prefix == prefix]:
         raise OptionError(f"the ids of {name!r} could collide with those of {rivals[0]!r}; give it a `prefix`")
-    given = {_column_name(target, column): str(getattr(column, "key", column)) for column in columns}
-    columns, key = list(given), None if key is None else _column_name(target, key)
-    primary = [column for column, declared in described.items() if declared.is_primary]
+    selector = Selector(application, target, joins)
+    primary = application.primary_key(name)
     if key is None and len(primary) != 1:
         raise OptionError(f"{name!r} has no primary key of one column; name a unique column with `key`")
-    key = key or primary[0]
-    if unknown := [column for column in (key, *columns) if column not in described]:
-        raise OptionError(f"{name!r} has no column {unknown[0]!r}; it has {', '.join(described)}")
-    unique = [[column for column, _ in index.columns] for index in writer.application.unique_indexes(name)]
-    if [key] not in (primary, *unique):
+    key = primary[0] if key is None else selector.column(name, getattr(target, "__mapper__", None), _path(key))
+    if [key] not in (primary, *(index.columns for index in application.unique_indexes(name))):
         raise OptionError(f"the key {key!r} needs a unique index, so that each row has an id of its own")
-    if "id" in columns and key != "id":
+    followed = Followed(key=key, prefix=prefix)
+    selector.select(followed, name, getattr(target, "__mapper__", None), list(map(_path, columns)))
+    if "id" in followed.related or ("id" in followed.columns and key != "id"):
         raise OptionError("the column 'id' cannot be indexed beside another key, which takes that name")
-    kinds = {column: KINDS[described[column].type] for column in columns if described[column].type in KINDS}
-    followed = Followed(
-        key, [column for column in columns if column != "id"], prefix, kinds, _names(writer.settings, name, given)
-    )
-    if writer.settings.follows.get(name) != followed:
-        unfollow(writer, name)
+    followed.columns = [column for column in followed.columns if column != "id"]
+    followed.names = _names(writer.settings, name, followed.names)
+    if (before := writer.settings.follows.get(name)) != followed:
+        if before and (before.key, before.prefix) != (key, prefix):
+            unfollow(writer, name)
+        application.drop_triggers(name)  # Catching up makes new ones, and reads every row again.
         writer.settings.follows[name] = followed
     catch_up(writer, embed, retry=["values", "fields", "embedder"])
+
+
+def _path(column: Any) -> str:
+    return str(getattr(column, "key", column))
 
 
 def _names(settings: Settings, table: str, given: dict[str, str]) -> dict[str, str]:
@@ -53,7 +57,7 @@ def _names(settings: Settings, table: str, given: dict[str, str]) -> dict[str, s
     return {
         column: name
         for column, name in given.items()
-        if name != column and "id" not in (name, column) and (name in searched or column not in known)
+        if "id" not in (name, column) and (name in searched or column not in known)
     }
 
 
@@ -69,10 +73,3 @@ def table_name(target: Any) -> str:
     if not isinstance(table, str | sqlalchemy.Table):
         raise OptionError(f"follow a table's name, a Table or a mapped class, not {target!r}")
     return table if isinstance(table, str) else str(table.name)
-
-
-def _column_name(target: Any, column: Any) -> str:
-    """The column's name in the database, which may differ from its name in a mapped class or a Table."""
-    name = getattr(column, "key", column)
-    known = getattr(getattr(target, "__mapper__", target), "columns", {})
-    return str(known[name].name if name in known else name)

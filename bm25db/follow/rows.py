@@ -1,22 +1,11 @@
-"""Turning a row of a followed table into a document."""
+"""Turning the rows of a followed table, with their related rows, into documents."""
 
-import json
-from collections.abc import Callable, Sequence
-from datetime import date, datetime, time
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from bm25db.documents import Document, storable
-from bm25db.store import Followed
-
-_READERS: dict[str, Callable[[Any], Any]] = {
-    "datetime": datetime.fromisoformat,
-    "date": date.fromisoformat,
-    "time": time.fromisoformat,
-    "boolean": bool,
-    "json": json.loads,
-}
-# The kind of value in a column, by its declared type. SQLite itself stores them all as text or numbers.
-KINDS = {kind: kind for kind in _READERS} | {"timestamp": "datetime"}
+from bm25db.documents import Document
+from bm25db.follow.cells import value_of
+from bm25db.store import Application, Followed, Related, Selection
 
 
 def id_of_row(followed: Followed, key: Any) -> str:
@@ -25,18 +14,31 @@ def id_of_row(followed: Followed, key: Any) -> str:
     return followed.prefix + text or '""'
 
 
-def document_of_row(followed: Followed, key: Any, cells: Sequence[Any]) -> Document:
-    document = {"id": key if type(key) is int and not followed.prefix else id_of_row(followed, key)}
-    for column, cell in zip(followed.columns, cells, strict=True):
-        document[followed.names.get(column, column)] = _value(cell, followed.kinds.get(column))
-    return document
+def documents_of_rows(
+    application: Application, table: str, followed: Followed, last: int
+) -> Iterator[tuple[Any, Document]]:
+    """The key and document of each row that is in the queue up to `last`."""
+    joined = {id(route[-1]): application.related_rows(table, followed, route, last) for route in followed.routes()}
 
+    def values(selection: Selection, row: Mapping[str, Any]) -> Document:
+        document = {}
+        for column in selection.columns:
+            value = value_of(row[column], selection.kinds.get(column, ""))
+            members = selection.members.get(column)
+            document[selection.names.get(column, column)] = members.get(row[column], value) if members else value
+        for name, related in selection.related.items():
+            found = reached(related, row)
+            document[name] = found if related.many else next(iter(found), None)
+        return document
 
-def _value(cell: Any, kind: str | None) -> Any:
-    """A cell that cannot be converted stays text or becomes None. An error here would stop every search."""
-    try:
-        value = cell if kind is None or cell is None else _READERS[kind](cell)
-        storable(value)
-    except (TypeError, ValueError, RecursionError):
-        return cell if isinstance(cell, str) else None
-    return value
+    def reached(related: Related, row: Mapping[str, Any]) -> list[Document]:
+        rows = joined[id(related)].get(tuple(row[column] for column in related.near), [])
+        if related.is_link:
+            [following] = related.related.values()
+            return [document for link in rows for document in reached(following, link)]
+        return [values(related, one) for one in rows]
+
+    for row in application.queued_rows(table, followed, last):
+        key = row[followed.key]
+        shown = key if type(key) is int and not followed.prefix else id_of_row(followed, key)
+        yield key, {"id": shown} | values(followed, row)

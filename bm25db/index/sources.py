@@ -1,7 +1,7 @@
 """The methods of `Index` that keep it in step with folders, files and tables."""
 
 import os
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
 from bm25db.follow import declaring
@@ -46,20 +46,31 @@ class Sources(IndexBase):
         """
         return SyncTarget(self._live).remove(name)
 
-    def follow(self, table: Any, columns: Sequence[str], *, key: str | None = None, prefix: str = "") -> None:
+    def follow(
+        self,
+        table: Any,
+        columns: Sequence[str],
+        *,
+        key: str | None = None,
+        prefix: str = "",
+        joins: Mapping[str, Sequence[str]] | None = None,
+    ) -> None:
         """Keep a table of the same database indexed, whoever changes it and however.
 
         Args:
             table: A table's name, a SQLAlchemy `Table` or a mapped class.
-            columns: The columns that become the keys of each row's document.
+            columns: The columns that become the keys of each row's document. A dotted path such as "labels.name"
+                leads through relationships or foreign keys to a column of related rows.
             key: A unique column that gives the id, if not the primary key.
             prefix: Text before the key in each id, to keep the ids of several tables apart.
+            joins: The way to related rows where no relationship or foreign key tells it, as in
+                `{"tags": ["notes.id = note_tags.note_id", "note_tags.tag_id = tags.id"]}`.
 
         Raises:
-            OptionError: The table or a column does not exist, or the rows would have no ids of their own.
+            OptionError: The table, a column or a way to related rows is missing, or the rows would share ids.
         """
         with self._live.write() as writer:
-            declaring.follow(writer, table, columns, key, prefix, self._live.embeddings.of_records)
+            declaring.follow(writer, table, columns, key, prefix, joins, self._live.embeddings.of_records)
         if isinstance(table, type):
             self._live.classes[declaring.table_name(table)] = table
 

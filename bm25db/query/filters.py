@@ -4,18 +4,23 @@ import math
 import re
 from collections.abc import Collection, Mapping
 from datetime import date, time
+from decimal import Decimal
+from enum import Enum
 from typing import Any, TypeAlias
+from uuid import UUID
 
 from msgspec import Struct
 
+from bm25db.documents import plain_member
 from bm25db.errors import QueryError
 from bm25db.values import kinds_of
 
-Operand: TypeAlias = str | int | float | date | time
+Operand: TypeAlias = str | int | float | Decimal | UUID | date | time
 
 MAX_NESTING = 50
 
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,99}")
+_UUID = re.compile(r"[0-9a-f]{8}(-?)(?:[0-9a-f]{4}\1){3}[0-9a-f]{12}", re.IGNORECASE)
 _BOUNDS = ("gt", "gte", "lt", "lte")
 _OPERATORS = ("eq", "ne", "in", *_BOUNDS, "exists", "prefix", "under", "not")
 
@@ -116,11 +121,21 @@ def condition(key: str, value: Any, depth: int = 0) -> Filter:
 
 
 def _one_of(key: str, values: Collection[Any]) -> Filter:
+    values = [*values, *(other for value in values for other in _other_forms(key, value))]
     if key in ("id", "_id"):  # 7 and "7" are one id.
         texts = [str(value) for value in values if type(value) in (str, int)]
         values = [*values, *texts, *(int(text) for text in texts if _WHOLE_NUMBER.fullmatch(text))]
     equal = OneOf(key, tuple(check_operand(key, value) for value in values if value is not None))
     return Or((equal, Not(Exists(key)))) if any(value is None for value in values) else equal
+
+
+def _other_forms(key: str, value: Any) -> list[Operand]:
+    """Databases and JSON hold a UUID as text, and the member of an Enum often by its name."""
+    if isinstance(value, UUID):
+        return [value.hex, str(value)]
+    if isinstance(value, Enum):
+        return [] if not value.name or value.name in map(plain_member, type(value)) else [value.name]
+    return [UUID(value)] if isinstance(value, str) and key not in ("id", "_id") and _UUID.fullmatch(value) else []
 
 
 def _between(key: str, given: dict[str, Any]) -> Filter:
@@ -132,8 +147,10 @@ def _between(key: str, given: dict[str, Any]) -> Filter:
 
 def check_operand(key: str, value: Any) -> Operand:
     value = value.item() if type(value).__module__ == "numpy" and value.ndim == 0 else value
-    if not isinstance(value, str | int | float | date | time) or (isinstance(value, float) and math.isnan(value)):
-        raise QueryError(f"{key!r} can be compared with text, a number, a date or a boolean, not {value!r:.60}")
+    value = plain_member(value) if isinstance(value, Enum) else value
+    is_nan = value.is_nan() if isinstance(value, Decimal) else isinstance(value, float) and math.isnan(value)
+    if is_nan or not isinstance(value, Operand):
+        raise QueryError(f"{key!r} can be compared with text, a number, a date, a UUID or a boolean, not {value!r:.60}")
     return value
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bm25db.arrays import Floats, Integers, Mask
+from bm25db.documents import as_id
 from bm25db.query import filters
 from bm25db.store import Reader, Segment, SortedValues
 from bm25db.values import DATE, KINDS, NUMBER, TEXT, composed, order_key, period_of
@@ -95,7 +96,8 @@ class Comparable:
             plain = {composed(one) for one in operands if type(one) is str and period_of(one) is None}
             texts = self.values.of_kind(TEXT)
             wanted[texts.start : texts.stop] = [
-                composed(one) in plain for one in self.values.packed_values[texts.start : texts.stop]
+                type(one) is str and composed(one) in plain
+                for one in self.values.packed_values[texts.start : texts.stop]
             ]
             operands = tuple(one for one in operands if type(one) is not str or period_of(one))
         for operand in operands:
@@ -166,5 +168,5 @@ def ids(reader: Reader, slots: Integers) -> list[str]:
     for segment, _, offsets in reader.segments.split(slots):
         usual, other = (reader.values(segment, key) for key in ("id", "_id"))
         codes = zip(*(values.extremes[0].take(offsets).tolist() for values in (usual, other)), strict=True)
-        found += [str(usual.value(code) if code >= 0 else other.value(fallback)) for code, fallback in codes]
+        found += [as_id(usual.value(code) if code >= 0 else other.value(fallback)) for code, fallback in codes]
     return found

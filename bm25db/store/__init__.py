@@ -9,15 +9,19 @@ from bm25db.store.sqlite.migrate import SCRIPTS
 from bm25db.store.sqlite.schema import include_name
 from bm25db.store.store import Store
 from bm25db.store.tables.access import Tables
+from bm25db.store.tables.application import Application
 from bm25db.store.tables.aside import Cause
 from bm25db.store.tables.columns import WHOLE_NUMBERS
+from bm25db.store.tables.declarations import ROWID, Join
 from bm25db.store.tables.dictionary import TermRow, WordRow
 from bm25db.store.tables.log import Impression, Request
 from bm25db.store.tables.sorted_values import SortedValues
 from bm25db.store.tables.state import (
     MAX_FIELDS,
     Followed,
+    Related,
     Retention,
+    Selection,
     Settings,
     VectorModel,
     default_weight,
@@ -31,17 +35,22 @@ from bm25db.store.writer import Changes, Writer
 
 __all__ = [
     "MAX_FIELDS",
+    "ROWID",
     "SCRIPTS",
     "WHOLE_NUMBERS",
+    "Application",
     "Cause",
     "Changes",
     "Counts",
     "Followed",
     "Impression",
+    "Join",
     "Reader",
+    "Related",
     "Request",
     "Retention",
     "Segment",
+    "Selection",
     "Settings",
     "SortedValues",
     "Store",

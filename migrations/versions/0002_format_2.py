@@ -5,7 +5,7 @@ this revision fills them again, because the rules of analysis have changed too.
 """
 
 from alembic import op
-from sqlalchemy import Column, Integer, LargeBinary, Text
+from sqlalchemy import Column, Integer, LargeBinary, Numeric, Text
 
 revision = "0002"
 down_revision = "0001"
@@ -46,6 +46,15 @@ def upgrade() -> None:
         Column("long", Integer, nullable=False),
         Column("data", LargeBinary, nullable=False),
     )
+    op.create_table(
+        "bm25db_joins",
+        Column("source", Text, primary_key=True),
+        Column("route", Integer, primary_key=True),
+        Column("value", Numeric, primary_key=True),
+        Column("key", LargeBinary, primary_key=True),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("bm25db_joins_by_key", "bm25db_joins", ["source", "key"])
     op.create_table(
         "bm25db_bodies",
         Column("number", Integer, primary_key=True),

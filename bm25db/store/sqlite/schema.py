@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Column, Float, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import Column, Float, Index, Integer, LargeBinary, MetaData, Numeric, Table, Text
 
 REVISION = "0002"  # The head of migrations/. Comparing with it spares importing Alembic.
 APPLICATION_ID = 0x424D3235  # "BM25" marks a file as ours alone.
@@ -59,6 +59,7 @@ resources = _table("resources", {"name": Text}, data=LargeBinary)
 marks = _table("marks", {"source": Text, "key": Text}, mark=Text)
 claims = _table("claims", {"id": Text}, source=Text, key=Text)
 queue = _table("queue", {"id": Integer}, source=Text, key=LargeBinary, optional=("key",))
+joins = _table("joins", {"source": Text, "route": Integer, "value": Numeric, "key": LargeBinary})
 
 vectors = _table("vectors", {"number": Integer}, data=LargeBinary)
 requests = _table("requests", {"id": Text}, time=Float, data=LargeBinary)
@@ -76,6 +77,7 @@ impressions = _table(
 DERIVED = columns, terms, words, segments, postings, lengths  # What can be written anew from the blocks.
 
 Index("bm25db_claims_by_item", claims.c.source, claims.c.key)
+Index("bm25db_joins_by_key", joins.c.source, joins.c.key)
 Index("bm25db_requests_by_time", requests.c.time)
 Index("bm25db_impressions_by_document", impressions.c.document)
 

@@ -5,7 +5,7 @@ A code is a value's place in that order. The stored form is a MessagePack array 
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import msgspec
@@ -47,7 +47,7 @@ class SortedValues:
 
     @cached_property
     def packed_values(self) -> list[Any]:
-        """With dates and huge numbers still packed, which is much faster."""
+        """With dates, decimals, UUIDs and huge numbers still packed, which is much faster."""
         values: list[Any] = msgspec.msgpack.decode(self._stored.values)
         return values
 
@@ -106,10 +106,10 @@ class SortedValues:
         values, dates = list(self.packed_values), np.frombuffer(self._stored.dates, "<i8")
         # Each new value is an old one, or goes before one. Those that go in get the codes after the old ones at first.
         codes_of_new, places = [], []
+        by_bytes = cache(lambda equal: {pack(values[old]): old for old in equal})  # All mappings are equal.
         for code, value in enumerate(new.packed_values):
             equal = self.equal_to(new.key(code))
-            same = next((old for old in equal if pack(values[old]) == pack(value)), None)
-            codes_of_new.append(self.count + code if same is None else same)
+            codes_of_new.append(by_bytes(equal).get(pack(value), self.count + code))
             places.append(equal.stop - 0.5)
         offsets = np.concatenate([self.offsets[kept], new.offsets]).astype(np.int64)
         codes = np.concatenate([self.codes[kept], np.array(codes_of_new, np.int64).take(new.codes)]).astype(np.int64)

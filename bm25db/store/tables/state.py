@@ -33,12 +33,46 @@ class Field(msgspec.Struct):
     words: int = 0
 
 
-class Followed(msgspec.Struct):
-    key: str
-    columns: list[str]
-    prefix: str
-    kinds: dict[str, str]  # The columns that hold dates, booleans or JSON, which SQLite stores as something else.
+class Selection(msgspec.Struct, kw_only=True):
+    """What the documents hold of one of the application's tables."""
+
+    columns: list[str] = []
+    kinds: dict[
+        str, str
+    ] = {}  # The columns that hold dates, booleans and so on, which SQLite stores as something else.
+    members: dict[str, dict[str, str | int | float]] = {}  # For the column of an Enum, the value for each stored text.
     names: dict[str, str] = {}  # The key in the documents, for each column that has another name there.
+    related: dict[str, "Related"] = {}  # By their key in the documents.
+
+    def used_columns(self) -> list[str]:
+        """The followed columns, and those that lead to related rows."""
+        return list(dict.fromkeys([*self.columns, *(column for one in self.related.values() for column in one.near)]))
+
+    def routes(self) -> list[tuple["Related", ...]]:
+        """The joins that lead from here to each related table. A route's place in the list is its number."""
+        return [(one, *rest) for one in self.related.values() for rest in [(), *one.routes()]]
+
+
+class Related(Selection, kw_only=True):
+    """The rows of `table` whose `far` columns equal the `near` columns of the table before it."""
+
+    table: str
+    near: list[str]
+    far: list[str]
+    order: list[str] = []  # The columns that tell the rows apart, and put them in order.
+    many: bool = False  # Whether the documents have a list of rows, rather than one or None.
+    is_link: bool = False  # A link table stands for the rows of its one related table.
+
+    def used_columns(self) -> list[str]:
+        return list(dict.fromkeys([*super().used_columns(), *self.far, *self.order]))
+
+
+class Followed(Selection, kw_only=True):
+    key: str
+    prefix: str
+
+    def used_columns(self) -> list[str]:
+        return list(dict.fromkeys([self.key, *super().used_columns()]))
 
 
 class VectorModel(msgspec.Struct):

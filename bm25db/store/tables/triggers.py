@@ -1,30 +1,22 @@
-"""The triggers that put the key of every changed row of a followed table in the queue."""
+"""The triggers that put the key of every changed row of a followed table in the queue.
+
+A trigger on a related table finds those keys in `joins`, which says for each indexed row and each route with which
+values it was joined. So no trigger names a second table of the application, which would stop a migration from
+rebuilding that table, and none depends on the order in which a cascade removes rows.
+"""
 
 import re
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
-from bm25db.store.sqlite.schema import PREFIX, queue
+from bm25db.store.sqlite.schema import PREFIX, joins, queue
 from bm25db.store.sqlite.sql import Connection, execute, quote
-from bm25db.store.tables.state import Followed
-
-# A comment, something in quotes, a word, or any other character.
-_TOKEN = re.compile(r"""--[^\n]*|/\*.*?(?:\*/|\Z)|'[^']*'|"[^"]*"|`[^`]*`|\[[^]]*]|[\w$]+|.""", re.DOTALL)
-
-
-class Unique(NamedTuple):
-    columns: list[tuple[str, str]]  # With their collations. An expression has the name "".
-    condition: str = ""  # Of a partial index.
-    primary: bool = False
-
-    @property
-    def has_expression(self) -> bool:
-        return not all(column for column, _ in self.columns)
+from bm25db.store.tables.declarations import ROWID, Part, Unique, primary_key, unique_indexes
+from bm25db.store.tables.state import Followed, Related
 
 
 def missing(db: Connection, name: str, followed: Followed) -> bool:
-    """A migration that rebuilds the table drops its triggers, and a new unique index outdates them."""
-    found = execute(db, "SELECT sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE", [name])
-    return not {sql for (sql,) in found}.issuperset(_triggers(db, name, followed))
+    """A migration that rebuilds a table drops its triggers, and a new unique index outdates them."""
+    return not set(_installed(db, name).values()).issuperset(_triggers(db, name, followed))
 
 
 def install(db: Connection, name: str, followed: Followed) -> None:
@@ -35,74 +27,97 @@ def install(db: Connection, name: str, followed: Followed) -> None:
     execute(db, f"{_enqueue(name)} {quote(followed.key)} FROM {quote(name)}")
 
 
+def drop(db: Connection, name: str) -> None:
+    for trigger in _installed(db, name):
+        execute(db, f"DROP TRIGGER {quote(trigger)}")
+    execute(db, f"DELETE FROM {joins.name} WHERE source = ?", [name])
+
+
+def join_value(row: str, columns: Sequence[str]) -> str:
+    """The SQL for `joins.value`. Values that are equal by any built-in collation or affinity share one."""
+    return "lower(" + " || ',' || ".join(f"rtrim({row}.{quote(column)})" for column in columns) + ")"
+
+
+def _installed(db: Connection, name: str) -> dict[str, str]:
+    ours = re.compile(rf"{PREFIX}(\d+_)?(before|after)_[a-z]+_{re.escape(name)}", re.IGNORECASE)
+    found = execute(db, "SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND name GLOB ?", [PREFIX + "*"])
+    return {trigger: sql for trigger, sql in found if ours.fullmatch(trigger)}
+
+
+def _triggers(db: Connection, name: str, followed: Followed) -> Iterator[str]:
+    watched = [("", name, _on_followed(db, name, followed))]
+    for number, (*_, related) in enumerate(followed.routes()):
+        watched.append((f"{number}_", related.table, _on_related(db, name, number, related)))
+    for label, table, bodies in watched:
+        for event, body in bodies.items():
+            trigger = quote(f"{PREFIX}{label}{event.lower().replace(' ', '_')}_{name}")
+            yield f"CREATE TRIGGER {trigger} {event} ON {quote(table)} BEGIN {body} END"
+
+
+def _on_followed(db: Connection, name: str, followed: Followed) -> dict[str, str]:
+    key, enqueue = quote(followed.key), _enqueue(name)
+    bodies = {
+        "AFTER INSERT": f"{enqueue} NEW.{key};",
+        "AFTER DELETE": f"{enqueue} OLD.{key};",
+        "AFTER UPDATE": f"{enqueue} OLD.{key} WHERE {_changed(followed.used_columns())}; "
+        f"{enqueue} NEW.{key} WHERE {_changed([followed.key])};",
+    }
+    if rivals := [_rival(index) for index in _unique(db, name) if index.parts != [Part([followed.key])]]:
+        for event, others in ("BEFORE INSERT", ""), ("BEFORE UPDATE", f" AND {key} IS NOT OLD.{key}"):
+            bodies[event] = " ".join(f"{enqueue} {key} FROM {quote(name)} WHERE {rival}{others};" for rival in rivals)
+    return bodies
+
+
+def _on_related(db: Connection, name: str, route: int, related: Related) -> dict[str, str]:
+    def enqueue(row: str, clauses: str = "") -> str:
+        """A queued row's joins are noted anew when it is indexed. Until then, more changes need not queue it again."""
+        values = f"SELECT {join_value(row, related.far)} {clauses}"
+        joined = f"FROM {joins.name} WHERE source = {_literal(name)} AND route = {route} AND value IN ({values})"
+        return f"{_enqueue(name)} key {joined}; DELETE {joined};"
+
+    table = quote(related.table)
+    bodies = {
+        "AFTER INSERT": enqueue("NEW"),
+        "AFTER DELETE": enqueue("OLD"),
+        "AFTER UPDATE": enqueue("OLD", f"WHERE {_changed(related.used_columns())}")
+        + enqueue("NEW", f"WHERE {_changed(related.far)}"),
+    }
+    if rivals := list(map(_rival, _unique(db, related.table))):
+        same = " AND ".join(f"{part} IS OLD.{part}" for part in map(quote, primary_key(db, related.table) or [ROWID]))
+        for event, others in ("BEFORE INSERT", ""), ("BEFORE UPDATE", f" AND NOT ({same})"):
+            bodies[event] = " ".join(enqueue(table, f"FROM {table} WHERE {rival}{others}") for rival in rivals)
+    return bodies
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
 def _enqueue(name: str) -> str:
-    literal = name.replace("'", "''")
-    return f"INSERT INTO {queue.name} (source, key) SELECT '{literal}',"
+    return f"INSERT INTO {queue.name} (source, key) SELECT {_literal(name)},"
 
 
-def unique_indexes(db: Connection, name: str) -> list[Unique]:
-    found = []
-    indexes = sorted(row[1:] for row in execute(db, f"PRAGMA index_list({quote(name)})"))
-    for index, unique, origin, partial in indexes:
-        if unique:
-            parts = execute(db, f"PRAGMA index_xinfo({quote(index)})")
-            columns = [(column or "", collation) for _, _, column, _, collation, is_key in parts if is_key]
-            found.append(Unique(columns, _condition(db, index) if partial else "", origin == "pk"))
-    return found
+def _changed(columns: Sequence[str]) -> str:
+    return " OR ".join(f"OLD.{column} IS NOT NEW.{column} COLLATE BINARY" for column in map(quote, columns))
 
 
-def _condition(db: Connection, index: str) -> str:
-    """SQLite tells it only as part of the statement that made the index."""
-    [(sql,)] = execute(db, "SELECT sql FROM sqlite_master WHERE type = 'index' AND name = ?", [index])
-    tokens = [" " if token.startswith(("--", "/*")) else token for token in _TOKEN.findall(sql)]
-    start = [token.upper() for token in tokens].index("WHERE") + 1
-    return "".join(tokens[start:]).strip()
+def _unique(db: Connection, table: str) -> list[Unique]:
+    """OR REPLACE deletes the rows in its way without firing their triggers, so these indexes find them beforehand."""
+    indexes = unique_indexes(db, table)
+    # An integer primary key is not among the indexes.
+    primary = [] if any(index.primary for index in indexes) else primary_key(db, table)
+    return [Unique([Part([column])]) for column in primary] + indexes
 
 
 def _rival(index: Unique) -> str:
     """Finds the row that the new one collides with. SQLite uses a partial index only if its condition is repeated."""
-    same = [f"{quote(part)} = NEW.{quote(part)} COLLATE {quote(collation)}" for part, collation in index.columns]
+    same = [f"{_same_as_new(part)} COLLATE {quote(part.collation)}" for part in index.parts]
     return " AND ".join([*same, f"({index.condition})"] if index.condition else same)
 
 
-def _triggers(db: Connection, name: str, followed: Followed) -> list[str]:
-    table, key, enqueue = quote(name), quote(followed.key), _enqueue(name)
-    changed = " OR ".join(
-        f"OLD.{column} IS NOT NEW.{column} COLLATE BINARY" for column in map(quote, (followed.key, *followed.columns))
-    )
-    indexes = unique_indexes(db, name)
-    if any(index.has_expression for index in indexes):
-        changed = "TRUE"  # Any update may have replaced a row, which catching up then looks for.
-    bodies = {
-        "AFTER INSERT": f"{enqueue} NEW.{key};",
-        "AFTER DELETE": f"{enqueue} OLD.{key};",
-        "AFTER UPDATE": f"{enqueue} OLD.{key} WHERE {changed}; "
-        f"{enqueue} NEW.{key} WHERE OLD.{key} IS NOT NEW.{key} COLLATE BINARY;",
-    }
-    # OR REPLACE deletes the rows in its way without firing their triggers, so those are queued beforehand.
-    # An integer primary key is not among the indexes, and one with a collation cannot be searched without it.
-    if all(collation == "BINARY" for index in indexes if index.primary for _, collation in index.columns):
-        columns = execute(db, f"PRAGMA table_info({table})")
-        primary = [(column, "BINARY") for _, column, *_, is_primary in columns if is_primary]
-        indexes.insert(0, Unique(primary))
-    rivals = [
-        _rival(index)
-        for index in indexes
-        if index.columns not in ([], [(followed.key, "BINARY")]) and not index.has_expression
-    ]
-    if rivals:
-        for event, others in ("BEFORE INSERT", ""), ("BEFORE UPDATE", f" AND {key} IS NOT OLD.{key}"):
-            bodies[event] = " ".join(f"{enqueue} {key} FROM {table} WHERE {rival}{others};" for rival in rivals)
-    return [
-        f"CREATE TRIGGER {_trigger_name(name, event)} {event} ON {table} BEGIN {body} END"
-        for event, body in bodies.items()
-    ]
-
-
-def _trigger_name(name: str, event: str) -> str:
-    return quote(f"{PREFIX}{event.lower().replace(' ', '_')}_{name}")
-
-
-def drop(db: Connection, name: str) -> None:
-    for event in ("AFTER INSERT", "AFTER DELETE", "AFTER UPDATE", "BEFORE INSERT", "BEFORE UPDATE"):
-        execute(db, f"DROP TRIGGER IF EXISTS {_trigger_name(name, event)}")
+def _same_as_new(part: Part) -> str:
+    columns = list(map(quote, part.columns))
+    if not part.expression:
+        return f"{columns[0]} = NEW.{columns[0]}"
+    new = ", ".join(f"NEW.{column} AS {column}" for column in columns) or "NULL"
+    return f"({part.expression}) = (SELECT {part.expression} FROM (SELECT {new}))"
