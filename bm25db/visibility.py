@@ -50,10 +50,7 @@ def _within(reader: Reader, items: Sequence[str | SelectBase]) -> Mask:
 def _deleted(reader: Reader, table: str) -> list[str]:
     """The ids of the table's documents whose rows are gone."""
     application, followed = reader.application, reader.settings.follows[table]
-    # Without triggers, or after OR REPLACE on a unique expression, rows may have gone without being queued.
-    if application.lacks_triggers(table, followed) or (
-        application.has_queued() and any(index.has_expression for index in application.unique_indexes(table))
-    ):
+    if application.lacks_triggers(table, followed):  # Rows may have gone without being queued.
         present = {id_of_row(followed, key) for key in application.keys(table, followed)}
         return [id for id in reader.claims.all_ids(source_of_table(table)) if id not in present]
     return _of_table(reader, table, reader.backlog.deleted(table))

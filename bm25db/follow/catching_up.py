@@ -4,7 +4,7 @@ ORM events miss bulk updates, cascades and raw SQL, so triggers put the key of e
 which is processed before the next read. A row that cannot be indexed is set aside, so that the rest goes on.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from bm25db.errors import DocumentError, OptionError, StorageError
@@ -41,6 +41,7 @@ def catch_up(writer: Writer, embed: Embed, retry: Sequence[Cause] = (), briefly:
 
     `briefly` takes only the oldest few rows, and leaves the others in the queue.
     """
+    writer.flush()  # So that the fields of documents that were just added count.
     for name, followed in writer.settings.follows.items():
         if writer.application.lacks_triggers(name, followed):
             _watch(writer, name, followed)
@@ -55,12 +56,16 @@ def catch_up(writer: Writer, embed: Embed, retry: Sequence[Cause] = (), briefly:
 
 
 def _worth_trying(tables: Tables, name: str, causes: Sequence[Cause] = ()) -> list[Any]:
-    followed = tables.settings.follows[name]
-    new = {followed.names.get(column, column) for column in followed.columns} | followed.related.keys()
-    new -= tables.fields.keys()
-    if tables.settings.weights is not None or len(tables.fields) + len(new) <= MAX_FIELDS:
-        causes = [*causes, "fields"]
+    causes = [*causes, "fields"] if _has_room(tables, [name]) else causes
     return tables.set_aside.worth_trying(source_of_table(name), causes)
+
+
+def _has_room(tables: Tables, names: Iterable[str]) -> bool:
+    """Whether all keys of these followed tables can become searched fields."""
+    keys = set(tables.fields)
+    for followed in map(tables.settings.follows.__getitem__, names):
+        keys.update(followed.related, (followed.names.get(column, column) for column in followed.columns))
+    return tables.settings.weights is not None or len(keys) <= MAX_FIELDS
 
 
 def _work_off(writer: Writer, embed: Embed, briefly: bool) -> bool:
@@ -111,8 +116,9 @@ def _refresh(writer: Writer, embed: Embed, name: str, ids: set[str], last: int) 
     ours = {id for id, (owner, _) in writer.claims.owners(list(ids)).items() if owner == source}
     for id in writer.records([id for id in records if id not in ours]):
         troubles[id] = "id", f"not indexed: the id is another document's; follow {name!r} with a `prefix`"
-    for id, reason in writer.unfit([(id, record) for id, record in records.items() if id not in troubles]).items():
-        troubles[id] = "fields", f"not indexed: {reason}"
+    if not _has_room(writer, writer.settings.follows):
+        for id, reason in writer.unfit([(id, record) for id, record in records.items() if id not in troubles]).items():
+            troubles[id] = "fields", f"not indexed: {reason}"
     fit = {id: record for id, record in records.items() if id not in troubles}
     vectors, failures = _embed(writer, embed, list(fit.items()))
     for id, failure in failures.items():
