@@ -36,29 +36,46 @@ def test_the_sql_example(path, tmp_path):
     assert (summary, hit[6:]) == ("0 added, 1 changed, 1 removed", "'Tides'")
 
 
-def test_the_notes_app(index, tmp_path, monkeypatch):
+def test_the_notes_app(path, tmp_path, monkeypatch):
     monkeypatch.setenv("QT_QPA_PLATFORM", "offscreen")
     widgets = pytest.importorskip(
         "PySide6.QtWidgets", reason="Qt or its system libraries are missing", exc_type=ImportError
     )
     application = widgets.QApplication.instance() or widgets.QApplication()
-    (tmp_path / "notes").mkdir()
-    (tmp_path / "notes/tides.md").write_text("---\ntags: [sea]\n---\n# Tides\nLaunch the kayak at noon")
-    window = runpy.run_path(str(SCRIPTS / "notes_app.py"))["Notes"](index)
-    window.start_import(str(tmp_path / "notes"))
-    window.title.setText("<b>Repairs</b>")
-    window.tags.setText("todo, sea")
-    window.text.setPlainText("Patch the kayak")
-    window.save()
-    window.importing.wait()
-    application.processEvents()
-    assert window.statusBar().currentMessage() == "Imported 1 notes, 0 failed"
+    (tmp_path / "Trips").mkdir()
+    (tmp_path / "Trips/Tides.md").write_text("Launch the kayak at noon")
+    app = runpy.run_path(str(SCRIPTS / "notes_app.py"))
+    engine = app["open_database"](str(path))
+    with app["open_index"](engine) as index:
+        window = app["Notes"](engine, index)
 
-    window.query.setText("kay")
-    assert [window.facets.item(row).text() for row in (1, 2)] == ["sea (2)", "todo (1)"]
-    assert window.results.toHtml().count('#ffe680;">kayak<') == 2
-    window.facets.itemClicked.emit(window.facets.item(2))
-    assert window.results.toPlainText() == "<b>Repairs</b>\nPatch the kayak"
-    window.delete()
-    assert window.found.text() == "0 of 1 notes"
-    window.close()
+        def shown(query):
+            window.query.setText(query)
+            return window.results.toPlainText().splitlines()[::2]
+
+        window.start_import(str(tmp_path / "Trips"))
+        window.title.setText("<b>Kayak</b>")
+        window.tags.setText("todo, sea, todo")
+        window.text.setPlainText("🛶 Patch the kayak")
+        window.save()
+        window.importing.wait()
+        application.processEvents()
+        assert window.statusBar().currentMessage() == "Imported 1 notes"
+
+        assert shown("kay") == ["<b>Kayak</b>", "Tides"] and window.results.toHtml().count("#ffe680") == 3
+        assert [window.facets.item(row).text() for row in (1, 2)] == ["sea (1)", "todo (1)"]
+        assert [one.cursor.selectedText() for one in window.text.extraSelections()] == ["kayak"]
+        assert shown("in:trips edited:>=yesterday kayak") == shown("kayak -tag:sea") == ["Tides"]
+        sql(path, "UPDATE tags SET name = 'ocean' WHERE name = 'sea'")
+        assert shown("tag:ocean") == ["<b>Kayak</b>"]
+        assert shown("lanch ") == [] and window.found.text() == "Did you mean: launch "
+
+        assert len(shown("")) == 2
+        window.facets.itemClicked.emit(window.facets.item(2))
+        assert window.found.text() == "1 found"
+        window.edit(window.note_id)
+        assert (window.notebook.text(), set(window.tags.text().split(", "))) == ("Inbox", {"ocean", "todo"})
+        window.delete()
+        assert window.found.text() == "0 found"
+        window.close()
+    engine.dispose()

@@ -2,6 +2,8 @@
 
 import enum
 import sqlite3
+import subprocess
+import sys
 import uuid
 from contextlib import closing, contextmanager
 from datetime import datetime
@@ -255,6 +257,19 @@ def test_a_long_backlog_is_taken_in_steps(index, session, rows, words):
     assert [step.total + step.pending for step in steps] == [rows] * 3
     assert steps[0].pending > steps[1].pending > steps[2].pending == 0
     assert index.check() == []
+
+
+def test_a_backlog_that_is_left_at_exit_is_indexed(index, path):
+    sql(path, "INSERT INTO memos (text) VALUES (?)", "raft " * 10)
+    program = """
+import sys, bm25db
+from bm25db.store.postings import inversion
+inversion._SLICE = 4  # So that these words are many.
+index = bm25db.Index(sys.argv[1])
+index.add({"id": "written"})
+"""
+    assert subprocess.run([sys.executable, "-c", program, path], capture_output=True).stderr == b""
+    assert sql(path, "SELECT count(*) FROM bm25db_queue") == [(0,)]
 
 
 def test_a_search_that_does_not_wait_leaves_large_merges_to_others(index, path):

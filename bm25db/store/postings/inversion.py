@@ -4,6 +4,7 @@ Each text (a field's value, or one item of a list) is cut into windows of 256 wo
 `window << 8 | position`, so a position takes one byte and no count overflows, however long the text.
 """
 
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -121,7 +122,7 @@ def invert(
         raise DocumentError(f"a document has more than {MAX_WINDOWS:,} texts in its lists")
 
     joined = np.frombuffer(tokens, np.int64)
-    if len(joined) > _SLICE:
+    if len(joined) > _SLICE and threading.main_thread().is_alive():  # No thread can start once the program exits.
         with ThreadPoolExecutor(1) as pool:
             sorting = pool.submit(joined.sort)
             meanwhile()
