@@ -100,6 +100,7 @@ def shows_only_2_and_3(index, **options):
     assert ids(index.request({"query": {"match": {"text": "kayak"}}}, **options)) == ["2", "3"]
     assert index.explain("salary", 1, **options).value == 0
     assert index.suggest("sa", **options) == ["sails"]
+    assert index.suggest("tag:se", **options) == ["tag:sea"]
     assert (index.correct("salery", **options), index.correct("kayek", **options)) == (None, "kayak")
 
 
