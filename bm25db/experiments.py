@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from typing import Any, TypeAlias
 
-from bm25db.errors import OptionError
+from bm25db.errors import ModelError, OptionError
 from bm25db.evaluation import metrics, tuning
 from bm25db.evaluation.collection import Collection, load_collection
 from bm25db.evaluation.compare import Comparison, compare
@@ -109,11 +109,17 @@ class Experiments:
             raise OptionError("training from the log takes no search options: it uses those that were logged")
         with self._store.read() as reader:
             about = _about(reader)
-        scoring, examples = {}, []
+        scoring, examples, skipped = {}, [], 0
         for entry in entries:
-            if entry["versions"] == about["versions"] and (example := _from_feedback(entry)):
+            if entry["versions"] != about["versions"]:
+                skipped += 1
+            elif example := _from_feedback(entry):
                 scoring = {name: entry["options"][name] for name in SCORING if name in entry["options"]}
                 examples.append((scoring, example))
+        if skipped and not examples:
+            raise ModelError(
+                f"the log's {skipped:,} searches were scored under other definitions, as before an upgrade"
+            )
         return self._install([example for used, example in examples if used == scoring], about | {"options": scoring})
 
     def _install(self, examples: list[Example], about: dict[str, Any]) -> Training:
