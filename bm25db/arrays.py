@@ -41,9 +41,21 @@ def without_repeats(values: Integers) -> Integers:
 
 
 def find(haystack: Integers, needles: Integers) -> tuple[Integers, Mask]:
-    """For each needle, a place in the sorted haystack, and whether the needle is there."""
+    """For each needle, whether it is in the sorted haystack and, if so, a place where."""
     if not len(haystack):
         return np.zeros(len(needles), np.intp), np.zeros(len(needles), np.bool_)
     needles = needles.astype(haystack.dtype, copy=False)  # Or NumPy would convert the haystack.
-    places = haystack[:-1].searchsorted(needles)
+    if len(needles) > 2000 and haystack[0] >= 0 and int(haystack[-1]) + len(haystack) < 60 * len(needles):
+        table = np.zeros(int(haystack[-1]) + 1, np.int32)  # For many needles, this is faster than searching.
+        table[haystack] = np.arange(len(haystack), dtype=np.int32)
+        places: Integers = table.take(needles, mode="clip")
+    else:
+        places = haystack[:-1].searchsorted(needles)
     return places, haystack.take(places) == needles
+
+
+def as_bits(mask: Mask) -> NDArray[np.uint64]:
+    """64 items to a number."""
+    bits = np.zeros((len(mask) + 63) // 64, np.uint64)
+    bits.view(np.uint8)[: (len(mask) + 7) // 8] = np.packbits(mask)
+    return bits

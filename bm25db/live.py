@@ -14,8 +14,6 @@ from bm25db.follow.catching_up import catch_up, is_behind
 from bm25db.store import Reader, Store, Writer
 from bm25db.vectors.embedder import Embeddings
 
-_QUICK_MERGE = 1 / 96  # Of a full segment: a quarter of a megabyte.
-
 
 class LiveStore:
     """Before anything is read, checked or copied, it takes in the changes of the followed tables."""
@@ -62,8 +60,7 @@ class LiveStore:
                 "a followed table has changes that the index lacks; open it writable to catch up, or pass `wait=False`"
             )
         with nullcontext() if wait else suppress(BusyError), store.write(join=False, wait=wait) as writer:
-            if not wait:
-                writer.largest_merge = _QUICK_MERGE
+            writer.hurried = not wait
             catch_up(writer, self.embeddings.of_records, briefly=not wait)
         with store.read(wait) as reader:
             yield reader

@@ -10,8 +10,8 @@ from bm25db.query.plan import Plan
 from bm25db.search import policy
 from bm25db.search.matchers import Rescored, bind
 from bm25db.search.matches import Matcher
+from bm25db.search.scope import Scope
 from bm25db.search.scoring import BM25, TFIDF
-from bm25db.search.terms import Scope
 from bm25db.store import Reader
 from bm25db.vectors.cosine import Cosine
 from bm25db.vectors.embedder import Embeddings

@@ -1,10 +1,11 @@
 """Time bm25db beside FTS5, tantivy-py and bm25s in one run, and print a table.
 
-    python scripts/benchmark.py LOG... [--corpus FILE.jsonl] [--scale 0.1] [--plot FILE.png]
+    python scripts/benchmark.py LOG... [--corpus FILE.jsonl] [--manual FOLDER] [--scale 0.1] [--plot FILE.png]
 
 A log has one query a line. One whose queries all start with + or " is run as all-words or phrase queries.
 Each measurement has a process of its own, which warms up on the even lines of a log and times each odd line once.
-Needs the `benchmark` extra, and Linux or macOS.
+Those queries run with `bonuses=False`, like for like; pages have the default ranking. Needs the `benchmark` extra, and
+Linux or macOS. Meilisearch joins the pages if it is on the PATH.
 """
 
 import argparse
@@ -21,12 +22,15 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from statistics import fmean, median
+from statistics import median
 from typing import Any
 
+import pages
 from engines import ENGINES, Document, read, words
+from pages import milliseconds, spread
 
 Table = dict[
     str, dict[str, Any]
@@ -43,22 +47,12 @@ def isolated(task: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(task, *arguments).result()
 
 
-def milliseconds(action: Callable[..., Any], *arguments: Any) -> float:
-    start = time.perf_counter()
-    action(*arguments)
-    return (time.perf_counter() - start) * 1000
-
-
 def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
 
 
 def megabytes(folder: Path) -> float:
-    return sum(file.stat().st_size for file in folder.iterdir()) / 1e6
-
-
-def spread(times: list[float]) -> tuple[float, float, float]:
-    return fmean(times), median(times), sorted(times)[len(times) * 99 // 100]
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6
 
 
 def load(name: str, folder: Path, corpus: Path) -> tuple[float, float]:
@@ -68,8 +62,10 @@ def load(name: str, folder: Path, corpus: Path) -> tuple[float, float]:
     return (milliseconds(engine.load, corpus) + milliseconds(engine.close)) / 1000, peak_megabytes()
 
 
-def search(name: str, folder: Path, warming: list[str], timed: list[str], kind: str) -> tuple[Any, float]:
-    with closing(ENGINES[name](folder)) as engine:
+def search(
+    name: str, folder: Path, warming: list[str], timed: list[str], kind: str, bonuses: bool = False
+) -> tuple[Any, float]:
+    with closing(ENGINES[name](folder, **({"bonuses": bonuses} if name == "bm25db" else {}))) as engine:
         engine.search(warming[0], kind)
         deadline, warmed = time.monotonic() + SAMPLED_SECONDS, 0
         while warmed < len(warming) and (name == "bm25db" or time.monotonic() < deadline):
@@ -88,7 +84,7 @@ def edited(corpus: Path, share: float, most: int | None = None) -> Iterator[Docu
 
 
 def edit_and_search(name: str, folder: Path, corpus: Path, share: float, queries: list[str]) -> Any:
-    with closing(ENGINES[name](folder)) as engine:
+    with closing(ENGINES[name](folder, **({"bonuses": False} if name == "bm25db" else {}))) as engine:
         pairs = zip(edited(corpus, share, EDITS), queries * EDITS, strict=False)
         return spread(
             [milliseconds(engine.replace, [one]) + milliseconds(engine.search, query) for one, query in pairs][10:]
@@ -150,22 +146,12 @@ def workloads(logs: list[Path]) -> Iterator[tuple[str, list[str], list[str], str
         )
     lines = [" ".join(words(line)) for line in logs[0].read_text("utf-8").splitlines() if words(line)]
     yield "filtered", lines[::2], lines[1::2], "filtered"
-    typed = [
-        [line[:end] for line in half for end in range(1, len(line) + 1) if line[end - 1] != " "]
-        for half in (lines[::2], lines[1::2])
-    ]
-    yield "keystroke", typed[0], typed[1], "prefix"
-    yield (
-        "one or two letters",
-        lines[::2],
-        sorted({line[:end].strip() for line in lines[1::2] for end in (1, 2)}),
-        "prefix",
-    )
 
 
 def measure(arguments: argparse.Namespace, corpus: Path, work: Path) -> Table:
     table: Table = {}
     folders = {name: work / name for name in arguments.engines}
+    libraries = [name for name in folders if name != "Meilisearch"]  # A server's memory is not its client's.
 
     def typical(task: Callable[..., Any], names: list[str], *rest: Any) -> Iterator[tuple[str, Any]]:
         """The engines take turns, so that a busy spell of the machine hits all, and each keeps its median round."""
@@ -184,16 +170,20 @@ def measure(arguments: argparse.Namespace, corpus: Path, work: Path) -> Table:
 
     for name, (seconds, memory) in typical(load, list(folders), corpus):
         put("load, s", name, seconds)
-        put("memory loading, MB", name, memory)
+        put("memory loading, MB", name, memory if name in libraries else None)
         put("size, MB", name, megabytes(folders[name]))
     searches = list(workloads(arguments.logs))
     for label, warming, timed, kind in searches:
-        able = [name for name in folders if kind in ENGINES[name].kinds]
+        able = [name for name in libraries if kind in ENGINES[name].kinds]
         for name, (times, memory) in typical(search, able, warming, timed, kind):
             put(f"{label}, ms", name, times)
             put("memory searching, MB", name, max(memory, table.get("memory searching, MB", {}).get(name, 0)))
     _, warming, timed, kind = searches[0]
     if "bm25db" in folders:
+        for name, (times, _) in typical(search, ["bm25db"], warming, timed, kind, True):
+            put(f"{searches[0][0]} with default ranking, ms", name, times)
+        for label, options in pages.first_times(corpus):
+            put(f"{label}, ms", "bm25db", isolated(partial(pages.first_time, **options), folders["bm25db"], timed[0]))
         command, imports = cold_start(folders["bm25db"], " ".join(words(timed[0])))
         put("cold command, ms", "bm25db", command)
         put("importing sqlalchemy, numpy and typer, ms", "bm25db", imports)
@@ -201,17 +191,38 @@ def measure(arguments: argparse.Namespace, corpus: Path, work: Path) -> Table:
         folders["worn"] = shutil.copytree(folders["bm25db"], work / "worn")
         put("longest commit while replacing a fifth, ms", "bm25db", isolated(churn, "bm25db", folders["worn"], corpus))
         put("size after that, times fresh", "bm25db", megabytes(folders["worn"]) / megabytes(folders["bm25db"]))
-        for label, warming, timed, kind in searches[:2]:
-            means = {name: times[0] for name, (times, _) in typical(search, ["bm25db", "worn"], warming, timed, kind)}
+        for label, *workload in searches[:2]:
+            means = {name: times[0] for name, (times, _) in typical(search, ["bm25db", "worn"], *workload)}
             put(f"{label} after that, times fresh", "bm25db", means["worn"] / means["bm25db"])
     share = 2 * EDITS / sum(1 for _ in read(corpus))
-    editable = [name for name in arguments.engines if hasattr(ENGINES[name], "replace")]
+    editable = [name for name in libraries if hasattr(ENGINES[name], "replace")]
     for name, times in typical(edit_and_search, list(editable), corpus, share, searches[0][2]):
         put("replace one and search, ms", name, times)
     for name, (edits, searches_after) in typical(edit_and_find, editable, corpus, share):
         put("replace one, ms", name, edits)
         put("then find its unique word, ms", name, searches_after)
-    return table
+    typists = [name for name in arguments.engines if hasattr(ENGINES[name], "page")]
+    halves = [[" ".join(words(line)) for line in half] for half in (warming, timed)]
+    for name, times in typical(pages.typing, list(typists), *halves, False):
+        put("a page, ms", name, times)
+    if "bm25db" in folders:
+        for name, times in typical(pages.typing, ["bm25db"], *halves, True):
+            put("a page with fuzzy, ms", name, times)
+        put(
+            "snippets of ten 1 MB hits, times the search",
+            "bm25db",
+            isolated(pages.book_snippets, work / "books", corpus, timed),
+        )
+        repeated, pasted = isolated(pages.cliffs, folders["bm25db"], corpus)
+        put("a filter on long texts, repeated, ms", "bm25db", repeated)
+        put("3,000 pasted characters with fuzzy, ms", "bm25db", pasted)
+    if arguments.manual:
+        queries = pages.manual(arguments.manual, work / "manual.jsonl")
+        for name in typists:
+            isolated(load, name, folders[name], work / "manual.jsonl")
+        for name, times in typical(pages.typing, typists, queries[::2], queries[1::2], False):
+            put("a page on a manual, ms", name, times)
+    return dict(sorted(table.items(), key=lambda row: not row[0].startswith("a page")))
 
 
 def markdown(table: Table, names: list[str]) -> str:
@@ -231,9 +242,10 @@ def plot(table: Table, names: list[str], path: Path) -> None:
     timed = {key[:-4]: row for key, row in table.items() if len(row) > 1 and key.endswith(", ms")}
     figure = Figure((8, 0.45 * len(timed) + 1.3), layout="constrained")
     axes = figure.subplots()
-    for name, marker in zip(names, "osD^", strict=False):
+    for name, marker in zip(names, "osD^v", strict=False):
         points = [(row[name][0], at) for at, row in enumerate(timed.values()) if name in row]
-        axes.scatter(*zip(*points, strict=True), label=name, marker=marker, s=55, zorder=3 + (name == "bm25db"))
+        if points:
+            axes.scatter(*zip(*points, strict=True), label=name, marker=marker, s=55, zorder=3 + (name == "bm25db"))
     axes.set(xscale="log", xlabel="mean time in milliseconds; further left is faster", ylim=(len(timed) - 0.5, -0.5))
     axes.set_yticks(range(len(timed)), list(timed))
     axes.xaxis.set_major_formatter("{x:g}")
@@ -244,8 +256,9 @@ def plot(table: Table, names: list[str], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("logs", type=Path, nargs="+", help="the first also gives the filtered and prefix queries")
+    parser.add_argument("logs", type=Path, nargs="+", help="the first also gives the filtered queries and the pages'")
     parser.add_argument("--corpus", type=Path, help="JSON Lines with an id, title and text; built unless given")
+    parser.add_argument("--manual", type=Path, help="a folder from make_manual.py, for pages on long documents")
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
     parser.add_argument("--rounds", type=int, default=3)

@@ -59,6 +59,9 @@ class Bm25db:
             hits = self.index.search(query, prefix=kind == "prefix", syntax=kind != "plain", **self.options)
         return [hit.document for hit in hits]
 
+    def page(self, typed: str, fuzzy: bool) -> Any:
+        return self.index.search(typed, prefix=True, fuzzy=fuzzy, snippets=True, facets=["source"], bonuses=True)
+
     def replace(self, documents: list[Document]) -> None:
         self.index.add_many(documents)
 
@@ -228,6 +231,10 @@ class Meilisearch:
         text = query.replace('"', " ")
         options = {"all": {"matchingStrategy": "all"}, "filtered": {"filter": "year >= 2020"}}.get(kind, {})
         return self.request(f'"{text}"' if kind == "phrase" else text, **options)["hits"]
+
+    def page(self, typed: str, fuzzy: bool) -> Any:
+        cropped = {"attributesToCrop": ["text"], "attributesToHighlight": ["text"], "cropLength": 30}
+        return self.request(typed, facets=["source"], **cropped)
 
     def request(self, query: str, **options: Any) -> dict[str, Any]:
         """The whole answer, for any search parameters, such as `facets` and `attributesToHighlight`."""

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from bm25db import Index
+from bm25db.store import merger
 from bm25db.store.postings import segments
 from bm25db.store.tables import blocks
 
@@ -39,6 +40,8 @@ def texts(index):
 def tiny(monkeypatch):
     """Segments and blocks so small that twenty documents cross every boundary."""
     monkeypatch.setattr(segments, "MAX_DOCUMENTS", 8)
+    monkeypatch.setattr(merger, "AT_ONCE", 0.3)
+    monkeypatch.setattr(merger, "STEP_ROWS", 6)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 100)
 
 

@@ -8,9 +8,8 @@ import numpy as np
 
 from bm25db.arrays import Integers
 
-MANY_BYTES = 100_000  # For less, a dict alone is faster than `Chunks`.
+MANY_BYTES = 3000  # For less, a dict alone is faster than `Chunks`.
 
-_BITS = 18
 _KEY_BYTES = 16
 _MASKS = np.array([(1 << 8 * min(length, 8)) - 1 for length in range(_KEY_BYTES + 1)], np.uint64)
 _HIGH_MASKS = np.append(np.zeros(8, np.uint64), _MASKS[:9])
@@ -55,8 +54,8 @@ def cut_texts(texts: list[str]) -> Cut:
 class Chunks:
     """One row for each hash: the bytes of its latest chunk, as two integers padded with zeros, and its number."""
 
-    def __init__(self) -> None:
-        self._rows = np.zeros((1 << _BITS, 4), np.uint64)
+    def __init__(self, bits: int) -> None:
+        self.bits, self._rows = bits, np.zeros((1 << bits, 4), np.uint64)
 
     def numbers(self, cut: Cut, number_of: Callable[[bytes], int]) -> Integers:
         """`number_of` each chunk. It is asked only about those that the table lacks. None has a NUL."""
@@ -64,7 +63,7 @@ class Chunks:
         lengths = ends - starts
         keys = np.ndarray(len(data) - _KEY_BYTES + 1, "V16", data, strides=(1,))[starts].view("<u8")
         low, high = keys[::2] & _MASKS.take(lengths, mode="clip"), keys[1::2] & _HIGH_MASKS.take(lengths, mode="clip")
-        places = ((low ^ high * _MIX) * _MIX >> np.uint64(64 - _BITS)).view(np.int64)
+        places = ((low ^ high * _MIX) * _MIX >> np.uint64(64 - self.bits)).view(np.int64)
         rows = self._rows.take(places, axis=0)
         numbers: Integers = rows[:, 2].astype(np.intp)
         missing = ((rows[:, 0] != low) | (rows[:, 1] != high) | (lengths > _KEY_BYTES)).nonzero()[0]

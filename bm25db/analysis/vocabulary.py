@@ -4,6 +4,7 @@ Texts are cut into chunks at ASCII punctuation and spaces. Each distinct chunk g
 analysis once, and NumPy expands the chunks into words.
 """
 
+import re
 from array import array
 from typing import NamedTuple
 
@@ -13,8 +14,13 @@ from numpy.typing import NDArray
 from bm25db.analysis.chunks import END_OF_TEXT, LINE_BREAK, MANY_BYTES, Chunks, Cut, cut_texts
 from bm25db.analysis.folding import normalize
 from bm25db.analysis.loose import MARK, loose_spellings
-from bm25db.analysis.words import MAX_WORD_LENGTH, split
+from bm25db.analysis.words import split
 from bm25db.arrays import Integers, is_first, ranges
+
+# Most chunks are one of these, for which the result of the whole analysis is plain to see.
+_PLAIN_WORD = re.compile(rb"[A-Za-z][a-z]{0,99}|[A-Z]{1,99}|[1-9][0-9]{0,99}")
+_PLAIN_PAIR = re.compile(rb"[A-Za-z][a-z]{0,99}-[A-Za-z][a-z]{0,99}")
+_LOADING_BYTES = 100_000  # So much text at once is worth a large table of chunks.
 
 
 class Tokens(NamedTuple):
@@ -42,16 +48,16 @@ class Tokens(NamedTuple):
 class Vocabulary(dict[bytes, int]):
     """Numbers the chunks and the spellings that it meets, from 0."""
 
-    def __init__(self) -> None:
+    def __init__(self, chunks: Chunks | None = None) -> None:
         super().__init__({END_OF_TEXT: 0})
         self.spellings: list[str] = []
-        self._word_numbers: dict[str, int] = {}
+        self.numbers: dict[str, int] = {}
         # Chunk c takes `_widths[c]` positions, and has the tokens from `_bounds[c]` to `_bounds[c + 1]`.
         self._widths = array("i", [0])
         self._bounds = array("i", [0, 0])
         self._words = array("i")
         self._offsets = array("i")
-        self._recent: Chunks | None = None
+        self._recent = chunks
 
     @property
     def weight(self) -> int:
@@ -60,11 +66,12 @@ class Vocabulary(dict[bytes, int]):
 
     def tokens(self, texts: list[str]) -> Tokens:
         cut = cut_texts(texts)
-        if len(cut.data) < MANY_BYTES:
+        if self._recent is None and len(cut.data) > _LOADING_BYTES:
+            self._recent = Chunks(18)
+        if self._recent is None or len(cut.data) < MANY_BYTES:
             spans = map(slice, cut.starts.tolist(), cut.ends.tolist())
             chunks: Integers = np.fromiter(map(self.__getitem__, map(cut.data.__getitem__, spans)), np.intp)
         else:
-            self._recent = self._recent or Chunks()
             chunks = self._recent.numbers(cut, self.__getitem__)
 
         widths = np.frombuffer(self._widths, np.int32).take(chunks)
@@ -89,9 +96,14 @@ class Vocabulary(dict[bytes, int]):
         )
 
     def __missing__(self, chunk: bytes) -> int:
-        if chunk.isalpha() and len(chunk) <= MAX_WORD_LENGTH and (chunk[1:].islower() or chunk.isupper()):
-            self._append(0, chunk.lower().decode())  # Most chunks are one plain word.
+        if _PLAIN_WORD.fullmatch(chunk):
+            self._append(0, chunk.lower().decode())
             width = 1
+        elif _PLAIN_PAIR.fullmatch(chunk):
+            first, second = chunk.lower().decode().split("-")
+            for position, spelling in (0, first), (0, MARK + first + second), (1, second):
+                self._append(position, spelling)
+            width = 2
         else:
             text = normalize(chunk.replace(LINE_BREAK, b"\n").decode())
             words = list(split(text))
@@ -106,7 +118,7 @@ class Vocabulary(dict[bytes, int]):
         return number
 
     def _append(self, offset: int, spelling: str) -> None:
-        number = self._word_numbers.setdefault(spelling, len(self.spellings))
+        number = self.numbers.setdefault(spelling, len(self.spellings))
         if number == len(self.spellings):
             self.spellings.append(spelling)
         self._words.append(number)

@@ -17,8 +17,8 @@ from bm25db.retrieval import Retrieval
 from bm25db.search.bonuses import BonusMatcher
 from bm25db.search.matchers import bind
 from bm25db.search.matches import Matcher
+from bm25db.search.scope import Scope
 from bm25db.search.scoring import TFIDF
-from bm25db.search.terms import Scope
 from bm25db.store import Reader
 from bm25db.values import DATE, DAY, NUMBER, order_key
 

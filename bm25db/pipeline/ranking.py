@@ -28,7 +28,12 @@ class Ranking:
     def matching(self) -> Mask:
         """For each slot, whether it is a match or pinned."""
         mask = np.zeros(self.reader.segments.slots, np.bool_)
-        mask[self._matches.slots] = True
+        if self.options.sort or self.options.functions:
+            mask[self._matches.slots] = True
+        else:
+            self.found.matcher.mark(mask)
+            if self.found.allowed is not None:
+                mask &= self.found.allowed
         mask[self.found.pinned] = True
         return mask
 
@@ -64,11 +69,7 @@ class Ranking:
         return Matches(slots[:k], scores[:k])
 
     def _first_stage(self, k: int) -> Matches:
-        return (
-            self._matches
-            if self.options.facets or self.options.total
-            else self.found.matcher.contenders(k, self.found.allowed)
-        ).top(k)
+        return self.found.matcher.contenders(k, self.found.allowed).top(k)
 
     @cached_property
     def _matches(self) -> Matches:

@@ -10,6 +10,7 @@ from bm25db.query.tree import Bonuses, Boost, Node, Phrase, Typed, Word
 from bm25db.query.units import placed
 
 MAX_WORDS = 32  # A longer query is a pasted text, which its words alone find.
+SHORTEST_START = 3  # Fewer letters, or a stop word, name no document while they are all that has been typed.
 SHORT_QUERY = 3  # Up to this many words, besides stop words, each earn a bonus for their typed form.
 TYPED_FORM = 0.2  # The share of its own score that such a form adds.
 
@@ -25,6 +26,9 @@ def with_bonuses(
     spellings, offsets = placed(found)
     unfinished = len(spellings) - 1 if prefix and not any(map(str.isspace, text[found[-1].end :])) else None
     is_stop = [at != unfinished and interpreter.analyzer.is_stop_word(one) for at, one in enumerate(spellings)]
+    is_vague = len(spellings[0]) < SHORTEST_START or interpreter.analyzer.is_stop_word(spellings[0])
+    if unfinished == 0 and is_vague and not words.is_unspaced(spellings[0]):
+        return node
     if all(is_stop):
         is_stop = [False] * len(is_stop)
     wanted = tuple(

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple, TypeAlias
 
+from msgspec.structs import replace
+
 from bm25db.analysis import words
 from bm25db.analysis.analyzer import Analyzer
 from bm25db.analysis.folding import normalize
@@ -18,6 +20,7 @@ from bm25db.query.units import Unit, chains_of, in_order, phrase
 # The share of their score that stop words and the intact form of a hyphenated word add.
 MINOR = 0.25
 NEAR = 3  # Two query words with up to this many words between them earn the proximity bonus.
+_SHORT_QUERY = 4  # Units. In a longer query, not all neighbours are tried as one word.
 SHORT_RUN = 4  # Up to this many unspaced characters are taken for one word.
 _NATIONAL_DIGITS = 10
 
@@ -79,7 +82,7 @@ class Interpreter(NamedTuple):
         last = chains[-1][-1]
         unfinished = last if prefix and not any(map(str.isspace, text[last[-1].end :])) else None
         units = [unit for chain in chains for unit in chain]
-        looser = _looser_spellings(text, chains) if self.loose else [None] * len(units)
+        looser = _looser_spellings(text, chains, self.analyzer) if self.loose else [None] * len(units)
         # While "wi-f" is typed, both its units are met by a word that starts with "wif".
         solid = _completions(chains[-1]) if unfinished and self.loose else ()
         at = 0
@@ -94,6 +97,8 @@ class Interpreter(NamedTuple):
                 completions = solid if at >= len(units) - len(chains[-1]) else ()
                 self._read_unit(clauses, units[at], looser[at], units[at] is unfinished, edits, completions)
             at += count
+        if len(units) > _SHORT_QUERY:  # In a sentence, only an unknown word is worth the cost of its pieces.
+            clauses.loose = [replace(one, rare=1) if isinstance(one, Loose) else one for one in clauses.loose]
         if self.loose and not clauses.loose and len(clauses.stop_words) == len(units):
             # With no other word to find, stop words are worth a look in other spellings: to-do, a.m.
             clauses.stop_words = [
@@ -167,19 +172,21 @@ def _with_parts(clauses: BoolBuilder, word: Word, parts: tuple[str, ...]) -> Nod
     return word
 
 
-def _looser_spellings(text: str, chains: list[list[Unit]]) -> list[tuple[str, ...] | None]:
+def _looser_spellings(text: str, chains: list[list[Unit]], analyzer: Analyzer) -> list[tuple[str, ...] | None]:
     """For each unit, the other ways to write it, alone or joined with its neighbours."""
     units = [unit for chain in chains for unit in chain]
     spellings = [[word.spelling for word in unit] for unit in units]
     found: list[list[str]] = [
         respellings(text[unit[0].start : unit[0].end], unit[0].spelling) if len(unit) == 1 else [] for unit in units
     ]
-    spans = {
-        (0, len(units)),
-        *((at, at + 1) for at in range(len(units))),
-        *((at, at + 2) for at in range(len(units) - 1)),
-    }
-    spans.update(pairwise(accumulate(map(len, chains), initial=0)))
+    spans = {(at, at + 1) for at, unit in enumerate(units) if len(unit) > 1}
+    if len(units) <= _SHORT_QUERY:
+        spans.update([(0, len(units)), *((at, at + 2) for at in range(len(units) - 1))])
+    else:  # Stop words stand beside everything in a sentence, but few make a word with their neighbour.
+        joins = [not analyzer.is_stop_word(unit[0]) or unit[0] in word_list("english-particles") for unit in spellings]
+        spans.update((at, at + 2) for at in range(len(units) - 1) if joins[at] and joins[at + 1])
+    if len(chains) < len(units):
+        spans.update(pairwise(accumulate(map(len, chains), initial=0)))
     spans.update(_runs([len(unit) == len(unit[0]) == 1 for unit in spellings]))  # Initials.
     if numbers := _runs([not all(map(str.isalpha, unit)) for unit in spellings]):
         spans.update([*numbers, (numbers[0][0], numbers[-1][1])])  # An IBAN may have groups of letters inside.

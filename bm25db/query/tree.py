@@ -68,6 +68,7 @@ class Loose(Struct, frozen=True):
     spelling: str
     others: tuple[str, ...] = ()
     nodes: tuple["Node", ...] = ()
+    rare: int = 10  # A word without digits is looked for in pieces only if fewer documents than this have it whole.
 
 
 class Typed(Struct, frozen=True):

@@ -12,7 +12,7 @@ Each needs every word of the query, so the few documents that have them all are 
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from msgspec.structs import replace
@@ -28,21 +28,39 @@ from bm25db.search.explanation import Explanation
 from bm25db.search.lexicon import forms_of
 from bm25db.search.matches import NO_MATCHES, Highlight, Listed, Matcher, Matches, by_slot, summed
 from bm25db.search.phrases import places_in, spans_of
-from bm25db.search.terms import Scope, WordMatcher, match_word
+from bm25db.search.scope import Scope
+from bm25db.search.terms import WordMatcher, match_word
 from bm25db.store import Reader
 
 PHRASE, LINE, LONE_WORD = 0.5, 2.0, 0.5
 
 
-def match_typed(scope: Scope, node: tree.Typed) -> Matcher:
-    reader = scope.reader
-    ambiguous = [
-        spelling
-        for spelling, forms in zip(node.spellings, forms_of(reader, node.spellings), strict=True)
-        if len(forms.written) > 1 or spelling.startswith("#")
-    ]
-    words = [WordMatcher(scope, (spelling, "typed"), lambda: _as_typed(reader, spelling)) for spelling in ambiguous]  # noqa: B023
-    return words[0] if len(words) == 1 else BoolMatcher(must=words)
+class TypedMatcher(Matcher):
+    """It only adds to other matches, so it reads nothing until it is asked about some."""
+
+    def __init__(self, scope: Scope, node: tree.Typed) -> None:
+        reader = scope.reader
+        ambiguous = [
+            spelling
+            for spelling, forms in zip(node.spellings, forms_of(reader, node.spellings), strict=True)
+            if len(forms.written) > 1 or spelling.startswith("#")
+        ]
+        self._scope = scope
+        self._words = [WordMatcher(scope, (one, "typed"), partial(_as_typed, reader, one)) for one in ambiguous]
+        self._all = self._words[0] if len(self._words) == 1 else BoolMatcher(must=self._words)
+        self.cost, self.weight = self._all.cost, self._all.weight
+
+    def ceiling(self) -> float:
+        return sum(self._scope.scorer.ceiling(word.weight) for word in self._words)
+
+    def matches(self) -> Matches:
+        return self._all.matches()
+
+    def probe(self, slots: Integers) -> Matches:
+        return self._all.probe(slots)
+
+    def describe(self, slot: int) -> tuple[str, Sequence[Explanation | None]]:
+        return self._all.describe(slot)
 
 
 def _as_typed(reader: Reader, spelling: str) -> list[Tier]:
@@ -70,12 +88,14 @@ class BonusMatcher(Matcher):
     @cached_property
     def _parts(self) -> dict[str, Listed]:
         words = self._words
+        if words[-1].broad and not any(share == 1 for share in self._node.shares[:-1]):
+            return {}
         slots = _having_all(words) if len(words) > 1 else None
         if not all(word.cost for word in words) or (slots is not None and not len(slots)):
             return {}
         total = sum(word.weight * share for word, share in zip(words, self._node.shares, strict=True))
         titled, title_shares = self._title_shares(words, slots)
-        phrased, line_shares = self._line_shares(words)
+        phrased, line_shares = self._line_shares()
         gains = {"title": (Matches(titled, title_shares), "the share of the title that is the query")}
         if slots is None:
             gains["line"] = Matches(phrased, LONE_WORD * line_shares).where(line_shares == 1), f"{LONE_WORD:g}"
@@ -119,9 +139,19 @@ class BonusMatcher(Matcher):
             found.append(Matches(having, (covered + self._length - len(words)) / np.maximum(lengths, self._length)))
         return _best_of(found)
 
-    def _line_shares(self, words: list[WordMatcher]) -> tuple[Integers, Floats]:
+    @cached_property
+    def _phrase(self) -> Integers:
+        """Where it starts. A broad prefix has no places, so it stands for any word in a window that has the prefix."""
+        reader, (*finished, last) = self._scope.reader, self._words
+        if last.broad is None:
+            return spans_of(self._words, self._node.wording)[0]
+        first, end = spans_of(finished, self._node.wording)
+        first = first[reader.prefix_in_windows(last.broad, end)]
+        return first[reader.postings.line_lengths(first, first + self._length - 1) > 0]
+
+    def _line_shares(self) -> tuple[Integers, Floats]:
         """The documents that have the phrase, and for each the largest share of a line that it fills."""
-        postings, (first, _) = self._scope.reader.postings, spans_of(words, self._node.wording)
+        postings, first = self._scope.reader.postings, self._phrase
         if not len(first):
             return NO_MATCHES
         slots, valid = postings.slots_of_spans(first, first + self._length - 1, self._scope.searched)
@@ -139,6 +169,9 @@ class BonusMatcher(Matcher):
     def probe(self, slots: Integers) -> Matches:
         at, scores = self._inner.probe(slots)
         return Matches(at, self._plus(slots.take(at), scores))
+
+    def mark(self, mask: Mask) -> None:
+        self._inner.mark(mask)
 
     def _plus(self, slots: Integers, scores: Floats) -> Floats:
         if len(self._gains.slots):
@@ -172,8 +205,7 @@ class BonusMatcher(Matcher):
     def _best_windows(self, slots: Integers) -> Integers:
         """In each field of these documents, the window where the phrase fills most of a line."""
         postings, reach = self._scope.reader.postings, self._length - 1
-        first, _ = spans_of(self._words, self._node.wording)
-        first = places_in(self._scope, first, first + reach, slots)
+        first = places_in(self._scope, self._phrase, self._phrase + reach, slots)
         lengths, counts = postings.line_lengths(first, first + reach), postings.counts_at(first)
         texts = counts.slots.astype(np.int64) << 16 | counts.fields
         order = np.lexsort([np.where(lengths > 0, lengths, np.inf), texts])
@@ -195,7 +227,10 @@ def _having_all(words: list[WordMatcher]) -> Integers:
 
 def _in_field(reader: Reader, word: WordMatcher, field: int, slots: Integers | None) -> tuple[Integers, Floats, Floats]:
     """The documents that have a word in a field, how often they have it there, and the field's lengths."""
-    batches = list(reader.postings.counts(word.ids, slots))
+    if word.broad and slots is not None:
+        batches = [reader.postings.counts_at(word.windows(slots) << 8)]
+    else:
+        batches = list(reader.postings.counts(word.ids, slots))
     here = np.concatenate([batch.fields == field for batch in batches])
     having, _, counts, lengths = (np.concatenate(column)[here] for column in zip(*batches, strict=True))
     return *by_slot(having, counts.astype(np.float64)), lengths[is_first(having)].astype(np.float64)

@@ -13,6 +13,7 @@ from bm25db.search.matches import Highlight, Matcher, Matches, summed
 # Pruning passes over the contenders once for each clause. With more clauses than this, adding up everything is faster.
 MAX_PRUNED_CLAUSES = 24
 _FEW = 1500  # Adding up this many scores takes less than finding out which of them matter.
+_MANY = 20_000
 _ROUNDING = 1 - 1e-9
 
 _weight, _cost = attrgetter("weight"), attrgetter("cost")
@@ -42,6 +43,15 @@ class BoolMatcher(Matcher):
         found = self._required(None) if self.must else self._admit(summed([one.matches() for one in self.should]), None)
         return _plus(found, self.should + self.bonus if self.must else self.bonus)
 
+    def mark(self, mask: Mask) -> None:
+        if self.must:
+            mask[self._required(None).slots] = True
+        elif self.must_not:
+            super().mark(mask)
+        else:
+            for clause in self.should:
+                clause.mark(mask)
+
     def probe(self, slots: Integers) -> Matches:
         found = Matches(slots, np.zeros(len(slots)))
         if self.must:
@@ -60,7 +70,7 @@ class BoolMatcher(Matcher):
         """
         if not self.must and not 0 < len(self.should) <= MAX_PRUNED_CLAUSES:
             return super().contenders(k, allowed)
-        found = self._required(allowed) if self.must else self._admit(self.should[0].matches(), allowed)
+        found = self._required(allowed) if self.must else self._admit(self._first_of_should(k, allowed), allowed)
         should = self.should if self.must else self.should[1:]
         clauses = should + self.bonus
         # What the last 0, 1, 2... clauses can add. A ceiling can cost a read, so they wait until they are needed.
@@ -78,17 +88,33 @@ class BoolMatcher(Matcher):
             if reach < bar:
                 found = _plus(found.where(found.scores >= bar - reach), [clause])
             elif admits:
-                found = self._merge(found, clause.matches(), k, bar, later, allowed)
+                found = self._merge(found, clause, k, bar, later, allowed)
             else:
                 found = _plus(found, [clause])
         return found
 
-    def _merge(self, found: Matches, new: Matches, k: int, bar: float, reach: float, allowed: Mask | None) -> Matches:
+    def _first_of_should(self, k: int, allowed: Mask | None) -> Matches:
+        """Its matches, but not those that the other clauses could not lift to its own best k."""
+        first, *others = self.should
+        if first.cost < _MANY or self.must_not:
+            return first.matches()
+        least = first.contenders(k, allowed).kth_score(k) * _ROUNDING - sum(
+            other.ceiling() for other in (*others, *self.bonus)
+        )
+        found = first.reaching(least)
+        return found.where(found.scores >= least) if least > 0 else found
+
+    def _merge(
+        self, found: Matches, clause: Matcher, k: int, bar: float, reach: float, allowed: Mask | None
+    ) -> Matches:
         """Add a clause's scores, and those of its other documents that can still reach the bar."""
-        at, scores = new.probe(found.slots)
+        at, scores = clause.probe(found.slots)
         found = Matches(found.slots, found.scores.copy())
         found.scores[at] += scores
         bar = max(bar, found.kth_score(k) * _ROUNDING)
+        if clause.ceiling() + reach < bar:
+            return found
+        new = clause.reaching(bar - reach)
         if reach < bar:
             found, new = found.where(found.scores >= bar - reach), new.where(new.scores >= bar - reach)
         if not len(new.slots):

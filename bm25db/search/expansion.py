@@ -8,8 +8,9 @@ from typing import NamedTuple
 from bm25db.analysis.folding import fold
 from bm25db.query.tree import Word
 from bm25db.search.lexicon import forms_of
-from bm25db.store import Reader, WordRow
+from bm25db.store import Reader, WordRow, has_stored_set
 
+BROAD = 256  # One or two letters with more completions than this are answered without reading those.
 _SHORTEST_IN_COMPOUND = 4  # A shorter word turns up inside others by chance.
 _SHORTEST_STEM = 5  # That of "Schule" is in "Schulbuch", but that of "Karte" is in "Kartoffel" too.
 _SHORTEST_BEFORE, _SHORTEST_AFTER = 3, 4  # Less beside a word is a prefix or an ending, not another word.
@@ -24,6 +25,7 @@ class Tier(NamedTuple):
     spellings: Iterable[str] = ()
     prefixes: tuple[str, ...] = ()  # Completions are too many to list.
     documents: int | None = None  # How many have one of the words, if that is stored.
+    broad: bool = False  # Whether the stored set of its one prefix stands in for the ids.
 
 
 def tier_of(label: str, words: Mapping[str, int], edits: int = 0, documents: int | None = None) -> Tier:
@@ -52,7 +54,7 @@ def expand(reader: Reader, word: Word) -> list[Tier]:
     if word.prefix:
         found.append(_completions(reader, f"completions of {label}", prefixes(word.spelling), 0))
     if word.edits:
-        is_unknown, near = not any(tier.ids for tier in found), reader.word_list().near(typed, word.edits)
+        is_unknown, near = not any(tier.ids or tier.broad for tier in found), reader.word_list().near(typed, word.edits)
         for edits in range(1, word.edits + 1):
             rows = _written(reader, [other for other in near if near[other] == edits])
             words = {
@@ -75,6 +77,8 @@ def _without_repeats(tiers: list[Tier]) -> list[Tier]:
         seen.update(kept[-1].ids if kept else ())
         if ids := array("q", [id for id in tier.ids if id not in seen]):
             kept.append(tier._replace(ids=ids))
+        elif tier.broad:
+            kept.append(tier)
     return kept
 
 
@@ -91,6 +95,9 @@ def prefixes(spelling: str) -> list[str]:
 
 
 def _completions(reader: Reader, label: str, starts: Sequence[str], edits: int) -> Tier:
+    is_short = len(starts) == 1 and not edits and has_stored_set(starts[0])
+    if is_short and len(reader.dictionary.ids_starting(starts[0], BROAD + 1)) > BROAD:
+        return Tier(edits, label, (), prefixes=tuple(starts), broad=True)
     ids = dict.fromkeys(id for start in starts for id in reader.dictionary.ids_starting(start))
     return Tier(edits, label, list(ids), prefixes=tuple(starts))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bm25db.arrays import Integers, Mask, is_first
+from bm25db.arrays import Integers, Mask, as_bits, is_first
 from bm25db.query.facets import Facet
 from bm25db.search.columns import Comparable
 from bm25db.search.counts import as_counts, typed
@@ -14,6 +14,7 @@ from bm25db.store import Reader, SortedValues
 from bm25db.values import DATE, MAPPING, composed, order_key
 from bm25db.zones import Zone
 
+_FEW_VALUES = 32
 _NUMPY_UNITS = {"year": "Y", "month": "M", "day": "D"}
 
 
@@ -45,6 +46,9 @@ def count_facet(reader: Reader, facet: Facet, matching: Mask, zone: Zone) -> Map
 
 def _count(values: SortedValues, chosen: Mask, buckets: Integers | None) -> Integers:
     """The chosen documents for each code or, given the bucket of each code or -1, for each bucket."""
+    if buckets is None and values.count <= _FEW_VALUES:
+        totals: Integers = np.bitwise_count(values.bits & as_bits(chosen)).sum(axis=1, dtype=np.int64)
+        return totals
     occurrences = chosen if values.one_each else chosen.take(values.offsets)
     codes = values.codes.compress(occurrences)
     if buckets is None:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bm25db.analysis.folding import fold
-from bm25db.arrays import Integers, find, union
+from bm25db.arrays import Integers, Mask, find, union
 from bm25db.query import filters, spacing, tree
 from bm25db.search import columns
 from bm25db.search.expansion import Tier, compounds, tier_of
@@ -15,10 +15,10 @@ from bm25db.search.explanation import Explanation
 from bm25db.search.lexicon import forms_of
 from bm25db.search.matches import NO_MATCHES, Highlight, Listed, Matcher, Matches, Wanted
 from bm25db.search.phrases import places_in
-from bm25db.search.terms import Scope, WordMatcher
+from bm25db.search.scope import Scope
+from bm25db.search.terms import WordMatcher
 from bm25db.store import WHOLE_NUMBERS, Reader
 
-RARE = 10  # Only a word in fewer documents than this, or one with digits, is also looked for in pieces.
 SHARE = 0.9  # Of the lowest written score, which is the most that a looser reading gets.
 _MARKED_GROUPINGS = 8
 
@@ -26,9 +26,11 @@ _MARKED_GROUPINGS = 8
 def looser_readings(scope: Scope, node: tree.Loose, written: Matcher) -> list[Matcher]:
     """Those that match some document."""
     reader, spelling = scope.reader, node.spelling
-    found: list[Matcher] = [WordMatcher(scope, (spelling, node.others), lambda: _other_words(reader, node))]
+    found: list[Matcher] = []
+    if reader.analyzer.makes_compounds or _other_words(reader, node):  # Most words have none, which is known already.
+        found.append(WordMatcher(scope, (spelling, node.others), lambda: _other_words(reader, node)))
     spread = [other for other in node.others if spacing.is_code(other) or spacing.POINT in other]
-    if spelling and (written.cost < RARE or not spelling.isalpha()):
+    if spelling and (written.cost < node.rare or not spelling.isalpha()):
         spread.append(spelling)
     found += [PiecesMatcher(scope, one) for one in spread]
     if reader.settings.weights is None and scope.numbers and not (scope.is_partial or scope.alone):
@@ -66,10 +68,11 @@ class _Spread:
         for start, end, words in _known_pieces(reader, spelling):
             if start and not reached[start]:
                 continue
-            ids = tuple(words.values())
-            places = reader.cache.get((ids, "places"), lambda: reader.postings.places(ids))  # noqa: B023
+            places = reader.postings.places(list(words.values()))
             steps = (
-                {count: next[find(places, next)[1]] for count, next in reached[start].items()} if start else {0: places}
+                {count: next[places.contain(next)] for count, next in reached[start].items()}
+                if start
+                else {0: places.all()}
             )
             for count, here in steps.items():
                 if len(here):
@@ -140,23 +143,44 @@ class LooseMatcher(Matcher):
         self.cost, self.weight = written.cost + looser.cost, written.weight
 
     @cached_property
+    def _lowest(self) -> float:
+        lowest = self._written.lowest()
+        return self.weight if lowest is None else lowest
+
+    @cached_property
     def _factor(self) -> float:
-        written, looser = self._written.matches().scores, self._looser.matches().scores
-        most = SHARE * (written.min() if len(written) else self.weight)
+        most, looser = SHARE * self._lowest, self._looser.matches().scores
         return min(1.0, float(most / looser.max())) if looser.any() else 1.0
 
     def ceiling(self) -> float:
         return max(self._written.ceiling(), self.weight)
 
     def matches(self) -> Matches:
-        return self._with_looser(self._written.matches(), self._looser.matches())
+        return self._written.matches().updated(self._only_looser)
 
     def probe(self, slots: Integers) -> Matches:
-        return self._with_looser(self._written.probe(slots), self._looser.probe(slots))
-
-    def _with_looser(self, written: Matches, looser: Matches) -> Matches:
+        written, looser = self._written.probe(slots), self._looser.probe(slots)
         looser = looser.where(~find(written.slots, looser.slots)[1]) if len(looser.slots) else looser
         return written.updated(Matches(looser.slots, looser.scores * self._factor)) if len(looser.slots) else written
+
+    def reaching(self, least: float) -> Matches:
+        written = self._written.reaching(least)
+        return written if least > 0 and least > SHARE * self._lowest else written.updated(self._only_looser)
+
+    def contenders(self, k: int, allowed: Mask | None) -> Matches:
+        written = self._written.contenders(k, allowed)
+        return written if written.kth_score(k) > 0 else written.updated(self._only_looser.within(allowed))
+
+    @cached_property
+    def _only_looser(self) -> Matches:
+        slots, scores = self._looser.matches()
+        others = np.ones(len(slots), np.bool_)
+        others[self._written.probe(slots).slots] = False
+        return Matches(slots[others], scores[others] * self._factor) if others.any() else NO_MATCHES
+
+    def mark(self, mask: Mask) -> None:
+        self._written.mark(mask)
+        self._looser.mark(mask)
 
     def highlights(self) -> Iterator[Highlight]:
         yield from self._written.highlights()

@@ -1,10 +1,14 @@
 """Finding a query's words and phrases in some texts. All of them are analysed at once, at array speed."""
 
+from array import array
+from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from bm25db.analysis.chunks import Chunks
+from bm25db.analysis.folding import fold
 from bm25db.analysis.loose import MARK
 from bm25db.analysis.vocabulary import Vocabulary
 from bm25db.analysis.words import Occurrence, locate
@@ -13,6 +17,7 @@ from bm25db.search import phrases
 from bm25db.search.bonuses import LINE, PHRASE
 from bm25db.search.matches import Highlight, Wanted
 
+_KNOWN_BYTES = 20 << 20
 CLOSE_WORDS = 24  # Matches within so many words count as together.
 _TEXT_SHIFT = 32  # A place is `text << 32 | position` here, so that no phrase spans two texts.
 _MOST_MARKED = 1_000_000  # Words of one phrase. Only a text that repeats itself has more.
@@ -27,14 +32,48 @@ class Marks(NamedTuple):
     tokens: Integers
 
 
+class _KnownWords(Vocabulary):
+    """The words of earlier pages. Most words of the next one are among them, and need no analysing."""
+
+    def __init__(self) -> None:
+        super().__init__(Chunks(16))
+        self._folded: list[str] = []
+        self._initials = array("i")
+
+    def accepted(self, wanted: Wanted, among: Integers) -> Mask:
+        """For each of some words' numbers, whether the word is wanted."""
+        table = np.zeros(len(self.spellings), np.bool_)
+        table[[self.numbers[spelling] for spelling in wanted.spellings if spelling in self.numbers]] = True
+        if wanted.prefixes:
+            new = [fold(spelling.removeprefix(MARK)) for spelling in self.spellings[len(self._folded) :]]
+            self._folded += new
+            self._initials.extend([ord(word[:1] or " ") for word in new])
+            initials = np.frombuffer(self._initials, np.int32).take(among)
+            alike = {
+                word
+                for initial in {prefix[0] for prefix in wanted.prefixes}
+                for word in among[initials == ord(initial)].tolist()
+            }
+            table[[word for word in alike if self._folded[word].startswith(wanted.prefixes)]] = True
+        return table.take(among)
+
+
+_idle: deque[_KnownWords] = deque(maxlen=1)  # Whoever uses it takes it out, so no two threads do.
+
+
 class Marker:
     """`fields` has the field of each text, or None for one in which every highlight counts."""
 
     def __init__(self, texts: list[str], fields: Sequence[str | None], highlights: Sequence[Highlight]) -> None:
-        self._texts, self._vocabulary = texts, Vocabulary()
+        try:
+            self._vocabulary = _idle.pop()
+        except IndexError:
+            self._vocabulary = _KnownWords()
+        self._texts = texts
         self._tokens = tokens = self._vocabulary.tokens(texts)
         self._owners = np.arange(len(texts)).repeat(tokens.counts)
         self._places = self._owners << _TEXT_SHIFT | tokens.positions
+        self._found: dict[Wanted, Integers] = {}
         self._chunks: dict[tuple[int, int], list[Occurrence]] = {}
         found = [
             (one, self._find(one, np.array([field is None or field in one.fields for field in fields])))
@@ -58,6 +97,8 @@ class Marker:
                 merits += gains
         self._starts, self._ends, self._first_positions = tokens.chunks_at(tokens.positions.take(chosen))
         self.marks = Marks(self._owners.take(chosen), self._starts, merits, chosen)
+        if self._vocabulary.weight < _KNOWN_BYTES:
+            _idle.append(self._vocabulary)
 
     def _find(self, highlight: Highlight, searched: Mask) -> Integers:
         """The tokens that a word or phrase takes up, ascending."""
@@ -80,8 +121,9 @@ class Marker:
         )
 
     def _tokens_of(self, word: Wanted, searched: Mask) -> Integers:
-        wanted = np.fromiter(map(word.accepts, self._vocabulary.spellings), np.bool_)
-        at = wanted.take(self._tokens.words).nonzero()[0]
+        if word not in self._found:
+            self._found[word] = self._vocabulary.accepted(word, self._tokens.words).nonzero()[0]
+        at = self._found[word]
         return at[searched.take(self._owners.take(at))]
 
     def span(self, mark: int) -> tuple[int, int]:

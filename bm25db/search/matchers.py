@@ -9,14 +9,15 @@ from bm25db.arrays import Floats, Integers, Mask
 from bm25db.query import tree
 from bm25db.query.functions import MODES, Function
 from bm25db.search import columns
-from bm25db.search.bonuses import BonusMatcher, match_typed
+from bm25db.search.bonuses import BonusMatcher, TypedMatcher
 from bm25db.search.boolean import BoolMatcher
 from bm25db.search.explanation import Explanation
 from bm25db.search.lexicon import forms_of
 from bm25db.search.loose import LooseMatcher, looser_readings
 from bm25db.search.matches import Highlight, Matcher, Matches, summed
 from bm25db.search.phrases import PhraseMatcher
-from bm25db.search.terms import Scope, match_word
+from bm25db.search.scope import Scope
+from bm25db.search.terms import match_word
 from bm25db.store import Reader
 
 SYNONYM_SHARE = 0.9
@@ -30,19 +31,21 @@ def bind(node: tree.Node, scope: Scope) -> Matcher:
         case tree.Loose():
             if not scope.loose:
                 return bind(node.written, scope)
-            forms_of(scope.reader, [node.spelling, *node.others] if node.spelling else node.others)  # In one look-up.
+            forms_of(scope.reader, _spellings(node))  # In one look-up.
             written = bind(node.written, scope)
             looser = looser_readings(scope, node, written) + [bind(other, scope) for other in node.nodes]
             return (
                 LooseMatcher(written, looser[0] if len(looser) == 1 else BestMatcher(looser, 0)) if looser else written
             )
         case tree.Typed():
-            return match_typed(scope, node)
+            return TypedMatcher(scope, node)
         case tree.Bonuses():
             return BonusMatcher(scope, node, bind(node.node, scope), [bind(typed, scope) for typed in node.typed])
         case tree.Bool():
             if len(node.must) + len(node.should) == 1 and not (node.bonus or node.must_not):
                 return bind((node.must or node.should)[0], scope)
+            if len(node.must) + len(node.should) + len(node.bonus) > 1:
+                forms_of(scope.reader, _spellings(node))  # In one look-up.
             must, should, bonus = (
                 [bind(child, scope) for child in group] for group in (node.must, node.should, node.bonus)
             )
@@ -70,6 +73,19 @@ def bind(node: tree.Node, scope: Scope) -> Matcher:
             return Rescored(scope.reader, bind(node.node, scope), node.functions)
 
 
+def _spellings(node: tree.Node) -> list[str]:
+    match node:
+        case tree.Word():
+            return [] if node.exact else [node.spelling]
+        case tree.Loose():
+            return [node.spelling, *node.others] if node.spelling else list(node.others)
+        case tree.Boost():
+            return _spellings(node.node)
+        case tree.Bool():
+            return [spelling for child in node.must + node.should + node.bonus for spelling in _spellings(child)]
+    return []
+
+
 class Boosted(Matcher):
     def __init__(self, inner: Matcher, factor: float) -> None:
         self._inner, self._factor = inner, factor
@@ -83,6 +99,9 @@ class Boosted(Matcher):
 
     def probe(self, slots: Integers) -> Matches:
         return self._scaled(self._inner.probe(slots))
+
+    def mark(self, mask: Mask) -> None:
+        self._inner.mark(mask)
 
     def _scaled(self, found: Matches) -> Matches:
         scores = found.scores * self._factor

@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bm25db.analysis.folding import fold
-from bm25db.analysis.loose import MARK
 from bm25db.arrays import Floats, Integers, Mask, find, is_first
 from bm25db.search.explanation import Explanation
 
@@ -38,11 +36,20 @@ class Matches(NamedTuple):
         """The union, with the other's score where both have one."""
         if not len(self.slots):
             return other
+        if not len(other.slots):
+            return self
+        if 20 * (len(self.slots) + len(other.slots)) > (size := int(max(self.slots[-1], other.slots[-1])) + 1):
+            present, by_slot = np.zeros(size, np.bool_), np.empty(size)
+            for slots, own in self, other:
+                present[slots], by_slot[slots] = True, own
+            slots = present.nonzero()[0]
+            return Matches(slots, by_slot.take(slots))
         places, found = find(self.slots, other.slots)
         scores, new = self.scores.copy(), other.where(~found)
         scores[places[found]] = other.scores[found]
-        at = self.slots.searchsorted(new.slots)
-        return Matches(np.insert(self.slots, at, new.slots), np.insert(scores, at, new.scores))
+        slots = np.concatenate([self.slots, new.slots])
+        order = slots.argsort(kind="stable")  # It merges two sorted runs.
+        return Matches(slots.take(order), np.concatenate([scores, new.scores]).take(order))
 
     def kth_score(self, k: int) -> float:
         """The score that the best k reach; 0 if there are fewer."""
@@ -99,11 +106,6 @@ class Wanted(NamedTuple):
     spellings: frozenset[str]
     prefixes: tuple[str, ...] = ()
 
-    def accepts(self, spelling: str) -> bool:
-        return spelling in self.spellings or (
-            bool(self.prefixes) and fold(spelling.removeprefix(MARK)).startswith(self.prefixes)
-        )
-
 
 class Highlight(NamedTuple):
     """A word or phrase to mark in a snippet."""
@@ -135,12 +137,25 @@ class Matcher(ABC):
         """Which of these ascending slots match."""
         return self.matches().probe(slots)
 
+    def reaching(self, least: float) -> Matches:
+        """Some matches, among which are all that score at least `least`."""
+        return self.matches()
+
+    def lowest(self) -> float | None:
+        """At most the lowest score; None if nothing matches."""
+        scores = self.matches().scores
+        return float(scores.min()) if len(scores) else None
+
     def allowed_matches(self, allowed: Mask | None) -> Matches:
         return self.matches().within(allowed)
 
     def contenders(self, k: int, allowed: Mask | None) -> Matches:
         """Some allowed matches, among which are the best k."""
         return self.allowed_matches(allowed)
+
+    def mark(self, mask: Mask) -> None:
+        """Set the slots of all matches, for those who need no scores."""
+        mask[self.matches().slots] = True
 
     def highlights(self) -> Iterator[Highlight]:
         yield from ()

@@ -11,7 +11,8 @@ from bm25db.query import tree
 from bm25db.search.boolean import BoolMatcher
 from bm25db.search.explanation import Explanation
 from bm25db.search.matches import NO_MATCHES, Highlight, Matcher, Matches
-from bm25db.search.terms import Scope, WordMatcher, match_word
+from bm25db.search.scope import Scope
+from bm25db.search.terms import WordMatcher, match_word
 
 
 def spans(
@@ -42,11 +43,18 @@ def spans(
 
 def spans_of(matchers: Sequence[WordMatcher], node: tree.Phrase) -> tuple[Integers, Integers]:
     """The same in the whole index, for a phrase with a matcher for each of its words."""
-    by_key = {matcher.key: matcher for matcher in matchers}
-    rarest_first = sorted(zip(matchers, node.offsets, strict=True), key=lambda placed: placed[0].cost)
-    return spans(
-        [(matcher.key, offset) for matcher, offset in rarest_first], node.slop, lambda key: by_key[key].places()
-    )
+    if node.slop is not None:
+        by_key = {matcher.key: matcher for matcher in matchers}
+        placed = sorted(zip(matchers, node.offsets, strict=True), key=lambda placed: placed[0].cost)
+        return spans(
+            [(matcher.key, offset) for matcher, offset in placed], node.slop, lambda key: by_key[key].places().all()
+        )
+    (rarest, offset), *others = sorted(zip(matchers, node.offsets, strict=False), key=lambda placed: placed[0].cost)
+    first = rarest.places().all() - offset
+    for matcher, offset in others:
+        if len(first):
+            first = first[matcher.places().contain(first + offset)]
+    return first, first + max(node.offsets)
 
 
 def places_in(scope: Scope, first: Integers, last: Integers, slots: Integers) -> Integers:

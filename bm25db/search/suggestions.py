@@ -19,8 +19,8 @@ from bm25db.search import completions
 from bm25db.search.expansion import prefixes
 from bm25db.search.lexicon import forms_of
 from bm25db.search.matchers import bind
+from bm25db.search.scope import Scope
 from bm25db.search.scoring import BM25
-from bm25db.search.terms import Scope
 from bm25db.store import Reader, WordRow
 
 SIMILAR_WORDS = 25

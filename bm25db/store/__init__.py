@@ -1,7 +1,9 @@
 """The index in SQLite. All SQL is in this package, and the names below are the only way in."""
 
 from bm25db.store.opening import open_store
-from bm25db.store.postings.codec import Counts
+from bm25db.store.postings.codec import Places
+from bm25db.store.postings.layout import Counts
+from bm25db.store.postings.prefixes import has_stored_set
 from bm25db.store.postings.segments import Segment
 from bm25db.store.reader import Reader
 from bm25db.store.scratch import scratch_reader
@@ -45,6 +47,7 @@ __all__ = [
     "Followed",
     "Impression",
     "Join",
+    "Places",
     "Reader",
     "Related",
     "Request",
@@ -65,6 +68,7 @@ __all__ = [
     "check",
     "default_weight",
     "export",
+    "has_stored_set",
     "include_name",
     "open_store",
     "optimize",

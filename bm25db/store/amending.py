@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 from bm25db.documents import pack
 from bm25db.records import LONG_TEXT, Record
-from bm25db.store.postings.segments import Segment
-from bm25db.store.tables.columns import Columns, cells
+from bm25db.store.tables.columns import cells
 from bm25db.store.tables.state import Settings
 
 
@@ -37,15 +36,15 @@ def head_of(whole: Record, old_whole: Record, old_head: Record) -> Record:
     return Record(whole.document | same, whole.unsearched, whole.parent)
 
 
-def amend_columns(columns: Columns, segment: Segment, by_offset: Mapping[int, Amendment], with_numbers: bool) -> None:
+def changed_cells(by_offset: Mapping[int, Amendment], with_numbers: bool) -> dict[str, dict[int, Any]]:
+    """For each key that changes, its new values by offset."""
     changes: dict[str, dict[int, Any]] = defaultdict(dict)
     for offset, amendment in by_offset.items():
         old, new = (cells(record, with_numbers) for record in amendment)
         for key in {*old, *new}:
             if pack(old.get(key)) != pack(new.get(key)):  # To Python, True equals 1.
                 changes[key][offset] = new.get(key)
-    for key, values in changes.items():
-        columns.change(segment, key, values)
+    return changes
 
 
 def _long_keys(record: Record) -> list[str]:

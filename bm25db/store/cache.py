@@ -1,17 +1,15 @@
 """What readers keep in memory. Results are never among it."""
 
-import threading
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from typing import Any, Protocol, TypeVar
 
-from cachetools import LRUCache
-
 from bm25db.analysis.analyzer import Analyzer
-from bm25db.store.postings.codec import Layout
+from bm25db.store.postings.layout import Layout
 from bm25db.store.postings.segments import Segment
 
 COLUMN_CACHE_BYTES = 256 << 20
+PLACES_CACHE_BYTES = 40 << 20
 _ENTRY_BYTES = 1000  # The Python objects round each value.
 
 
@@ -25,24 +23,36 @@ S = TypeVar("S", bound=Sized)
 
 
 class Cache:
-    """Has a budget in bytes. Two threads may compute one value; neither waits for the other."""
+    """Has a budget in bytes. Two threads may compute one value; neither waits for the other.
+
+    When the newer values fill half the budget, the older ones that were not asked for again are dropped. A search uses
+    a dozen entries, for which the bookkeeping of an exact LRU cache took a tenth of its time.
+    """
 
     def __init__(self, budget: int) -> None:
-        self._values: LRUCache[Hashable, Any] = LRUCache(budget, lambda value: min(value.nbytes + _ENTRY_BYTES, budget))
-        self._lock = threading.Lock()
+        self._half, self._used = budget // 2, 0
+        self._newer: dict[Hashable, Any] = {}
+        self._older: dict[Hashable, Any] = {}
 
     def get(self, key: Hashable, compute: Callable[[], S]) -> S:
-        with self._lock:
-            value: S | None = self._values.get(key)
+        value: S | None = self._newer.get(key)
         if value is None:
-            value = compute()
-            with self._lock:
-                self._values[key] = value
+            value = self._older.pop(key, None)
+            value = compute() if value is None else value
+            size = value.nbytes + _ENTRY_BYTES
+            if self._used + size > self._half:
+                self._older, self._newer, self._used = self._newer, {}, 0
+            self._newer[key] = value
+            self._used += size
         return value
 
+    def peek(self, key: Hashable) -> Any:
+        value = self._newer.get(key, self._older.get(key))
+        return value if value is None else self.get(key, lambda: value)
+
     def drop(self, key: Hashable) -> None:
-        with self._lock:
-            self._values.pop(key, None)
+        self._newer.pop(key, None)
+        self._older.pop(key, None)
 
 
 class Memory:
@@ -53,6 +63,7 @@ class Memory:
         self.layouts: dict[int, Layout] = {}
         self.matrices: dict[int, Any] = {}
         self.columns = Cache(COLUMN_CACHE_BYTES)
+        self.lasting = Cache(PLACES_CACHE_BYTES)  # The places of common words, and the documents of short prefixes.
         self._latest: dict[Hashable, tuple[Hashable, Any]] = {}
 
     def keep(self, name: Hashable, version: Hashable, compute: Callable[[], T]) -> T:

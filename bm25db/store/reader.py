@@ -7,7 +7,7 @@ documents were added, and they index every array that a search makes.
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -19,6 +19,7 @@ from bm25db.errors import DocumentError
 from bm25db.records import LONG_TEXT, Record, decode, decode_for_indexing
 from bm25db.store.cache import Cache, Memory, Sized
 from bm25db.store.postings.codec import Postings
+from bm25db.store.postings.prefixes import Prefixes
 from bm25db.store.postings.segments import Segment, Segments, read_segments
 from bm25db.store.sqlite.sql import Connection
 from bm25db.store.tables.access import Tables
@@ -29,7 +30,7 @@ from bm25db.store.tables.state import read_state, read_token
 from bm25db.store.tables.vectors import Matrix
 from bm25db.store.word_list import WordList
 
-TERM_CACHE_BYTES = 84 << 20
+TERM_CACHE_BYTES = 100 << 20
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Sized)
@@ -76,7 +77,7 @@ class Reader(Tables):
         self.segments = snapshot.segments
         self.has_deletions = snapshot.has_deletions
         self.cache = snapshot.cache  # For what is computed from terms. It is dropped at the next commit.
-        self.postings = Postings(db, snapshot.segments, memory.layouts)
+        self.postings = Postings(db, snapshot.segments, memory.layouts, snapshot.cache, memory.lasting)
 
     @property
     def live(self) -> Mask:
@@ -102,6 +103,33 @@ class Reader(Tables):
         """How many live documents have one of these words, given with their ids. Loose ones do not count."""
         ids = [id for spelling, id in spellings.items() if not spelling.startswith(MARK)]
         return int(self.live.take(union(*(counts.slots for counts in self.postings.counts(ids)))).sum())
+
+    def with_prefix(self, prefix: str, fields: Mask | None) -> Mask:
+        """For each slot, whether a word starts so in one of the fields, marked by id. It must have a stored set."""
+
+        def documents(segment: Segment) -> Mask:
+            layout, windows = self.postings.layout(segment), self._prefix_windows(segment, prefix).nonzero()[0]
+            if fields is not None:
+                windows = windows[fields.take(layout.windows.fields[windows], mode="clip")]
+            found = np.zeros(segment.size, np.bool_)
+            found[layout.documents.take(windows)] = True
+            return found
+
+        key, cache = (prefix, None if fields is None else fields.tobytes()), self._memory.lasting
+        return np.concatenate([cache.get((*key, one.token), partial(documents, one)) for one in self.segments])
+
+    def prefix_in_windows(self, prefix: str, places: Integers) -> Mask:
+        """For each ascending place, whether a word that starts so is in its window."""
+        found = np.zeros(len(places), np.bool_)
+        for segment, _, part in self.postings.by_segment(places):
+            found[part] = self._prefix_windows(segment, prefix).take((places[part] & 0xFFFFFFFF) >> 8, mode="clip")
+        return found
+
+    def _prefix_windows(self, segment: Segment, prefix: str) -> Mask:
+        size = len(self.postings.layout(segment).rows)
+        return self._memory.lasting.get(
+            (prefix, segment.token), lambda: Prefixes(self._db).windows(segment.id, size, prefix)
+        )
 
     def word_list(self) -> WordList:
         return self._memory.keep("words", self._state.words_token, lambda: WordList(self.dictionary.all_words()))

@@ -3,28 +3,24 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from bm25db.analysis.analyzer import Analyzer
 from bm25db.contexts import contextmanager
 from bm25db.errors import StorageError
 from bm25db.records import Encoded, Record, RecordBytes, decode, decode_for_indexing
-from bm25db.store.amending import Amendment, amend_columns, head_of
+from bm25db.store.amending import Amendment, changed_cells, head_of
 from bm25db.store.cache import Memory
+from bm25db.store.merger import SegmentWriter
 from bm25db.store.postings import segments
-from bm25db.store.postings.codec import Postings
 from bm25db.store.postings.inversion import Inverted, invert
-from bm25db.store.postings.merging import fill, next_merge
-from bm25db.store.postings.segments import Segment, Segments
 from bm25db.store.reader import Reader
 from bm25db.store.sqlite import schema
 from bm25db.store.sqlite.sql import Connection, clear, execute
 from bm25db.store.tables.access import Tables
-from bm25db.store.tables.columns import Columns
-from bm25db.store.tables.state import MAX_FIELDS, new_token, read_state
+from bm25db.store.tables.state import MAX_FIELDS, read_state
 from bm25db.store.tables.tally import Tally
 
 MAX_VOCABULARY_BYTES = 140 << 20
+_BYTES_PER_STEP = 200_000  # For so many bytes that it writes, a commit does one more step of a large merge.
 
 
 @dataclass(frozen=True)
@@ -45,14 +41,13 @@ class Writer(Tables):
     def __init__(self, db: Connection, memory: Memory) -> None:
         self._db, self._memory = db, memory
         self.failure: BaseException | None = None
-        self.largest_merge = 1.0  # As a share of a full segment.
+        self.hurried = False  # If so, it leaves all but the smallest merges to other writers.
         self._load()
 
     def _load(self) -> None:
         self._state = read_state(self._db)
         self._saved_state = self._state.encode()
-        self._segments = segments.read_segments(self._db)
-        self._segments_changed = False
+        self._segments = SegmentWriter(self._db, self._state, self._memory)
         self._arriving: dict[str, bytes] = {}
         self._vectors: dict[str, bytes] = {}
         self._leaving: dict[str, tuple[int, bytes]] = {}
@@ -64,10 +59,6 @@ class Writer(Tables):
         self.analyzer = analyzer
         self._tally = Tally(self.dictionary, self._state, analyzer)
 
-    @property
-    def _postings(self) -> Postings:
-        return Postings(self._db, Segments(self._segments), self._memory.layouts)
-
     def reader(self) -> Reader:
         """A reader that sees everything written so far."""
         self.publish()
@@ -77,7 +68,8 @@ class Writer(Tables):
         """Drop everything that derives from the stored documents, so that it can be written anew."""
         clear(self._db, *schema.DERIVED)
         self._state.documents, self._state.fields, self._state.next_word = 0, {}, 0
-        self._segments, self._segments_changed = [], True
+        self._state.merge, self._state.discarded = None, []
+        self._segments.segments, self._segments.changed = [], True
 
     def forget_terms(self) -> None:
         clear(self._db, schema.terms)
@@ -150,12 +142,14 @@ class Writer(Tables):
         return True
 
     def _flush_amended(self) -> None:
-        for at, numbers, offsets in self._postings.locate(sorted(self._amended)):
-            segment, amendments = self._segments[at], [self._amended[number] for number in numbers]
+        for at, numbers, offsets in self._segments.postings.locate(sorted(self._amended)):
+            segment, amendments = self._segments.segments[at], [self._amended[number] for number in numbers]
             by_offset = dict(zip(offsets.tolist(), amendments, strict=True))
-            amend_columns(Columns(self._db), segment, by_offset, self._state.weights is None)
-            self._segments[at] = replace(segment, live_bytes=segment.live_bytes + sum(one.growth for one in amendments))
-            self._segments[at].save(self._db)
+            for key, values in changed_cells(by_offset, self._state.weights is None).items():
+                self._segments.change_column(segment, key, values)
+            self._segments.put(
+                at, replace(segment, live_bytes=segment.live_bytes + sum(one.growth for one in amendments))
+            )
         self._amended = {}
 
     def delete(self, ids: Sequence[str]) -> int:
@@ -189,10 +183,9 @@ class Writer(Tables):
         return numbers[id], bytes(self.blocks.read_bytes([numbers[id]])[0])
 
     def flush(self) -> None:
-        """Write the collected documents as a segment, and merge at most about one full segment's worth."""
+        """Write the collected documents as a segment, and merge for a time that suits their size."""
         if not (self._arriving or self._leaving or self._amended):
             return
-        self._segments_changed = True
         self._flush_amended()
         if self._leaving:
             self._mask(dict(self._leaving.values()))
@@ -205,8 +198,9 @@ class Writer(Tables):
             records = list(self._arriving.values())
             inverted = self._invert(records, meanwhile=lambda: numbers.extend(self._store_arriving()))
             self.append_segment(numbers, records, inverted)
+            del records, inverted  # A merge needs their memory.
+        self._segments.merge(steps=0 if self.hurried else 1 + self._bytes // _BYTES_PER_STEP)
         self._arriving, self._vectors, self._bytes = {}, {}, 0
-        self.merge(budget=self.largest_merge / 2)
 
     def _store_arriving(self) -> list[int]:
         numbers = self.blocks.append(self._arriving.values(), self._state.next_number)
@@ -217,11 +211,10 @@ class Writer(Tables):
 
     def _mask(self, leaving: Mapping[int, RecordBytes]) -> None:
         """Take documents, given as records by number, out of the segments and the totals."""
-        for at, numbers, offsets in self._postings.locate(sorted(leaving)):
+        for at, numbers, offsets in self._segments.postings.locate(sorted(leaving)):
             records = [leaving[number] for number in numbers]
             self._tally.count(self._invert(records), -1)
-            self._segments[at] = self._segments[at].without(offsets, sum(map(len, records)))
-            self._segments[at].save(self._db)
+            self._segments.put(at, self._segments.segments[at].without(offsets, sum(map(len, records))))
 
     def append_segment(
         self, numbers: Sequence[int], records: Sequence[RecordBytes], inverted: Inverted | None = None
@@ -229,56 +222,22 @@ class Writer(Tables):
         inverted = inverted or self._invert(records)
         self._tally.count(inverted, 1)
         self._state.next_number = max(self._state.next_number, numbers[-1] + 1)
-        self._segments.append(
-            self._write(self._segments[-1].id + 1 if self._segments else 0, numbers, records, inverted)
-        )
-
-    def _write(self, id: int, numbers: Sequence[int], records: Sequence[RecordBytes], inverted: Inverted) -> Segment:
-        segment = Segment(id, new_token(), numbers[0], len(numbers), sum(map(len, records)))
-        segment.save(self._db)
-        self._postings.write(segment, numbers, inverted, self._tally.word_ids())
-        Columns(self._db).write(segment, inverted.records, self._state.weights is None)
-        return segment
-
-    def _drop(self, segment: Segment) -> None:
-        self._postings.drop(segment)
-        Columns(self._db).drop(segment)
-        segment.drop(self._db)
-        self._memory.layouts.pop(segment.token, None)
+        self._segments.append(numbers, sum(map(len, records)), inverted, self._tally.word_ids(), self._tally.folded)
 
     def _invert(self, records: Sequence[RecordBytes], meanwhile: Callable[[], object] = lambda: None) -> Inverted:
         if self._tally.vocabulary.weight > MAX_VOCABULARY_BYTES:
             self.save_dictionary()
         return invert(records, self._state, self._tally.vocabulary, meanwhile)
 
-    def merge(self, budget: float, thorough: bool = False) -> bool:
-        """Merge about `budget` full segments' worth, and return whether more is due.
-
-        A merge indexes the live documents again, so one code path writes every segment.
-        """
-        for segment in [segment for segment in self._segments if segment.dead == segment.size]:
-            self._drop(segment)
-            self._segments.remove(segment)
-        while budget > 0 and (chosen := next_merge(self._segments, thorough, self.largest_merge)):
-            self._segments_changed = True
-            parts = self._segments[chosen]
-            budget -= sum(map(fill, parts))
-            numbers = np.concatenate([self._postings.layout(part).numbers[part.live()] for part in parts]).tolist()
-            for part in parts:
-                self._drop(part)
-            records = self.blocks.read_bytes(numbers)
-            self._segments[chosen] = [self._write(parts[0].id, numbers, records, self._invert(records))]
-        return next_merge(self._segments, thorough) is not None
+    def merge_further(self) -> bool:
+        """Work toward the fewest segments, without deleted documents. Returns whether more is to be done."""
+        with self.guarded():
+            return self._segments.merge(steps=20, thorough=True)
 
     def scrub(self) -> None:
         """Remove the last traces of deleted documents, and what has expired from the log."""
         self.log.expire()
-        for at, segment in enumerate(self._segments):
-            if segment.scrubbed < segment.dead:
-                Columns(self._db).scrub(segment)
-                self._segments[at] = replace(segment, scrubbed=segment.dead)
-                self._segments[at].save(self._db)
-                self._segments_changed = True
+        self._segments.scrub()
 
     def save_dictionary(self) -> None:
         before = self._state.words_token
@@ -290,10 +249,10 @@ class Writer(Tables):
         """Bring every table up to date, for a commit or for a read inside the transaction."""
         with self.guarded():
             self.flush()
-            if self._segments_changed or self._state.encode() != self._saved_state:
+            if self._segments.changed or self._state.encode() != self._saved_state:
                 self.save_dictionary()
                 self._state.save(self._db)
-                self._saved_state, self._segments_changed = self._state.encode(), False
+                self._saved_state, self._segments.changed = self._state.encode(), False
 
     @contextmanager
     def guarded(self) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""Format 2: postings of written words, where lines end and windows start, sorted columns, and long texts apart.
+"""Format 2: postings of written words and of short prefixes, lines, sorted columns, and long texts apart.
 
 Only tables that derive from the stored documents change. They are left empty here, and the transaction that runs
 this revision fills them again, because the rules of analysis have changed too.
@@ -58,5 +58,12 @@ def upgrade() -> None:
     op.create_table(
         "bm25db_bodies",
         Column("number", Integer, primary_key=True),
+        Column("data", LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "bm25db_prefixes",
+        Column("segment", Integer, primary_key=True),
+        Column("last", Text, primary_key=True),
+        Column("names", Text, nullable=False),
         Column("data", LargeBinary, nullable=False),
     )

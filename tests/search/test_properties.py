@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bm25db import Index
-from bm25db.search import boolean, terms
-from bm25db.store.postings import segments
+from bm25db.search import boolean, expansion, terms
+from bm25db.store.postings import codec, segments
 from tests.helpers import found, scores
 
 WORDS = ["ant", "bat", "cat", "cow", "dog", "elk", "fox"]
@@ -36,6 +36,9 @@ def zoo():
     with pytest.MonkeyPatch.context() as patch, Index(":memory:") as index:
         patch.setattr(segments, "MAX_DOCUMENTS", 64)
         patch.setattr(terms, "LOOKUP_COST", 10)
+        patch.setattr(expansion, "BROAD", 2)
+        patch.setattr(codec, "_MANY_PLACES", 50)
+        patch.setattr(boolean, "_MANY", 30)
         patch.setattr(boolean, "_FEW", 60)
         index.add_many(map(document, range(200)))
         index.add_many(map(document, chance.sample(range(200), 25)))
@@ -225,7 +228,8 @@ def test_typed_text_never_raises(zoo, text, options):
 def test_a_page_is_the_start_of_the_exhaustive_ranking(zoo, text, options, limit):
     zoo.add({"id": "fresh", "turn": random.random()})  # A commit makes the index forget what it has scored.
     page = zoo.search(text, limit=limit, **options)
-    everything = zoo.search(text, limit=1000, facets="year", **options)  # Facets need every match scored.
+    everything = zoo.search(text, limit=None, **options)
+    assert zoo.count(text, **options) == len(everything)
     zoo.delete("fresh")
     assert page == everything[:limit]
     assert [hit.score for hit in everything] == sorted(scores(everything).values(), reverse=True)

@@ -1,5 +1,7 @@
 """Prefixes, spelling, synonyms and similar documents."""
 
+from itertools import product
+
 import pytest
 
 from bm25db import DocumentError, Index, OptionError
@@ -107,3 +109,37 @@ def test_similar_documents(texts):
     assert ids(index.similar("a", where={"id": "c"})) == ["c"]
     with pytest.raises(DocumentError, match="no document 'z'"):
         index.similar("z")
+
+
+@pytest.fixture
+def many_words(index):
+    """More words start with "s" than a search reads one by one."""
+    endings = ["".join(letters) for letters in product("abcdefg", repeat=3)]
+    index.add_many({"id": ending, "title": "Note", "text": f"bread and s{ending}"} for ending in endings)
+    index.add_many([{"id": "s", "text": "size S"}, {"id": "other", "title": "Bread rolls", "text": "so good"}])
+    index.add({"id": "title", "title": "Bread starter", "text": "Mix it"})
+    index.delete("aaa")
+    return index
+
+
+def test_one_letter_finds_every_word_that_starts_so(many_words):
+    results = many_words.search("s", prefix=True, total=True, snippets=True, facets="title")
+    assert (results.total, results.facets["title"]["Note"]) == (345, 342)
+    assert [hit.snippet.html for hit in results[:2]] == [
+        "<mark>size</mark> <mark>S</mark>",
+        "bread and <mark>saab</mark>",
+    ]
+    assert (found(many_words, "title:s*"), found(many_words, '"bread s"*')) == ({"title"}, {"title"})
+    assert many_words.check() == []
+
+
+def test_one_letter_after_a_word_earns_the_title_bonus(many_words):
+    assert ids(many_words.search("bread s", prefix=True))[0] == "title"
+
+
+def test_a_misspelt_start_is_completed(texts):
+    index = texts(a="bicycle", b="tricycle")
+    index.add({"id": "c", "text": "bisector"})
+    assert [found(index, typed, prefix=True, fuzzy=True) for typed in ("ibcy", "xicy")] == [{"a"}, {"a"}]
+    index.add({"id": "d", "text": "xylophone"})
+    assert found(index, "xyloh", prefix=True, fuzzy=True) == {"d"}

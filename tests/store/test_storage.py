@@ -47,6 +47,28 @@ def test_endless_edits_grow_neither_the_file_nor_the_segments(index):
     assert (stats["segments"], stats["deleted"], stats["bytes"] < late[-1]["bytes"] / 4) == (1, 0, True)
 
 
+def test_a_large_merge_takes_many_commits_and_changes_no_answer(path, tiny):
+    chance, model = random.Random(0), {}
+    states = set()
+    for commit in range(70):
+        with Index(path) as index:
+            id = chance.randrange(14)
+            if id in model and commit % 3 == 0:
+                index.update(id, {"stars": commit})
+                model[id]["stars"] = commit
+            else:
+                model[id] = {"id": id, "text": " ".join(f"w{chance.randrange(40)}" for _ in range(9)), "stars": 0}
+                index.add(model[id])
+            assert found(index, "w1* w7", where={"stars": {"gt": 0}}) == {
+                str(one["id"]) for one in model.values() if one["stars"] and re.search(r"w1|w7\b", one["text"])
+            }
+            assert index.check() == []
+        states.update(
+            sql(path, "SELECT json_type(data, '$.merge'), json_array_length(data, '$.discarded') > 0 FROM bm25db_state")
+        )
+    assert states >= {("object", 0), ("null", 1)}
+
+
 def everything_in(folder):
     """The bytes of all files, and of every compressed frame in them, in live pages or free ones."""
     data = b"".join(file.read_bytes() for file in folder.iterdir())

@@ -43,11 +43,8 @@ class Runs(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Inverted:
-    records: list[Record]  # With dates still packed.
-    windows: Windows
-    tokens: Integers  # `word << 32 | place`, sorted. Words have the vocabulary's numbers.
-    line_ends: Integers  # The place of the last word of each line.
+class SortedTokens:
+    tokens: Integers  # Each is `word << 32 | place`.
 
     @property
     def places(self) -> NDArray[np.uint32]:
@@ -58,17 +55,33 @@ class Inverted:
         words = self.tokens.astype("<i8", copy=False).view("<u4")[1::2]
         is_new_word = is_first(words)
         bounds = np.append(is_new_word.nonzero()[0], len(words))
-        return Runs(words[bounds[:-1]], bounds, (is_new_word | is_first(self.places >> 8)).nonzero()[0])
+        return Runs(
+            words[bounds[:-1]], bounds, (is_new_word | is_first(self.places >> 8)).nonzero()[0].astype(np.int32)
+        )
+
+
+@dataclass(frozen=True)
+class Inverted(SortedTokens):
+    """Words have the vocabulary's numbers."""
+
+    records: list[Record]  # With dates still packed.
+    windows: Windows
+    line_ends: Integers  # The place of the last word of each line.
+
+    @cached_property
+    def entry_windows(self) -> Integers:
+        """The windows that have each of `runs.words`, word after word."""
+        return self.places[self.runs.starts] >> 8
 
     def documents_of_words(self) -> tuple[Integers, Integers]:
         """For each of `runs.words`, how many documents have it; and the offsets of those, word after word."""
         _, bounds, starts = self.runs
-        bounds = starts.searchsorted(bounds)
-        documents = self.windows.documents.take(self.places[starts] >> 8)
+        bounds = starts.searchsorted(bounds.astype(np.int32))
+        documents = self.windows.documents[self.entry_windows]
         is_new_document = is_first(documents)
         is_new_document[bounds[:-1]] = True
-        kept = is_new_document.nonzero()[0]
-        return np.diff(kept.searchsorted(bounds)), documents.take(kept)
+        before = np.append(0, is_new_document.cumsum(dtype=np.int32)[bounds[1:] - 1])
+        return np.diff(before), documents[is_new_document]
 
     def field_totals(self) -> Iterator[tuple[int, int, int]]:
         """Each field's id, with the documents that have it and their words."""
@@ -133,7 +146,7 @@ def invert(
     described = _windows(
         np.array(owners, np.int64), np.concatenate(lengths), np.concatenate(starts), list(names), state
     )
-    return Inverted(opened, described, joined, np.concatenate(line_ends))
+    return Inverted(joined, opened, described, np.concatenate(line_ends))
 
 
 def _window_starts(found: Tokens, counts: Integers) -> Integers:

@@ -5,7 +5,8 @@ ascending ranges of document numbers.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
@@ -55,7 +56,7 @@ class Segment:
         )
 
     def save(self, db: Connection) -> None:
-        _WRITE(db, [astuple(self)])
+        _WRITE(db, [tuple(vars(self).values())])
 
     def drop(self, db: Connection) -> None:
         _DROP(db, segment=self.id)
@@ -68,6 +69,13 @@ class Segments(list[Segment]):
         super().__init__(segments)
         *self.bases, self.slots = accumulate((segment.size for segment in segments), initial=0)
         self.by_id = {segment.id: (segment, base) for segment, base in zip(segments, self.bases, strict=True)}
+
+    @cached_property
+    def settled(self) -> tuple[tuple[int, ...], int]:
+        """The tokens of the segments up to the last large one, which small commits leave, and the id after them."""
+        largest = max((segment.live_bytes for segment in self), default=0)
+        count = max((at + 1 for at, segment in enumerate(self) if 16 * segment.live_bytes > largest), default=0)
+        return tuple(segment.token for segment in self[:count]), self[count - 1].id + 1 if count else 0
 
     def split(self, slots: Integers) -> Iterator[tuple[Segment, slice, Integers]]:
         """For ascending slots: each segment that has some, their range in `slots`, and their offsets."""

@@ -53,6 +53,7 @@ lengths = _table(
     lines=LargeBinary,
     starts=LargeBinary,
 )
+prefixes = _table("prefixes", {"segment": Integer, "last": Text}, names=Text, data=LargeBinary)
 columns = _table("columns", {"segment": Integer, "key": Text}, token=Integer, long=Integer, data=LargeBinary)
 
 resources = _table("resources", {"name": Text}, data=LargeBinary)
@@ -74,7 +75,7 @@ impressions = _table(
     optional=("grade",),
 )
 
-DERIVED = columns, terms, words, segments, postings, lengths  # What can be written anew from the blocks.
+DERIVED = columns, terms, words, segments, postings, prefixes, lengths  # What can be written anew from the blocks.
 
 Index("bm25db_claims_by_item", claims.c.source, claims.c.key)
 Index("bm25db_joins_by_key", joins.c.source, joins.c.key)

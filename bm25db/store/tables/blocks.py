@@ -21,7 +21,7 @@ from bm25db.store.sqlite.sql import Connection, Insert, Statement, among, damage
 from bm25db.store.tables.bodies import Bodies, split
 
 # Every hit costs one block's decompression. Larger blocks save little more space.
-BLOCK_BYTES = 1024
+BLOCK_BYTES = 2048
 _PLACES = 64
 _DELETED = Raw(b"\xc0")
 

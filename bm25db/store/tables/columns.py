@@ -86,12 +86,15 @@ class Columns:
             raise damaged(f"the values under {key!r} cannot be read") from error
 
     def write(self, segment: Segment, records: Sequence[Record], with_numbers: bool) -> None:
-        def row(key: str, offsets: Sequence[int], values: list[Any]) -> tuple[Any, ...]:
-            long = _are_long(key, values)
-            data = encode(segment.size, offsets, presence(values) if long else values)
-            return segment.id, key, new_token(), long, compress(data)
+        for key, offsets, values in by_key(records, with_numbers):
+            self.write_key(segment.id, segment.size, key, offsets, values)
 
-        _WRITE(self._db, (row(*column) for column in by_key(records, with_numbers)))
+    def write_key(
+        self, segment: int, size: int, key: str, offsets: Sequence[int], values: list[Any], long: bool = False
+    ) -> None:
+        long = long or _are_long(key, values)
+        data = encode(size, offsets, presence(values) if long else values)
+        _WRITE(self._db, [(segment, key, new_token(), long, compress(data))])
 
     def change(self, segment: Segment, key: str, new: Mapping[int, Any]) -> None:
         """Give the documents at some offsets new values. None takes a value away, and a column goes with its last."""
@@ -106,11 +109,5 @@ class Columns:
         else:
             _DROP(self._db, segment=segment.id, key=key)
 
-    def scrub(self, segment: Segment) -> None:
-        """Remove deleted documents' values. This rewrites whole columns, so it waits until the index is closed."""
-        dead = dict.fromkeys((~segment.live()).nonzero()[0].tolist())
-        for key in self.keys(segment):
-            self.change(segment, key, dead)
-
-    def drop(self, segment: Segment) -> None:
-        _DROP_ALL(self._db, segment=segment.id)
+    def drop(self, segment: int) -> None:
+        _DROP_ALL(self._db, segment=segment)

@@ -99,7 +99,9 @@ _COMMONEST_TERMS = Statement(
 _COUNT_TERMS = Statement(lambda: select(func.count()).where(terms.c.documents > 0))
 _WORDS = Statement(lambda: _word_rows().where(words.c.word == each("words")))
 _WORDS_IN_RANGE = Statement(lambda: _word_rows().where(_in_range))
-_IDS_IN_RANGE = Statement(lambda: select(func.json_group_array(words.c.id)).where(_in_range))
+_IDS_IN_RANGE = Statement(
+    lambda: select(func.json_group_array(select(words.c.id).where(_in_range).limit(bindparam("limit")).subquery().c.id))
+)
 _COMMONEST_WORDS = Statement(
     lambda: (
         _word_rows()
@@ -140,8 +142,8 @@ class Dictionary:
     def words_starting(self, prefix: str) -> list[WordRow]:
         return list(map(WordRow._make, _WORDS_IN_RANGE(self._db, **_range_of(prefix))))
 
-    def ids_starting(self, prefix: str) -> list[int]:
-        ids: list[int] = msgspec.json.decode(_IDS_IN_RANGE(self._db, **_range_of(prefix))[0][0])
+    def ids_starting(self, prefix: str, limit: int = -1) -> list[int]:
+        ids: list[int] = msgspec.json.decode(_IDS_IN_RANGE(self._db, **_range_of(prefix), limit=limit)[0][0])
         return ids
 
     def commonest_words(self, prefix: str, limit: int) -> list[WordRow]:

@@ -11,10 +11,11 @@ from typing import Any
 import msgspec
 import numpy as np
 from msgspec.msgpack import Ext
+from numpy.typing import NDArray
 
-from bm25db.arrays import Integers, Mask, is_first
+from bm25db.arrays import Integers, Mask, as_bits, is_first
 from bm25db.documents import pack, unpack, values_at
-from bm25db.values import DATE, KINDS, NUMBER, TEXT, Key, as_date, collation, is_zoned, order_key
+from bm25db.values import DATE, KINDS, NUMBER, TEXT, Key, as_date, collation, composed, is_zoned, order_key
 
 
 class _Stored(msgspec.Struct, array_like=True, gc=False):
@@ -83,6 +84,12 @@ class SortedValues:
         mask = np.zeros(self.size, np.bool_)
         mask[self.offsets[occurrences]] = True
         return mask
+
+    @cached_property
+    def bits(self) -> NDArray[np.uint64]:
+        """For each code, which documents have it."""
+        rows = [as_bits(self.owners(np.arange(self.count) == code)) for code in range(self.count)]
+        return np.array(rows, np.uint64).reshape(self.count, (self.size + 63) // 64)
 
     @cached_property
     def extremes(self) -> tuple[Integers, Integers]:
@@ -155,13 +162,9 @@ def _in_order(by_item: dict[Any, Any], types: set[type]) -> tuple[list[Any], lis
     if types == {int}:
         kinds[NUMBER] = len(by_item)
         return sorted(by_item), kinds, b""
-    if (
-        types == {str}
-        and "".join(by_item).isascii()
-        and not any(map(as_date, (text for text in by_item if text[4:5] == "-")))
-    ):
+    if types == {str} and not any(map(as_date, (text for text in by_item if text[4:5] == "-"))):
         kinds[TEXT] = len(by_item)
-        return sorted(sorted(by_item), key=collation), kinds, b""
+        return sorted(sorted(by_item, key=composed), key=collation), kinds, b""
     values = {item: _unpacked(value) for item, value in by_item.items()}
     keys = {item: order_key(value) for item, value in values.items()}
     distinct, dates = sorted(keys, key=keys.__getitem__), []

@@ -109,6 +109,17 @@ class Settings(msgspec.Struct):
         return default_weight(field) if self.weights is None else self.weights[field]
 
 
+class Merge(msgspec.Struct):
+    """How far the merge of some segments has come. Its target is in no list of segments until it is whole."""
+
+    sources: list[int]
+    target: int
+    token: int = msgspec.field(default_factory=lambda: new_token())  # The target's.
+    next_prefix: str = ""
+    next_word: int = 0
+    columns: list[str] = []  # The keys that are done.
+
+
 class State(Settings):
     """The settings, and the totals that only the store changes."""
 
@@ -117,6 +128,8 @@ class State(Settings):
     next_number: int = 0
     next_word: int = 0
     words_token: int = 0  # Changes when the index gains a word.
+    merge: Merge | None = None
+    discarded: list[int] = []  # The ids of former segments that still have postings.
     resources: dict[str, str] = {}  # The digest of each row of the resources table.
 
     def field_ids(self, names: Iterable[str]) -> list[int]:

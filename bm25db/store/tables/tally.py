@@ -1,7 +1,6 @@
 """One write's changes to the dictionary and the totals, collected so that a large load writes each row once."""
 
 from array import array
-from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,6 +13,8 @@ from bm25db.store.postings.inversion import Inverted
 from bm25db.store.tables.dictionary import Dictionary, folded
 from bm25db.store.tables.state import State, new_token
 
+_PAIRS_AT_ONCE = 300_000  # Of a word and a document. It bounds the memory of a load.
+
 
 class Tally:
     """Words have the numbers of `vocabulary` here, and terms their places in `terms`."""
@@ -24,7 +25,7 @@ class Tally:
         self.terms: dict[str, int] = {}
         self.word_changes: Integers = np.zeros(0, np.int64)  # In the number of documents that have each.
         self.term_changes: Integers = np.zeros(0, np.int64)
-        self._keys: list[str] = []  # Each word, folded.
+        self.folded: list[str] = []  # Each word, folded.
         self._ids: Integers = np.zeros(0, np.int64)
         self._first_new_id = state.next_word
         # Word w has the terms from `_term_bounds[w]` up to `_term_bounds[w + 1]` in `_terms_of_words`.
@@ -42,7 +43,7 @@ class Tally:
             ids[new] = np.arange(len(new)) + self.state.next_word
             self.state.next_word += len(new)
             self._ids = np.concatenate([self._ids, ids])
-            self._keys += keys
+            self.folded += keys
         return self._ids
 
     def count(self, inverted: Inverted, sign: int) -> None:
@@ -61,17 +62,17 @@ class Tally:
 
     def _documents_of_terms(self, words: Integers, counts: Integers, documents: Integers) -> Integers:
         """A document that has several forms of a term counts once."""
-        bounds = np.frombuffer(self._term_bounds, np.int32)
-        sizes = (bounds[1:].take(words) - bounds.take(words)) * np.frombuffer(self._is_written, np.int8).take(words)
-        terms = np.frombuffer(self._terms_of_words, np.int32).take(ranges(bounds.take(words), sizes))
-        starts, counts = (counts.cumsum() - counts).repeat(sizes), counts.repeat(sizes)
+        written = np.frombuffer(self._is_written, np.bool_).take(words)
+        terms, sizes = self._terms_of(words[written])
+        starts, counts = (counts.cumsum() - counts)[written].repeat(sizes), counts[written].repeat(sizes)
         found = np.zeros(len(self.terms), np.int64)
         found[terms] = counts
-        shared = (np.bincount(terms).take(terms) > 1).nonzero()[0]
-        if len(shared):
-            terms, starts, counts = terms.take(shared).astype(np.int64), starts.take(shared), counts.take(shared)
-            pairs = np.sort((terms << 16).repeat(counts) | documents.take(ranges(starts, counts)))
-            found[terms] = np.bincount(pairs[is_first(pairs)] >> 16).take(terms)
+        is_shared, parts = np.bincount(terms).take(terms) > 1, 1 + len(documents) // _PAIRS_AT_ONCE
+        for part in range(parts):
+            if len(at := (is_shared & (terms % parts == part)).nonzero()[0]):
+                own, times = terms.take(at).astype(np.int64), counts.take(at)
+                pairs = np.sort((own << 16).repeat(times) | documents.take(ranges(starts.take(at), times)))
+                found[own] = np.bincount(pairs[is_first(pairs)] >> 16).take(own)
         return found
 
     def _stem_new_words(self) -> None:
@@ -86,36 +87,43 @@ class Tally:
     def word_rows(self) -> Iterator[tuple[str, str, int, int]]:
         """The changes, like `WordRow`. They are in order, because SQLite takes them faster so."""
         ids, changes, spellings = self.word_ids().tolist(), self.word_changes.tolist(), self.vocabulary.spellings
-        for at in sorted(self.word_changes.nonzero()[0].tolist(), key=self._keys.__getitem__):
-            yield self._keys[at], spellings[at], ids[at], changes[at]
+        for at in sorted(self.word_changes.nonzero()[0].tolist(), key=self.folded.__getitem__):
+            yield self.folded[at], spellings[at], ids[at], changes[at]
 
     def save(self) -> list[str]:
         """Write the changes, after which nothing may be counted. Returns the new words, folded, but no loose ones."""
-        dictionary, spellings, names = self._dictionary, self.vocabulary.spellings, list(self.terms)
+        dictionary, spellings = self._dictionary, self.vocabulary.spellings
         dictionary.add_to_words(self.word_rows())
-        ids, bounds = self._ids.tolist(), self._term_bounds
-        new = [at for at in (self.word_changes > 0).nonzero()[0].tolist() if ids[at] >= self._first_new_id]
+        new = ((self.word_changes > 0) & (self._ids >= self._first_new_id)).nonzero()[0].tolist()
         fewer = {spellings[at]: at for at in (self.word_changes < 0).nonzero()[0].tolist()}
-        gone = dictionary.drop_unused_words([self._keys[at] for at in fewer.values()]) if fewer else []
-        forms: dict[int, list[int]] = defaultdict(list)  # The words that each term gains or loses.
-        for at in (*new, *(fewer[spelling] for spelling in gone if spelling in fewer)):
-            for term in self._terms_of_words[bounds[at] : bounds[at + 1]]:
-                forms[term].append(at)
-        changes, first_new = self.term_changes.tolist(), self._first_new_id
-        changed = sorted({*self.term_changes.nonzero()[0].tolist(), *forms}, key=names.__getitem__)
-        dictionary.add_to_terms(
-            (
-                names[term],
-                changes[term],
-                {spellings[at]: ids[at] if ids[at] >= first_new else None for at in forms.get(term, ())},
-            )
-            for term in changed
-        )
+        dropped = dictionary.drop_unused_words([self.folded[at] for at in fewer.values()]) if fewer else []
+        gone = [fewer[spelling] for spelling in dropped if spelling in fewer]
+        dictionary.add_to_terms(self._term_rows(np.array(new + gone, np.int64)))
         if gone:
-            dictionary.drop_unused_terms([names[term] for term in forms])
-        if added := [self._keys[at] for at in new if self._is_written[at]]:
+            names, (terms, _) = list(self.terms), self._terms_of(np.array(gone))
+            dictionary.drop_unused_terms([names[term] for term in terms.tolist()])
+        if added := [self.folded[at] for at in new if self._is_written[at]]:
             self.state.words_token = new_token()
         return added
+
+    def _term_rows(self, words: Integers) -> Iterator[tuple[str, int, dict[str, int | None]]]:
+        """Each term that changes, in order, with those of these words that it gains or, as None, loses."""
+        names, spellings, (terms, sizes) = list(self.terms), self.vocabulary.spellings, self._terms_of(words)
+        order = terms.argsort()
+        owners = words.repeat(sizes).take(order)
+        bounds, changes = terms.take(order).searchsorted(np.arange(len(names) + 1)), self.term_changes.tolist()
+        changed = ((self.term_changes != 0) | (bounds[1:] > bounds[:-1])).nonzero()[0].tolist()
+        forms, starts = [spellings[at] for at in owners.tolist()], bounds.tolist()
+        ids = [id if id >= self._first_new_id else None for id in self._ids.take(owners).tolist()]
+        for term in sorted(changed, key=names.__getitem__):
+            start, end = starts[term], starts[term + 1]
+            yield names[term], changes[term], dict(zip(forms[start:end], ids[start:end], strict=True))
+
+    def _terms_of(self, words: Integers) -> tuple[Integers, Integers]:
+        """Their terms, word after word, and how many each has."""
+        bounds = np.frombuffer(self._term_bounds, np.int32)
+        sizes = bounds[1:].take(words) - bounds.take(words)
+        return np.frombuffer(self._terms_of_words, np.int32).take(ranges(bounds.take(words), sizes)), sizes
 
 
 def _widened(values: Integers, size: int) -> Integers:

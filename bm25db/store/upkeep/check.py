@@ -14,6 +14,7 @@ from bm25db.errors import DamagedError
 from bm25db.records import Record
 from bm25db.store.postings.codec import Postings
 from bm25db.store.postings.inversion import Inverted, among_windows, invert
+from bm25db.store.postings.prefixes import AFTER_ALL, Prefixes, among_kept, joined, packed, prefix_windows
 from bm25db.store.postings.segments import Segment
 from bm25db.store.reader import Reader
 from bm25db.store.sqlite import schema
@@ -57,7 +58,7 @@ def postings_differences(
         yield "the lengths differ from those of the documents"
     if not np.array_equal(among_windows(postings.layout(segment).line_ends.astype(np.int64), kept), expected.line_ends):
         yield "the ends of lines differ from those of the documents"
-    tokens, ids = among_windows(postings.tokens(segment), kept), tally.word_ids()
+    tokens, ids = among_windows(postings.tokens(segment.id), kept), tally.word_ids()
     wanted = np.sort(ids[expected.tokens >> 32] << 32 | expected.places)
     if not np.array_equal(tokens, wanted):
         names = dict(zip(ids.tolist(), tally.vocabulary.spellings, strict=True))
@@ -95,6 +96,14 @@ class _Audit:
         self._terms.update(dict(zip(tally.terms, tally.term_changes.tolist(), strict=True)))
         self._words.update({(word, spelling): count for word, spelling, _, count in tally.word_rows()})
         yield from postings_differences(self._postings, segment, live, inverted, tally)
+
+        kept = live.take(layout.documents)
+        stored = among_kept(joined(list(Prefixes(self._db).read(segment.id, len(kept), "", AFTER_ALL))), kept)
+        size = len(inverted.windows.documents)
+        if kept.sum() == size and list(packed(size, stored)) != list(
+            packed(size, prefix_windows(inverted, tally.folded))
+        ):
+            yield "the windows of short prefixes differ from those of the documents"
 
         documents = [record.document for record in inverted.records]
         ids = [id_of(unpack(pack(document))) for document in documents]
@@ -145,9 +154,12 @@ class _Audit:
         ):
             if count != self._state.documents:
                 yield f"there are {count} stored {name} for {self._state.documents} indexed documents"
+        merge = self._stored.merge
         if bodies := self._reader.blocks.stray_bodies():
             yield f"{len(bodies)} long texts belong to no document"
-        if strays := self._postings.count_strays():
+        if strays := self._postings.count_strays(
+            [*self._reader.segments.by_id, *self._stored.discarded, *([merge.target] if merge else [])]
+        ):
             yield f"{strays} rows of postings belong to no segment"
         if strays := self._reader.vectors.count() - self._vectors:
             yield f"{strays} vectors have the wrong size or no document"

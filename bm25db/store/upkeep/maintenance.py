@@ -44,13 +44,13 @@ def check(store: Store) -> list[str]:
 
 
 def optimize(store: Store, vacuum: bool | None) -> None:
-    """Each merge is a commit of its own, so other writers get their turn."""
+    """It commits again and again, so other writers get their turn."""
     if store.in_transaction:
         raise StorageError("`optimize` cannot run inside a transaction")
     more = True
     while more:
         with store.write() as writer:
-            more = writer.merge(budget=0.5, thorough=True)
+            more = writer.merge_further()
     store.scrub()
     own = store._database if isinstance(store._database, OwnFile) else None
     if own is not None if vacuum is None else vacuum:
