@@ -26,7 +26,7 @@ def add(live: LiveStore, documents: Iterable[Mapping[str, Any]], passages: Passa
     ready = Embedded(live, first[0][0] if first else [])
     changes = Changes()
     with live.write(alone=len(first) > 1) as writer:
-        for records, parents, restored in chain(first, batches):
+        for records, parents, restored in chain((first.pop(0) for _ in range(len(first))), batches):
             outdated = _outdated(writer, records, parents) if parents or writer.claims.exist() else []
             embedded = ready.take(writer, records)
             writer.delete(outdated)
@@ -127,4 +127,5 @@ class Embedded:
     def take(self, writer: Writer, records: list[Encoded]) -> dict[str, bytes]:
         if self._made and records is self._records and same_model(self._made[0], writer.settings):
             return self._made[1]
+        self._records = []  # Only the first batch is ready, and a long load should not keep it.
         return self._embed(writer, records)

@@ -18,11 +18,9 @@ def test_default_ranking(collections, path, name):
     collection = load_collection(collections / name)
     with Index(path, language="german" if name == "xquad-de" else "english") as index:
         index.add_many(RecordFile(collections / name / "corpus.jsonl.gz"))
-        run = {
-            id: {hit.id: hit.score for hit in index.search(text, syntax=False)}
-            for id, text in collection.queries.items()
-        }
-        ours = index.evaluate(collections / name, depth=10).means["ndcg@10"]
+        evaluation = index.evaluate(collections / name, depth=10)
+    evaluation.write_run(path.with_name("run"))
+    run, ours = pytrec_eval.parse_run(path.with_name("run").read_text().splitlines()), evaluation.means["ndcg@10"]
     results = pytrec_eval.RelevanceEvaluator(collection.judgments, {"ndcg_cut.10"}).evaluate(run)
     ndcg = sum(result["ndcg_cut_10"] for result in results.values()) / len(collection.queries)
     assert ndcg >= LEAST_NDCG[name]

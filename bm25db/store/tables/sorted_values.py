@@ -78,7 +78,11 @@ class SortedValues:
 
     def owners(self, wanted: Mask) -> Mask:
         """Which documents have one of the values that are marked, by code."""
-        occurrences = wanted.take(self.codes)
+        first, count = int(wanted.argmax()) if self.count else 0, int(np.count_nonzero(wanted))
+        if count and wanted[first : first + count].all():  # Comparing with one range is many times faster.
+            occurrences = (self.codes >= first) & (self.codes <= first + count - 1)
+        else:
+            occurrences = wanted.take(self.codes)
         if self.one_each:
             return occurrences
         mask = np.zeros(self.size, np.bool_)
