@@ -39,7 +39,7 @@ class Tokens(NamedTuple):
         """For the chunk at each position: where it starts and ends in its text, in characters, and its own position."""
         chunks = self.chunk_positions.searchsorted(positions, "right") - 1
         texts = self.text_ends.searchsorted(chunks)
-        text_starts = np.append(1, self.cut.ends.take(self.text_ends) + 1).take(texts)
+        text_starts = np.append([1], self.cut.ends.take(self.text_ends) + 1).take(texts)
         offsets = np.stack([text_starts, self.cut.starts.take(chunks), self.cut.ends.take(chunks)])
         origins, starts, ends = self.cut.characters(offsets)
         return starts - origins, ends - origins, self.chunk_positions.take(chunks)
@@ -82,7 +82,7 @@ class Vocabulary(dict[bytes, int]):
         tokens = ranges(firsts, counts)
         positions = starts.repeat(counts) + np.frombuffer(self._offsets, np.int32).take(tokens)
         text_ends = (chunks == 0).nonzero()[0]
-        text_bounds = np.append(0, starts.take(text_ends))
+        text_bounds = np.append([0], starts.take(text_ends))
         line_starts = np.sort(np.append(text_bounds, starts.take(cut.starts.searchsorted(cut.line_breaks))))
         return Tokens(
             words=np.frombuffer(self._words, np.int32).take(tokens),

@@ -88,7 +88,7 @@ class Marker:
             if one.marks:
                 merits += (one.weight + 0.1) * (own.searchsorted(reach) > own.searchsorted(places))
             elif len(at) and len(places):  # The whole query: best of all as a line of its own.
-                ends, positions = np.append(-1, tokens.line_ends), tokens.positions.take(at)
+                ends, positions = np.append([-1], tokens.line_ends), tokens.positions.take(at)
                 lines = ends.searchsorted(positions)
                 shares = np.minimum(1, (one.offsets[-1] + 1) / (ends.take(lines) - ends.take(lines - 1)))
                 first_marks = places.searchsorted(own).clip(max=len(places) - 1)

@@ -80,7 +80,7 @@ class Inverted(SortedTokens):
         documents = self.windows.documents[self.entry_windows]
         is_new_document = is_first(documents)
         is_new_document[bounds[:-1]] = True
-        before = np.append(0, is_new_document.cumsum(dtype=np.int32)[bounds[1:] - 1])
+        before = np.append([0], is_new_document.cumsum(dtype=np.int32)[bounds[1:] - 1])
         return np.diff(before), documents[is_new_document]
 
     def field_totals(self) -> Iterator[tuple[int, int, int]]:

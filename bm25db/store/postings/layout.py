@@ -73,7 +73,7 @@ class Layout:
     def bounds(self) -> NDArray[np.uint32]:
         """Document d has the windows from `bounds[d]` up to `bounds[d + 1]`."""
         counts = np.bincount(self.windows.documents, minlength=len(self.numbers))
-        return np.append(0, counts).cumsum(dtype=np.uint32)
+        return np.append([0], counts).cumsum(dtype=np.uint32)
 
     @cached_property
     def texts(self) -> Integers:

@@ -145,5 +145,5 @@ def joined(parts: Sequence[PrefixWindows]) -> PrefixWindows:
 def among_kept(found: PrefixWindows, kept: Mask, first: int = 0) -> PrefixWindows:
     """Only the kept windows, numbered from `first`."""
     stays = kept.take(found.windows)
-    counts = np.diff(np.append(0, stays.cumsum()).take(np.append(0, found.counts.cumsum())))
+    counts = np.diff(np.append([0], stays.cumsum()).take(np.append([0], found.counts.cumsum())))
     return PrefixWindows(found.names, counts, (kept.cumsum() + (first - 1)).take(found.windows[stays]))
