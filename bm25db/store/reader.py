@@ -11,6 +11,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bm25db.analysis.loose import MARK
 from bm25db.arrays import Floats, Integers, Mask, ranges, union
@@ -107,25 +108,28 @@ class Reader(Tables):
     def with_prefix(self, prefix: str, fields: Mask | None) -> Mask:
         """For each slot, whether a word starts so in one of the fields, marked by id. It must have a stored set."""
 
-        def documents(segment: Segment) -> Mask:
-            layout, windows = self.postings.layout(segment), self._prefix_windows(segment, prefix).nonzero()[0]
+        def documents(segment: Segment) -> NDArray[np.uint8]:
+            layout, windows = self.postings.layout(segment), np.unpackbits(self._prefix_windows(segment, prefix))
+            windows = windows.view(np.bool_).nonzero()[0]
             if fields is not None:
                 windows = windows[fields.take(layout.windows.fields[windows], mode="clip")]
             found = np.zeros(segment.size, np.bool_)
-            found[layout.documents.take(windows)] = True
-            return found
+            found[layout.documents.take(windows).astype(np.intp)] = True
+            return np.packbits(found)
 
         key, cache = (prefix, None if fields is None else fields.tobytes()), self._memory.lasting
-        return np.concatenate([cache.get((*key, one.token), partial(documents, one)) for one in self.segments])
+        bits = ((cache.get((*key, one.token), partial(documents, one)), one.size) for one in self.segments)
+        return np.concatenate([np.unpackbits(own, count=size) for own, size in bits]).view(np.bool_)
 
     def prefix_in_windows(self, prefix: str, places: Integers) -> Mask:
         """For each ascending place, whether a word that starts so is in its window."""
         found = np.zeros(len(places), np.bool_)
         for segment, _, part in self.postings.by_segment(places):
-            found[part] = self._prefix_windows(segment, prefix).take((places[part] & 0xFFFFFFFF) >> 8, mode="clip")
+            windows = np.unpackbits(self._prefix_windows(segment, prefix))
+            found[part] = windows.take((places[part] & 0xFFFFFFFF) >> 8, mode="clip")
         return found
 
-    def _prefix_windows(self, segment: Segment, prefix: str) -> Mask:
+    def _prefix_windows(self, segment: Segment, prefix: str) -> NDArray[np.uint8]:
         size = len(self.postings.layout(segment).rows)
         return self._memory.lasting.get(
             (prefix, segment.token), lambda: Prefixes(self._db).windows(segment.id, size, prefix)

@@ -66,12 +66,12 @@ class Prefixes:
     def __init__(self, db: Connection) -> None:
         self._db = db
 
-    def windows(self, segment: int, size: int, prefix: str) -> Mask:
-        """For each of a segment's `size` windows, whether it has the prefix."""
+    def windows(self, segment: int, size: int, prefix: str) -> NDArray[np.uint8]:
+        """For each of a segment's `size` windows, a bit that says whether it has the prefix."""
         for names, bits in self._rows(segment, size, prefix, 1):
             if prefix in names:
-                return np.unpackbits(bits[names.index(prefix)], count=size).view(np.bool_)
-        return np.zeros(size, np.bool_)
+                return np.array(bits[names.index(prefix)])
+        return np.zeros((size + 7) // 8, np.uint8)
 
     def end_of_rows(self, segment: int, low: str, rows: int) -> str:
         """A letter before which a segment has about so many rows, from `low` on."""
