@@ -109,8 +109,8 @@ class Reader(Tables):
         """For each slot, whether a word starts so in one of the fields, marked by id. It must have a stored set."""
 
         def documents(segment: Segment) -> NDArray[np.uint8]:
-            layout, windows = self.postings.layout(segment), np.unpackbits(self._prefix_windows(segment, prefix))
-            windows = windows.view(np.bool_).nonzero()[0]
+            layout = self.postings.layout(segment)
+            windows = np.unpackbits(self._prefix_windows(segment, prefix)).view(np.bool_).nonzero()[0]
             if fields is not None:
                 windows = windows[fields.take(layout.windows.fields[windows], mode="clip")]
             found = np.zeros(segment.size, np.bool_)
