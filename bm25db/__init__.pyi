@@ -41,6 +41,7 @@ from .query.options import ScoringOptions as ScoringOptions
 from .query.options import SearchOptions as SearchOptions
 from .query.options import StoredOptions as StoredOptions
 from .results import Hit as Hit
+from .results import Location as Location
 from .results import Results as Results
 from .search.explanation import Explanation as Explanation
 from .search.snippet import Snippet as Snippet

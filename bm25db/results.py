@@ -15,6 +15,23 @@ if TYPE_CHECKING:
     from sqlalchemy.orm import Session, scoped_session
 
 
+@dataclass(frozen=True, slots=True)
+class Location:
+    """Where a hit's best match is. What its source does not have is None.
+
+    Attributes:
+        path: The full path of the file that it was synced from.
+        page: The page of a PDF, or the slide, from 1.
+        line: The line of a text file, from 1.
+        heading: The heading that the match stands under.
+    """
+
+    path: str | None = None
+    page: int | None = None
+    line: int | None = None
+    heading: str | None = None
+
+
 @dataclass(slots=True)
 class Hit:
     """One document that a search found.
@@ -26,6 +43,7 @@ class Hit:
         snippet: Its best passage, if `snippets` was asked for; of several, the longest.
         pinned: Whether `pin` or a rule put it here, whatever its score.
         snippets: Each snippet under its field.
+        location: Where its best match is, if `snippets` was asked for.
     """
 
     id: str
@@ -34,6 +52,7 @@ class Hit:
     snippet: Snippet | None = None
     pinned: bool = False
     snippets: Mapping[str, Snippet] = field(default_factory=dict)
+    location: Location | None = None
 
 
 class Results(list[Hit]):

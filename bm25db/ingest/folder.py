@@ -46,7 +46,7 @@ class Folder:
     """
 
     parallel = True
-    unsearched: tuple[str, ...] = ("path", "folder", "extension")
+    unsearched: tuple[str, ...] = ("path", "folder", "extension", "outline")
 
     def __init__(self, path: str | os.PathLike[str], **options: Unpack[FolderOptions]) -> None:
         if not os.fspath(path):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from bm25db import outline
 from bm25db.documents import MAX_DEPTH, Document, id_key, id_of
 from bm25db.errors import DocumentError, OptionError
 from bm25db.records import MAX_BYTES, encode
@@ -74,12 +75,17 @@ class Passages:
             return [document | {"parent": parent, "start": 0, "end": len(text)}]
         overlap = self.words // 5 if self.overlap is None else self.overlap
         firsts = range(0, len(starts) - overlap, self.words - overlap)
-        copied = _copied(document | {key: ""}, (id_key(document), *filtered), len(firsts))
+        outlined = outline.outline_of(document) if outline.KEY in filtered and outline.KEY in document else None
+        copied = _copied(
+            document | {key: ""} | ({outline.KEY: {}} if outlined else {}), (id_key(document), *filtered), len(firsts)
+        )
         passages = []
         for number, first in enumerate(firsts, 1):
             start, after = starts[first], first + self.words
             part = text[start : starts[after] if after < len(starts) else None].rstrip()
-            place = {"parent": parent, "start": start, "end": start + len(part)}
+            place: Document = {"parent": parent, "start": start, "end": start + len(part)}
+            if outlined:
+                place[outline.KEY] = outlined.of_part(text, start, start + len(part)).stored()
             others = document if number == 1 else copied
             passages.append(others | {id_key(document): f"{parent}#{number}", key: part} | place)
         return passages

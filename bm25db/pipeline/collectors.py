@@ -9,6 +9,7 @@ from bm25db.documents import selected
 from bm25db.learning import features
 from bm25db.learning.log import Entry, Shown
 from bm25db.objects import Rows
+from bm25db.pipeline.locations import locations
 from bm25db.pipeline.ranking import Ranking
 from bm25db.query.options import STORABLE
 from bm25db.results import Hit, Results
@@ -44,6 +45,10 @@ def results(ranking: Ranking, shown: Matches, classes: Mapping[str, type]) -> Re
         for hit, snippets in zip(hits, snippets_of(reader, highlights, slots, records, lengths), strict=True):
             hit.snippets = snippets
             hit.snippet = max(snippets.values(), key=lambda snippet: len(snippet.text), default=Snippet("", "", []))
+        for hit, location in zip(
+            hits, locations(reader, records, [hit.snippets.get("text") for hit in hits]), strict=True
+        ):
+            hit.location = location
     if options.facets:
         hits.facets = facets(ranking)
     if options.total:

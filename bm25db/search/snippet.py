@@ -1,5 +1,6 @@
 """A piece of a document with its matches marked, and how it is cut from the text."""
 
+import dataclasses
 import html
 from dataclasses import dataclass
 from itertools import pairwise
@@ -31,6 +32,7 @@ class Snippet:
     before: bool = False
     after: bool = False
     start: int = 0
+    _match: int = dataclasses.field(default=0, repr=False, compare=False)  # The offset of the best one in the field.
 
     @property
     def html(self) -> str:
@@ -62,7 +64,7 @@ def cut(field: str, text: str, spans: list[tuple[int, int]], anchor: int, length
             touches = merged and first - start <= merged[-1][1]
             earlier = merged.pop() if touches else (first - start, 0)
             merged.append((earlier[0], max(earlier[1], last - start)))
-    return Snippet(field, text[start:end], merged, start > 0, end < len(text), start)
+    return Snippet(field, text[start:end], merged, start > 0, end < len(text), start, anchor)
 
 
 def _cluster_end(text: str, at: int) -> int:

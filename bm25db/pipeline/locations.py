@@ -1,0 +1,39 @@
+"""Where a hit is: its file, and the page, line and heading of its best match."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from bm25db import outline
+from bm25db.records import Record
+from bm25db.results import Location
+from bm25db.search.snippet import Snippet
+from bm25db.store import Reader
+
+
+def locations(reader: Reader, records: Sequence[Record], snippets: Sequence[Snippet | None]) -> list[Location]:
+    """`snippets` has each record's snippet of `text`, if it has one."""
+    paths = reader.resource("sources", _paths) or {}
+    owners = reader.claims.owners([record.id for record in records]) if paths or reader.claims.exist() else {}
+    found = []
+    for record, snippet in zip(records, snippets, strict=True):
+        source, _ = owners.get(record.id, ("", ""))
+        # A source of release 0.1 has no stored path, but may be named by it.
+        path = paths.get(source) or (source if source and Path(source).is_absolute() else None)
+        if path and "path" in record.unsearched:
+            path = str(Path(path, record.document.get("path", "")))
+        found.append(_location(path, record, snippet))
+    return found
+
+
+def _paths(origins: dict[str, str]) -> dict[str, str | None]:
+    described = {name: json.loads(text) for name, text in origins.items()}
+    return {name: origin["path"] for name, origin in described.items() if origin["kind"] != "sql"}
+
+
+def _location(path: str | None, record: Record, snippet: Snippet | None) -> Location:
+    text = record.document.get("text")
+    if outline.KEY not in record.unsearched or snippet is None or not isinstance(text, str):
+        return Location(path)
+    here = outline.outline_of(record.document).of_part(text, snippet._match, snippet._match + 1)
+    return Location(path, here.page, here.line, here.heading_at(0))
