@@ -12,8 +12,8 @@ from typing import Any, Unpack
 
 from bm25db.documents import Document
 from bm25db.errors import OptionError, SourceError
-from bm25db.ingest.extract import MAX_FILE_SIZE, extract
 from bm25db.ingest.files import identity, outwait_tick
+from bm25db.ingest.formats import MAX_FILE_SIZE, Reading, read_file
 from bm25db.ingest.gitignore import Rules, ignored, rules_above, rules_of
 from bm25db.ingest.options import FolderOptions, checked, to_store
 from bm25db.ingest.patterns import Patterns
@@ -38,7 +38,7 @@ class Folder:
         gitignore: Leave out what git ignores; True by default.
         hidden: Read files and folders whose names start with a dot; False by default.
         follow_links: Follow symbolic links; False by default.
-        encoding: The encoding of text files; UTF-8 by default.
+        encoding: The encoding of text files; by default each file's own is detected.
         max_size: A file of more bytes than this is reported as a failure; 64 MB by default.
 
     Raises:
@@ -59,7 +59,8 @@ class Folder:
         self._include, self._exclude = Patterns.from_option(include), Patterns.from_option(exclude)
         self._gitignore = given.get("gitignore", True)
         self._hidden, self._follow_links = given.get("hidden", False), given.get("follow_links", False)
-        self._encoding, self._max_size = codec(given.get("encoding")), given.get("max_size", MAX_FILE_SIZE)
+        encoding = given.get("encoding")
+        self._reading = Reading(None if encoding is None else codec(encoding), given.get("max_size", MAX_FILE_SIZE))
         stored = to_store(given | {"include": include, "exclude": exclude}, FolderOptions)
         self.origin = Origin("folder", self._root, self._root, stored)
 
@@ -75,7 +76,7 @@ class Folder:
         """
         files: list[tuple[str, str, str]] = []
         yield from self._walk(files, avoid, [key for key, mark in marks.items() if _MOUNTED in mark])
-        load = partial(_load, self.name.rstrip("/"), self._encoding, self._max_size)
+        load = partial(_load, self.name.rstrip("/"), self._reading)
         for number, (key, mark, path) in enumerate(files, 1):
             yield Item(key, mark, partial(load, key, path), number / len(files))
 
@@ -87,7 +88,7 @@ class Folder:
             with suppress(OSError):
                 own.add(identity(path.stat()))
         own.discard(None)
-        options = "" if self._encoding == "utf-8-sig" else self._encoding
+        options = self._reading.encoding or ""
         visited, drive = set(), 0
         folders: deque[tuple[str, str, Rules]] = deque([(self._root, "", ())])
         while folders:
@@ -151,14 +152,14 @@ def _listed(patterns: str | Iterable[str] | None) -> list[str] | None:
     return [patterns] if isinstance(patterns, str) else list(patterns)
 
 
-def _load(source: str, encoding: str, max_size: int, key: str, path: str) -> Document | None:
+def _load(source: str, reading: Reading, key: str, path: str) -> Document | None:
     try:
         status = Path(path).stat()
         modified = _EPOCH + timedelta(microseconds=status.st_mtime_ns // 1000)
     except (OSError, OverflowError) as error:
         raise SourceError(f"{printable(path)} cannot be read: {error}") from None
     outwait_tick(status)
-    if (content := extract(path, encoding=encoding, max_size=max_size)) is None:
+    if not isinstance(content := read_file(path, reading), dict):
         return None
     folder, _, name = key.rpartition("/")
     stem, extension = os.path.splitext(name.removesuffix(".gz"))  # noqa: PTH122

@@ -5,6 +5,13 @@ import os
 
 from bm25db.errors import OptionError
 
+# The rarer encodings are left out because a short text is easily taken for one of them.
+_USUAL = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1259))),
+    *("gb18030", "big5hkscs", "euc_jis_2004", "iso2022_jp_2", "koi8-r", "iso8859-2"),
+)
+
 
 def codec(encoding: str | None) -> str:
     """The codec for an `encoding` option. UTF-8, the default, may start with a byte-order mark."""
@@ -16,6 +23,13 @@ def codec(encoding: str | None) -> str:
     except (LookupError, TypeError, ValueError):
         raise OptionError(f"{encoding!r} is not a text encoding, as utf-8, cp1252 and utf-16 are") from None
     return "utf-8-sig" if name == "utf-8" else name
+
+
+def detected(data: bytes) -> str | None:
+    """The codec in which `data` is written or says it is, or None if it is no text."""
+    import chardet
+
+    return chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_USUAL, compat_names=False)["encoding"]
 
 
 def undecodable(encoding: str) -> str:

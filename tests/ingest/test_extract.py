@@ -6,7 +6,12 @@ from email.message import EmailMessage
 import pytest
 
 from bm25db.errors import SourceError
-from bm25db.ingest.extract import extract
+from bm25db.ingest.formats import Reading, read_file
+
+
+def extract(path, **options):
+    return read_file(path, Reading(**options))
+
 
 PDF = b"""%PDF-1.4
 1 0 obj <</Type/Catalog/Pages 2 0 R>> endobj

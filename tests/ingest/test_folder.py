@@ -56,7 +56,7 @@ def test_a_second_sync_opens_nothing(index, root, write, monkeypatch):
     write("a.txt")
     write("program", b"\x7fELF\0\0")
     index.sync(Folder(root))
-    monkeypatch.setattr("bm25db.ingest.folder.extract", lambda *_, **__: pytest.fail("opened a file"))
+    monkeypatch.setattr("bm25db.ingest.folder.read_file", lambda *_, **__: pytest.fail("opened a file"))
     summary = index.sync(Folder(root))
     assert (summary.unchanged, summary.skipped, len(index)) == (1, 1, 1)
 
@@ -163,14 +163,12 @@ def test_an_unreadable_subfolder_keeps_its_documents(index, root, write, monkeyp
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.txt", b"one\ncaf\xe9", "a.txt, line 2: the text is not utf-8"),
-        ("a.txt", "wide".encode("utf-16"), "--encoding"),
         ("a.txt", b"\0\0\0", "no longer holds text"),
         ("a.txt", b"x" * 101, "limit of 100 bytes"),
         ("a.gz", gzip.compress(b"x" * 9000), "limit of 100 bytes when unpacked"),
         ("a.gz", gzip.compress(b"words")[:-9], "a.gz cannot be read"),
     ],
-    ids=["latin", "wide", "zeroed", "large", "unpacked", "truncated"],
+    ids=["zeroed", "large", "unpacked", "truncated"],
 )
 def test_a_broken_file_keeps_its_document(index, root, write, name, content, message):
     write(name, gzip.compress(b"words") if name.endswith(".gz") else "words")

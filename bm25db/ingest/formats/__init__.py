@@ -1,0 +1,119 @@
+"""From a file's bytes to its `text`, `title`, `outline` and other keys: the registry of readers."""
+
+import gzip
+import io
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib.util import find_spec
+from typing import BinaryIO, NamedTuple
+
+from bm25db.errors import Error, SourceError
+from bm25db.ingest import files
+from bm25db.ingest.formats import html, mail, markdown, office, pdf, plain
+from bm25db.ingest.formats.reading import MAX_FILE_SIZE, Content, Reading, decode
+from bm25db.ingest.text import detected, printable, undecodable
+
+__all__ = ["MAX_FILE_SIZE", "Content", "Reading", "decode", "read", "read_file", "version_of"]
+
+
+class Reader(NamedTuple):
+    read: Callable[[bytes, Reading], Content]
+    version: int  # Raise it when some file would now be read differently. The next sync then reads these files again.
+    binary: bool = False  # Whether its files may hold NUL bytes.
+    needs: str | None = None  # The module that an extra installs for it.
+
+
+_PLAIN = Reader(plain.read, 1)
+READERS: dict[str, Reader] = {
+    suffix: reader
+    for suffixes, reader in {
+        ".txt .rst": Reader(plain.underlined, 1),
+        ".md .markdown .mdx": Reader(markdown.read, 1),
+        ".html .htm .xhtml": Reader(html.read, 1),
+        ".pdf": Reader(pdf.read, 1, binary=True, needs="pypdfium2"),
+        ".docx": Reader(office.read, 1, binary=True, needs="docx"),
+        ".eml": Reader(mail.read, 1),
+    }.items()
+    for suffix in suffixes.split()
+}
+# Files with these endings hold no text, so they are not opened.
+_NO_TEXT = (".db", ".sqlite", ".sqlite3", "-wal", "-shm", ".png", ".jpg", ".jpeg", ".gif", ".mp3", ".mp4", ".zip")
+
+
+def read(name: str, data: bytes, reading: Reading) -> Content:
+    """The document or documents in a file of this name, or None if it is none. Raises a SourceError that names it."""
+    with _naming(name, reading):
+        reader = _reader(name, reading)
+        return _read(reader, name, io.BytesIO(data), reading) if reader else None
+
+
+def read_file(path: str | os.PathLike[str], reading: Reading) -> Content:
+    """As `read`, but of a binary file that is no document it reads only the start."""
+    name = os.fspath(path)
+    with _naming(name, reading):
+        if not (reader := _reader(name, reading)):
+            return None
+        with files.reading(name) as file:
+            return _read(reader, name, file, reading)
+
+
+def version_of(name: str, reading: Reading) -> str:
+    """A part of the file's mark, which changes when the same bytes may be read differently."""
+    if own := reading.readers.get(_suffix(name)):
+        return f"{getattr(own, '__qualname__', type(own).__qualname__)} {getattr(own, 'version', 1)}"
+    if not (reader := _reader(name, reading)):
+        return ""
+    return f"v{reader.version}{'' if not reader.needs or _is_installed(reader.needs) else ' without its extra'}"
+
+
+@cache
+def _is_installed(module: str) -> bool:
+    return find_spec(module) is not None
+
+
+def _suffix(name: str) -> str:
+    return os.path.splitext(name.lower().removesuffix(".gz"))[1]  # noqa: PTH122 (a Path is slow, and this runs per file)
+
+
+def _reader(name: str, reading: Reading) -> Reader | None:
+    suffix = _suffix(name)
+    if own := reading.readers.get(suffix):
+        return Reader(lambda data, _: own(data), 0, binary=True)
+    reader = READERS.get(suffix, _PLAIN)
+    is_office_lock = reader is not _PLAIN and os.path.basename(name).startswith("~$")  # noqa: PTH119
+    return None if is_office_lock or name.lower().endswith(_NO_TEXT) else reader
+
+
+def _read(reader: Reader, name: str, raw: BinaryIO, reading: Reading) -> Content:
+    is_packed = name.lower().endswith(".gz")
+    file = gzip.GzipFile(fileobj=raw) if is_packed else raw
+    data = file.read(8192)
+    if not reader.binary and _is_binary(data, reading):
+        return None
+    data += file.read(max(reading.max_size + 1 - len(data), 0))
+    reading.check_size(len(data), " when unpacked" if is_packed else "")
+    return reader.read(data, reading)
+
+
+def _is_binary(start: bytes, reading: Reading) -> bool:
+    """Only text in UTF-16 or UTF-32 has NUL bytes."""
+    if b"\0" not in start:
+        return False
+    is_wide = (reading.encoding or detected(start) or "").startswith(("utf-16", "utf-32"))
+    return start.startswith(files.SQLITE_HEADER) or not is_wide
+
+
+@contextmanager
+def _naming(name: str, reading: Reading) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        problem = undecodable(reading.encoding or error.encoding)
+        raise SourceError(f"{printable(name)}, line {line}: {problem}") from None
+    except Error as error:
+        raise SourceError(f"{printable(name)}: {error}") from None
+    except Exception as error:  # Parsers raise all sorts of things on a broken file, and it must not end the sync.
+        raise SourceError(f"{printable(name)} cannot be read: {str(error) or repr(error)}") from error

@@ -1,0 +1,41 @@
+"""What every reader is given, and the limit and decoding that all of them share."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from bm25db.documents import Document
+from bm25db.errors import SourceError
+from bm25db.ingest.text import detected
+
+MAX_FILE_SIZE = 64 << 20
+
+Content: TypeAlias = Document | list[Document] | None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The options by which files are read. It is sent to worker processes."""
+
+    encoding: str | None = None  # A codec's name, in place of detection.
+    max_size: int = MAX_FILE_SIZE
+    readers: Mapping[str, Callable[[bytes], Content]] = field(default_factory=dict)  # By suffix, such as ".ext".
+
+    def check_size(self, size: int, state: str = " when unpacked") -> None:
+        if size > self.max_size:
+            raise SourceError(
+                f"larger than the limit of {self.max_size:,} bytes{state}: exclude it or raise max_size (--max-size)"
+            )
+
+
+def decode(data: bytes, reading: Reading, label: str | None = None) -> str:
+    """The text, with a line feed at each line's end. A `label` that a browser knows comes before `reading.encoding`."""
+    import webencodings
+
+    if label and (declared := webencodings.lookup(label)):
+        text: str = webencodings.decode(data, declared)[0]
+    elif reading.encoding:
+        text = data.decode(reading.encoding)
+    else:
+        text = data.decode(detected(data) or "utf-8", "replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
