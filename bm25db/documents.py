@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from typing import Any, TypeAlias
@@ -22,6 +22,12 @@ MAX_ID_LENGTH = 4096
 _DATE, _DATETIME, _TIME, _BIG_INTEGER, _DECIMAL, _UUID = range(6)
 _PARSERS: tuple[Any, ...] = (date.fromisoformat, datetime.fromisoformat, time.fromisoformat, int, Decimal, UUID)
 _TAGS = {"$date": _DATE, "$datetime": _DATETIME, "$time": _TIME, "$decimal": _DECIMAL, "$uuid": _UUID}
+_MONGO_NUMBERS: dict[str, Any] = {
+    "$numberInt": int,
+    "$numberLong": int,
+    "$numberDouble": float,
+    "$numberDecimal": Decimal,
+}
 _UNSEARCHED = re.compile(r"\$+unsearched")
 _CONTROLS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -173,22 +179,34 @@ def to_tagged(value: Any) -> Any:
 
 
 def from_tagged(value: Any) -> Any:
-    """The inverse of `to_tagged`. A tag that holds no value of its type stays the mapping that it is."""
+    """The inverse of `to_tagged`, which also reads MongoDB's tags. A tag with a wrong value stays a mapping."""
     if isinstance(value, list):
         return [from_tagged(item) for item in value]
     if not isinstance(value, dict):
         return value
     if len(value) == 1 and _is_tag(key := next(iter(value))):
-        if key not in _TAGS:
+        if key.startswith("$$"):
             return {key[1:]: from_tagged(value[key])}
-        if isinstance(value[key], str):
-            with suppress(ValueError, ArithmeticError):
-                return _PARSERS[_TAGS[key]](value[key])
+        with suppress(ValueError, ArithmeticError):
+            return _untagged(key, from_tagged(value[key]))
+        return value
     return {key: from_tagged(item) for key, item in value.items()}
 
 
+def _untagged(tag: str, value: Any) -> Any:
+    if tag == "$date" and type(value) is int:
+        return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=value)
+    if not isinstance(value, str):
+        raise ValueError(value)
+    if tag in _MONGO_NUMBERS:
+        return number if math.isfinite(number := _MONGO_NUMBERS[tag](value)) else None
+    if tag == "$oid":
+        return value
+    return _PARSERS[_DATETIME if tag == "$date" and "T" in value else _TAGS[tag]](value)
+
+
 def _is_tag(key: str) -> bool:
-    return key.startswith("$") and "$" + key.lstrip("$") in _TAGS
+    return key.startswith("$") and "$" + key.lstrip("$") in (*_TAGS, *_MONGO_NUMBERS, "$oid")
 
 
 def values_at(value: Any, path: str) -> list[Any]:

@@ -15,13 +15,14 @@ from bm25db.documents import Document, from_tagged
 from bm25db.errors import DocumentError, OptionError, SourceError
 from bm25db.index import Index
 from bm25db.ingest.folder import Folder
+from bm25db.ingest.header import column_name
 from bm25db.ingest.options import RunOptions
 from bm25db.ingest.passages import Passages
 from bm25db.ingest.records import RecordFile
 from bm25db.ingest.source import Source
 from bm25db.ingest.sql import SqlTable
 from bm25db.ingest.sync import Summary
-from bm25db.ingest.table import TableOptions, column_name
+from bm25db.ingest.table import TableOptions
 
 
 def _records(help: str, *names: str) -> Any:
@@ -37,6 +38,7 @@ Encoding = Annotated[str | None, Option(help="The encoding of text files, such a
 Words = Annotated[int | None, Option("--passages", help="Split long texts into passages of this many words.")]
 Overlap = Annotated[int | None, Option(help="Words that neighbouring passages share: a fifth.")]
 Format = Annotated[str | None, _records("jsonl, json, csv or tsv, if neither name nor content tells.")]
+Part = Annotated[str | None, _records("The sheet of a workbook, or the list within a JSON object.")]
 SkipBad = Annotated[bool | None, _records("Report bad records and go on.")]
 Delimiter = Annotated[str | None, _records("The character between cells.")]
 Quoted = Annotated[bool | None, _records("Whether quotation marks enclose cells: they do.")]
@@ -91,6 +93,7 @@ def add(
     overlap: Overlap = None,
     encoding: Encoding = None,
     format: Format = None,
+    part: Part = None,
     skip_bad: SkipBad = None,
     delimiter: Delimiter = None,
     quoted: Quoted = None,
@@ -100,15 +103,17 @@ def add(
     timeout: Timeout = 30,
     as_json: Json = False,
 ) -> None:
-    """Add or replace the records of JSON Lines, JSON, CSV or TSV files: all of them, or none."""
+    """Add or replace the records of JSON Lines, JSON, CSV, TSV or workbooks: all of them, or none."""
     table = _table(delimiter, quoted, decimal, dates, types)
-    options = {"format": format, "id": id, "encoding": encoding, "skip_bad": skip_bad, "table": table}
+    options = {"format": format, "id": id, "part": part, "encoding": encoding, "skip_bad": skip_bad, "table": table}
     readers = [_record_file(name, **options) for name in _expanded(files or ["-"])]
     split = _passages(passages, overlap)
     with _open(db, fields, language, timeout, readers[0].is_table()) as index, progress_bar("Adding") as report:
         changes = index.add_many(_reporting(readers, report), passages=split)
         if fields:
             _warn_of_unused_fields(index)
+    if any(reader.made_ids for reader in readers):
+        note("note: records without an id got one from their content, so an edited one will be added anew; see --id")
     failures = tuple(failure for reader in readers for failure in reader.failures)
     if _summarise(Summary(**asdict(changes), failures=failures), as_json):
         raise Exit(1)
@@ -150,6 +155,7 @@ def sync(
     max_size: Annotated[int | None, _folders("The largest file, in bytes: 64 MB.")] = None,
     workers: Annotated[int, _folders("Processes that read files.")] = 1,
     format: Format = None,
+    part: Part = None,
     skip_bad: SkipBad = None,
     delimiter: Delimiter = None,
     quoted: Quoted = None,
@@ -167,7 +173,7 @@ def sync(
     """
     for kind, fits, flags in (
         ("a folder", Path(source).is_dir(), (include, exclude, hidden, follow_links)),
-        ("a record file", Path(source).is_file(), (format, skip_bad, delimiter, decimal, dates, types)),
+        ("a record file", Path(source).is_file(), (format, part, skip_bad, delimiter, decimal, dates, types)),
         ("a record file or --query", not Path(source).is_dir(), (id,)),
         ("--query", query, (updated,)),
     ):
@@ -193,7 +199,7 @@ def sync(
     else:
         table = _table(delimiter, quoted, decimal, dates, types)
         chosen = _record_file(
-            source, name=name, format=format, id=id, encoding=encoding, skip_bad=skip_bad, table=table
+            source, name=name, format=format, id=id, part=part, encoding=encoding, skip_bad=skip_bad, table=table
         )
     forget = [{"type": "types"}.get(flag, flag) for flags in reset or () for flag in flags.split(",")]
     options = RunOptions(

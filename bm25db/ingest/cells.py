@@ -1,4 +1,4 @@
-"""The types of a table's cells. A column has one type: if one cell is `007`, a `123` in it stays text too."""
+"""The types of a table's cells. The column decides: if one cell is `007` or `14a`, a `123` in it stays text too."""
 
 import re
 from collections.abc import Callable
@@ -24,6 +24,11 @@ _NUMBERS = {
 # An IP address or a telephone number has groups of three digits too, but is no number with thousands separators.
 _NOT_NUMBERS = re.compile(r"\d+(\.\d+){3}|\d{3}( \d{3}){2,}")
 _SIGNED = re.compile(r"\+(?:\d{1,3}|\d+[.,]\d+)")  # A longer one is a telephone number.
+# Only its name tells a column of versions such as 1.10, or of postcodes such as 110 001, from one of amounts.
+_CODES = re.compile(
+    r"(.*[\W_])?(version|ver|release|revision|firmware|zip|post_?code|postal|pin|plz|(tele)?phone|telefon|tel|fax)"
+    r"([\W_]?(code|number|no|nr))?\W?"
+)
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH = {name[:size]: number for number, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, 9)}
 _TIME = (
@@ -64,6 +69,10 @@ def number(point: str, cell: str) -> int | float | None:
     return value if isfinite(value) else None
 
 
+def _digits(cell: str) -> int | float | None:
+    return number(".", cell) if cell.isdigit() else None
+
+
 def _date_parts(cell: str) -> dict[str, str] | None:
     cell = cell.replace("\u202f", " ")
     for pattern in _DATES:
@@ -99,33 +108,38 @@ class ColumnParser:
 
     A reading is one way to parse a cell: as a number with either decimal mark, or as a date in either order. `see`
     drops the readings that fail on a cell, `settle` checks that those left agree, and `read` applies one of them.
-    With none left, the column is text.
+    With none left, the column is text. A few words among numbers or dates, such as "pending", stay words.
     """
 
-    def __init__(self, name: str, kind: str | None, decimal: str | None, dates: str | None, trusts_point: bool) -> None:
-        self.name, self.kind, self.trusts_point = name, kind, trusts_point
+    def __init__(self, name: str, kind: str | None, decimal: str | None, dates: str | None) -> None:
+        self.name, self.kind = name, kind
         self.readings: dict[str, Reading] = {}
-        if kind in (None, "number"):
+        if kind is None and _CODES.fullmatch(name):
+            self.readings["digits"] = _digits
+        elif kind in (None, "number"):
             self.readings |= {point: partial(number, point) for point in decimal or ".,"}
         if kind in (None, "date"):
             self.readings |= {order: partial(moment, order) for order in ([dates] if dates else ["dmy", "mdy"])}
         self.units: set[str] = set()
         self.filled = self.strays = 0
         self.all_like_dates = kind is None
-        self.ambiguous: tuple[int, str] | None = None
+        self.ambiguous: dict[bool, tuple[int, str]] = {}  # The first such cell, by whether a point alone makes it so.
         self.misfit: tuple[int, str] | None = None
 
     def see(self, cell: str, line: int) -> None:
-        if not (self.readings or self.all_like_dates) or (cell := cell.strip()).lower() in MISSING:
+        if not (self.readings or self.all_like_dates) or cell.lower() in MISSING:
             return
         self.filled += 1
         self.all_like_dates = self.all_like_dates and _date_parts(cell) is not None
         values = {name: value for name, read in self.readings.items() if (value := read(cell)) is not None}
         if not values and self.kind:
             return  # The user named the type, so this is a bad record.
-        if not values and self.readings and not cell.isdigit():
+        if not values and self.readings:
+            if self._is_misfit(cell):
+                self.misfit = self.misfit or (line, cell)
+            elif cell[0].isdigit():  # A code such as 007 or 14a.
+                self.readings = {}
             self.strays += 1
-            self.misfit = self.misfit or (line, cell)
             if self.strays > max(100, self.filled // 2):
                 self.readings = {}
             return
@@ -134,40 +148,42 @@ class ColumnParser:
             values = {}  # Amounts in different currencies cannot be compared, so they are not numbers.
         if len(values) < len(self.readings):
             self.readings = {name: self.readings[name] for name in values}
-        if (
-            not self.ambiguous
-            and len(set(values.values())) > 1
-            and not (self.trusts_point and "," not in cell and "." in values)
-        ):
-            self.ambiguous = line, cell
+        if len(set(values.values())) > 1:
+            self.ambiguous.setdefault("." in values and "," not in cell, (line, cell))
 
-    def settle(self) -> tuple[int, str] | None:
+    def _is_misfit(self, cell: str) -> bool:
+        """Whether a cell that cannot be read is still of the column's type, with another mark or order."""
+        if self.readings.keys() & {".", ","}:
+            return any(number(point, cell) is not None for point in ".,")
+        return "digits" not in self.readings and _date_parts(cell) is not None
+
+    def has_decimal_commas(self) -> bool:
+        return list(self.readings) == [","] and not self.strays
+
+    def settle(self, trusts_point: bool) -> tuple[int, str] | None:
         """Decide after the last cell. Returns a line and a reason if the column cannot be read without a guess."""
         if self.strays * 3 > self.filled:
             self.readings = {}
+        if trusts_point:
+            self.ambiguous.pop(True, None)
         as_text = f"or keep the column as text (--type {self.name}=text)"
         if self.ambiguous and len(self.readings) > 1:
-            line, cell = self.ambiguous
+            line, cell = min(self.ambiguous.values())
             option = "the decimal mark (--decimal . or ,)" if "." in self.readings else "the order (--dates dmy or mdy)"
             return line, f"{cell!r} in column {self.name!r} can be read in two ways: give {option}, {as_text}"
-        if self.misfit and self.all_like_dates:
+        if self.misfit and (self.readings or self.all_like_dates):
             line, cell = self.misfit
-            return (
-                line,
-                f"{cell!r} in column {self.name!r} is no date, or not in the order of the rest: fix it, {as_text}",
-            )
-        if self.misfit and self.readings:  # As text, the other cells would silently stop sorting as they should.
-            line, cell = self.misfit
-            kind = "number" if self.readings.keys() & {".", ","} else "date"
-            return line, f"{cell!r:.60} is no {kind}, unlike the rest of column {self.name!r}: fix it, {as_text}"
+            flaw = "is no date, or not in the order of the rest" if _date_parts(cell) else "has another decimal mark"
+            return line, f"{cell!r} in column {self.name!r} {flaw}: fix it, {as_text}"
         return None
 
     def read(self, cell: str) -> object:
         """The cell's value, or None if it has none. Raises ValueError if it is not of the type that the user named."""
         if not self.readings or not self.filled:
-            return cell if cell.strip() else None
-        if (cell := cell.strip()).lower() in MISSING:
+            # Exports write ="007" to keep a spreadsheet from dropping the zeros.
+            return cell[2:-1] or None if cell.startswith('="') and cell.find('"', 2) == len(cell) - 1 else cell
+        if cell.lower() in MISSING:
             return None
-        if (value := next(iter(self.readings.values()))(cell)) is None:
+        if (value := next(iter(self.readings.values()))(cell)) is None and self.kind:
             raise ValueError(f"{cell!r:.60} in column {self.name!r} is not a {self.kind}")
-        return value
+        return cell if value is None else value

@@ -44,6 +44,7 @@ class RecordFileOptions(_FileOptions, total=False):
 
     format: Annotated[Literal["jsonl", "json", "csv", "tsv"] | None, "one of jsonl, json, csv, tsv"]
     id: str | None
+    part: str | None
     skip_bad: bool | None
     table: "TableOptions | None"
 

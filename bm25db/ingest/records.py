@@ -1,12 +1,15 @@
-"""Files of records: JSON Lines, JSON arrays, CSV and TSV, gzipped or not."""
+"""Files of records: JSON Lines, JSON arrays, CSV, TSV and workbooks, gzipped or not."""
 
 import gzip
 import io
+import json
 import os
+import re
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import fields
+from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from stat import S_ISREG
 from typing import Any, BinaryIO, Unpack
@@ -14,17 +17,23 @@ from typing import Any, BinaryIO, Unpack
 from bm25db.documents import Document, as_id, id_of
 from bm25db.errors import DocumentError, OptionError, SourceError
 from bm25db.ingest.files import SQLITE_HEADER, outwait_tick, reading, was_written
-from bm25db.ingest.json_records import Malformed, Rows, json_lines, json_values
+from bm25db.ingest.header import column_name
+from bm25db.ingest.json_records import UNDECODABLE, Malformed, Place, Rows, id_key, json_lines, json_values, unwrapped
 from bm25db.ingest.options import RecordFileOptions, checked, to_store
 from bm25db.ingest.scratch import SeenIds
 from bm25db.ingest.source import Failure, Item, Origin, Scan, digest
-from bm25db.ingest.table import Table, TableOptions, column_name
-from bm25db.ingest.text import codec, printable, undecodable
+from bm25db.ingest.streams import BLOCK, Blocks, as_text, blocks_of
+from bm25db.ingest.table import Table, TableOptions
+from bm25db.ingest.text import codec, printable
+from bm25db.ingest.workbook import SIGNATURES, sheets
 from bm25db.records import encode
+
+_FORMATS = {"json": "json", "jsonl": "jsonl", "ndjson": "jsonl", "csv": "csv", "tsv": "tsv"}
+_TABLES = ("csv", "tsv", "xlsx", "xlsm", "xlsb", "xls", "ods")
 
 
 class RecordFile:
-    """A file of records in JSON Lines, JSON, CSV or TSV, gzipped or not. Each record becomes a document.
+    """A file of records in JSON Lines, JSON, CSV or TSV, gzipped or not, or a workbook. Each record becomes a document.
 
     Iterate over it for its documents, or pass it to `Index.sync`. Nothing is read before that. In a sync, an option
     that is left out, here or in `table`, keeps the value that the index has stored.
@@ -33,14 +42,18 @@ class RecordFile:
         file: A path, or a binary stream, which is left open.
         name: The source's name; by default the file's full path. A stream needs one to be synced.
         format: "jsonl", "json", "csv" or "tsv"; by default the file's name or first character decides.
-        id: The key or column that holds the id; by default "id" or "_id".
-        encoding: The file's encoding; UTF-8 by default.
+        id: The key or column that holds the id; by default "id" or "_id". Without any, ids are made from `name`
+            and each record's content.
+        part: The sheet of a workbook, or the dotted path to a list within a JSON object. By default every visible
+            sheet, and the only list of records.
+        encoding: The file's encoding; by default it is detected.
         skip_bad: Leave out a bad record and list it in `failures`, instead of raising SourceError.
-        table: A `TableOptions` that says how to read CSV or TSV.
+        table: A `TableOptions` that says how to read CSV, TSV or a workbook.
 
     Attributes:
         failures: A `Failure` for each record that the last reading left out.
         size: The file's bytes on disk once reading has begun; None for a stream.
+        made_ids: How many records of the last reading had no id, and were given one.
 
     Raises:
         OptionError: An option is unknown or has a wrong value.
@@ -58,9 +71,10 @@ class RecordFile:
         self._label = printable(str(file)) if is_path else name or "standard input"
         self.name = name or (printable(self.path.as_posix()) if self.path else "")
         suffix = Path(self._label.lower().removesuffix(".gz")).suffix[1:]
-        self._format = options.get("format") or (suffix if suffix in ("json", "csv", "tsv") else None)
-        self._id, self._skip_bad = options.get("id"), options.get("skip_bad")
-        self._encoding = codec(options.get("encoding"))
+        self._kind = options.get("format") or suffix
+        self._id, self._part, self._skip_bad = options.get("id"), options.get("part"), options.get("skip_bad")
+        self._encoding = codec(encoding) if (encoding := options.get("encoding")) else None
+        self._made_prefix = f"{Path(self.name).name or 'record'}:"
         self._options = options.get("table") or TableOptions()
         stored = to_store(options, RecordFileOptions)
         # The table's options are stored one by one, so that giving one of them keeps the others.
@@ -68,9 +82,10 @@ class RecordFile:
         stored |= vars(self._options) | {"types": dict(self._options.types) or None}
         location = str(self.path) if self.path else None
         self.origin = Origin("records", location, location, stored)
-        self._raw: _Counted | None = None
+        self._raw: Blocks | None = None
         self._table: Table | None = None
-        self._line = 0
+        self._line: Place = 0
+        self.made_ids = 0
         self.size: int | None = None
         self.failures: list[Failure] = []
 
@@ -84,18 +99,20 @@ class RecordFile:
     def position(self) -> int:
         """About how many bytes of the file the documents yielded so far took up. With `size`, it gives the progress."""
         read = self._raw.count if self._raw else 0
-        return read * self._line // max(self._table.lines, 1) if self._table else read
+        if self._table and isinstance(self._line, int):
+            return read * self._line // max(self._table.lines, 1)
+        return read
 
     def is_table(self) -> bool:
-        """Whether the file's name or `format` says CSV or TSV, where a header like 'Unit Price' gives 'unit_price'."""
-        return self._format in ("csv", "tsv")
+        """Whether the file's name or `format` says it is a table, where a header 'Unit Price' gives 'unit_price'."""
+        return self._kind in _TABLES
 
     def __iter__(self) -> Iterator[Document]:
         """Yield the documents in order. Raises SourceError for an unreadable file, or a bad record and its line."""
         return self._read(must_be_whole=False)
 
     def _read(self, must_be_whole: bool) -> Iterator[Document]:
-        self.failures = []
+        self.failures, self.made_ids = [], 0
         try:
             with ExitStack() as stack:
                 seen = stack.enter_context(closing(SeenIds()))
@@ -106,7 +123,8 @@ class RecordFile:
                 self.size = before.st_size if self.path and before and before.st_size else None
                 if must_be_whole and before:
                     outwait_tick(before)
-                rows = self._rows(file)
+                make_id = partial(self._make_id, stack.enter_context(closing(SeenIds())))
+                rows, has_ids = self._rows(file, make_id), False
                 key = column_name(self._id) if self._id and self._table else self._id
                 for self._line, record in rows:
                     try:
@@ -116,9 +134,19 @@ class RecordFile:
                                 if type(record) is Malformed
                                 else f"a record is an object, not {record!r:.60}"
                             )
-                        id = as_id(record["id"]) if key is None and "id" in record else _identify(record, key)
+                        if key is None and "id" in record:
+                            id, has_ids = as_id(record["id"]), True
+                        elif found := key or id_key(record):
+                            id, has_ids = adopt_id(record, found), True
+                        elif has_ids:
+                            raise DocumentError(
+                                f"the record has no id among {list(record)!r:.200}, unlike those before"
+                            )
+                        else:
+                            id = record["id"] = make_id(record)
                         if first := seen.add(id, self._line):
-                            self._refuse(f"the id {id!r} is also on line {first}", id)
+                            other = ", or choose a sheet (--part)" if self._table and isinstance(first, str) else ""
+                            self._refuse(f"the id {id!r} is also on {_at(first)}: name a unique key (--id){other}", id)
                             continue
                     except DocumentError as error:
                         self._refuse(str(error))
@@ -128,9 +156,9 @@ class RecordFile:
                     message = f"{self._label} changed while it was read, so nothing was deleted: sync it again"
                     self.failures.append(Failure("", message, is_prefix=True))
         except Malformed as error:
-            raise SourceError(f"{self._label}, line {error.line}: {error.reason}") from None
+            raise SourceError(f"{self._label}, {_at(error.line)}: {error.reason}") from None
         except UnicodeError:
-            raise SourceError(f"{self._label}, after line {self._line}: {undecodable(self._encoding)}") from None
+            raise SourceError(f"{self._label}: {UNDECODABLE}") from None
         except (OSError, EOFError, zlib.error) as error:
             raise SourceError(f"{self._label} cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
@@ -144,6 +172,11 @@ class RecordFile:
         if self.path in {Path(os.path.realpath(path)) for path in avoid}:
             raise SourceError(f"{self._label} is the index itself")
         for document in self._read(must_be_whole=True):
+            if self.made_ids == 1 and marks and not any(key.startswith(self._made_prefix) for key in marks):
+                raise SourceError(
+                    f"{self._label} had ids at its last sync, and all would change: name their key or column (--id), "
+                    "or start afresh with `delete --source`"
+                )
             try:
                 id, record = encode(document)
             except DocumentError as error:
@@ -153,29 +186,52 @@ class RecordFile:
         yield from self.failures
 
     def _refuse(self, reason: str, id: str = "") -> None:
-        message = f"{self._label}, line {self._line}: {reason}"
+        message = f"{self._label}, {_at(self._line)}: {reason}"
         if not self._skip_bad:
             raise SourceError(f"{message} (--skip-bad leaves such records out)") from None
         # A record without a readable id could be any document of the last sync, so none of those may be deleted.
         self.failures.append(Failure(id, message, is_prefix=not id))
 
-    def _rows(self, file: BinaryIO) -> Rows:
-        self._raw, self._table, self._line = _Counted(file), None, 0
-        data: Any = io.BufferedReader(self._raw, 1 << 18)
+    def _make_id(self, repeats: SeenIds, content: object) -> str:
+        """An id that depends neither on the record's place nor on the order of its keys. Equal records are numbered."""
+        self.made_ids += 1
+        text = json.dumps([self.name, content], sort_keys=True, default=str)
+        id = self._made_prefix + digest(text.encode(), 8)
+        return id if (count := repeats.count(id)) == 1 else f"{id}-{count}"
+
+    def _rows(self, file: BinaryIO, make_id: Callable[[object], str]) -> Rows:
+        self._raw, self._table, self._line = Blocks(blocks_of(file)), None, 0
+        data: Any = io.BufferedReader(self._raw, BLOCK)
         if data.peek(2).startswith(b"\x1f\x8b"):
             data = gzip.GzipFile(fileobj=data)
-        head = data.peek(4096)[:4096]
-        if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", SQLITE_HEADER)):
-            raise SourceError(f"{self._label} is a workbook, archive or database: save its records as CSV or JSON")
-        first = head.decode(self._encoding, "ignore").lstrip()[:1]
-        format = self._format or {"[": "json", "{": "jsonl"}.get(first, "jsonl" if ".jsonl" in self._label else "csv")
-        # Bad bytes pass as surrogates, so that the reader can name the line that holds them.
-        text = io.TextIOWrapper(data, self._encoding, "surrogateescape")
-        problem = undecodable(self._encoding)
-        if format in ("json", "jsonl"):
-            return (json_lines if format == "jsonl" else json_values)(text, problem)
-        self._table = Table(text, problem, self._id, self._options, "\t,;|" if format == "tsv" else ",;\t|")
-        return iter(self._table)
+        if data.peek(16).startswith(SQLITE_HEADER):
+            raise SourceError(f"{self._label} is a database: sync its URL, as in sqlite:///app.db, with --query")
+        if data.peek(16).startswith(SIGNATURES):
+            self._table = Table(self._id, replace(self._options, decimal=self._options.decimal or "."), make_id)
+            return self._sheet_rows(data, self._table)
+        head, text = as_text(data, self._encoding)
+        head, format = head.lstrip(), _FORMATS.get(self._kind)
+        if format in ("csv", "tsv") or not (format or head.startswith(("[", "{"))):
+            if self._part:
+                raise OptionError(f"{self._label} is a single table, and has no part {self._part!r}")
+            self._table = Table(self._id, self._options, make_id)
+            return self._table.of_text(text, format)
+        # JSON Lines are faster to read, and a bad one does not hide those after it.
+        is_lines = format == "jsonl" if format else re.match(r"\{[ \t]*[^\s]", head)
+        rows = json_lines(text) if is_lines else json_values(text)
+        may_wrap = self._part or (format != "jsonl" and head.startswith("{"))
+        return unwrapped(rows, self._id, self._part) if may_wrap else rows
+
+    def _sheet_rows(self, file: BinaryIO, table: Table) -> Rows:
+        for name, rows in sheets(file, self._label, self._part, table.options.decimal or "."):
+            try:
+                yield from ((f"sheet {name!r}, row {line}", record) for line, record in table.of_rows(rows))
+            except Malformed as error:
+                raise Malformed(f"sheet {name!r}, row {error.line}", error.reason) from None
+
+
+def _at(place: Place) -> str:
+    return f"line {place}" if isinstance(place, int) else place
 
 
 def _status(file: BinaryIO) -> os.stat_result | None:
@@ -184,14 +240,6 @@ def _status(file: BinaryIO) -> os.stat_result | None:
         if S_ISREG((status := os.fstat(file.fileno())).st_mode):
             return status
     return None
-
-
-def _identify(record: Document, key: str | None) -> str:
-    if key is not None:
-        return adopt_id(record, key)
-    if "_id" not in record:
-        raise DocumentError(f"the record has no 'id' among {list(record)!r:.200}: fill it in or name the id key (--id)")
-    return id_of(record)
 
 
 def adopt_id(record: Document, key: str) -> str:
@@ -204,19 +252,3 @@ def adopt_id(record: Document, key: str) -> str:
     if key != "_id" or "id" in record:
         record["id"] = record[key]
     return id
-
-
-class _Counted(io.RawIOBase):
-    """Counts the bytes read, which a pipe cannot tell, and leaves the caller's stream open."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self.file, self.count = file, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self.file.read(len(buffer))
-        buffer[: len(data)] = data
-        self.count += len(data)
-        return len(data)

@@ -28,13 +28,13 @@ class Spool:
 
 
 class SeenIds:
-    """The line on which each id was first seen."""
+    """The line, or other place, where each id was first seen."""
 
     def __init__(self) -> None:
-        self._lines: dict[str, int] = {}
+        self._lines: dict[str, int | str] = {}
         self._overflow: sqlite3.Connection | None = None
 
-    def add(self, id: str, line: int) -> int | None:
+    def add(self, id: str, line: int | str) -> int | str | None:
         """Remember the id's line. Returns the earlier line if the id was seen before."""
         if id in self._lines:
             return self._lines[id]
@@ -47,7 +47,17 @@ class SeenIds:
             self._overflow.execute("CREATE TABLE seen (id TEXT PRIMARY KEY, line INTEGER) WITHOUT ROWID")
         if self._overflow.execute("INSERT OR IGNORE INTO seen VALUES (?, ?)", (id, line)).rowcount:
             return None
-        return int(self._overflow.execute("SELECT line FROM seen WHERE id = ?", (id,)).fetchone()[0])
+        first: int | str = self._overflow.execute("SELECT line FROM seen WHERE id = ?", (id,)).fetchone()[0]
+        return first
+
+    def count(self, id: str) -> int:
+        """How often this was called with the id. The count is kept in place of a line."""
+        count = int(self.add(id, 1) or 0) + 1
+        if id in self._lines:
+            self._lines[id] = count
+        elif self._overflow and count > 1:
+            self._overflow.execute("UPDATE seen SET line = ? WHERE id = ?", (count, id))
+        return count
 
     def close(self) -> None:
         if self._overflow:

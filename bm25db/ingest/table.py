@@ -1,10 +1,9 @@
-"""CSV and TSV as spreadsheets save them."""
+"""Tables as spreadsheets save them: from CSV to rows of cells, and from rows to records."""
 
 import csv
 import importlib.util
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice
@@ -13,8 +12,9 @@ from typing import Annotated, Any, Literal, TextIO, TypeAlias, get_args
 from msgspec import Meta
 
 from bm25db.errors import OptionError
-from bm25db.ingest.cells import ColumnParser
-from bm25db.ingest.json_records import TOO_LONG, Malformed, Rows
+from bm25db.ingest.cells import ColumnParser, moment, number
+from bm25db.ingest.header import HEADER_WITHIN, Row, column_name, column_names, find_header, fit, width
+from bm25db.ingest.json_records import TOO_LONG, UNDECODABLE, Malformed
 from bm25db.ingest.options import checked
 from bm25db.ingest.scratch import Spool
 from bm25db.records import MAX_BYTES
@@ -22,7 +22,6 @@ from bm25db.records import MAX_BYTES
 ColumnType: TypeAlias = Literal["text", "number", "date"]
 _Delimiter: TypeAlias = Annotated[str, Meta(pattern=r'\A[^"\r\n]\Z')]
 
-HEADER_WITHIN = 50  # Lines.
 _TOTALS = {"Total", "TOTAL", "Totals", "Subtotal", "Grand Total", "Grand total"}
 
 
@@ -38,14 +37,9 @@ def _own_parser() -> Any:
 _PARSER = _own_parser()
 
 
-def column_name(header: str) -> str:
-    """The key for a column: ' Unit Price' becomes 'unit_price'."""
-    return "_".join(header.replace("\ufeff", "").lower().split())
-
-
 @dataclass(frozen=True)
 class TableOptions:
-    """How a `RecordFile` reads CSV or TSV. What is left out is worked out from the file.
+    """How a `RecordFile` reads CSV, TSV or a workbook. What is left out is worked out from the file.
 
     Args:
         delimiter: The character between cells; by default a comma, semicolon, tab or bar, whichever fits the header.
@@ -72,118 +66,125 @@ class TableOptions:
 
 
 class Table:
-    """The records of CSV or TSV. All rows are read before one is yielded, since any row can change a column's type."""
+    """Reads tables. `make_id` gives an id to the content of a row that has no column for it."""
 
-    def __init__(self, file: TextIO, undecodable: str, id: str | None, options: TableOptions, delimiters: str) -> None:
-        self.file, self.undecodable, self.options = file, undecodable, options
+    def __init__(self, id: str | None, options: TableOptions, make_id: Callable[[object], str]) -> None:
+        self.id, self.options, self.make_id = id, options, make_id
         self.ids = [column_name(id)] if id else ["id", "_id"]
-        self.delimiters = options.delimiter or delimiters
         self.lines = 0
 
-    def __iter__(self) -> Rows:
-        lines = self._lines()
+    def of_text(self, file: TextIO, format: str | None) -> Iterator[tuple[int, object]]:
+        """The records of CSV or TSV. Without a `format`, the text may be no table at all."""
+        lines = self._lines(file)
         head = list(islice(lines, HEADER_WITHIN))
-        if not any(line.strip() for line in head):
+        delimiters = self.options.delimiter or ("\t,;|" if format == "tsv" else ",;\t|")
+        fits = {mark: fit(list(self._rows(head, mark, strict=False)), self.ids) for mark in delimiters}
+        delimiter = max(fits, key=fits.__getitem__)
+        has_id, _, columns = fits[delimiter]
+        if columns == 1 and not has_id and not format:
+            raise Malformed(1, "this is neither JSON nor a table; for a single column, give the format (--format csv)")
+        # Where the comma is the decimal mark, spreadsheets separate with semicolons; there 1.234 may be a thousand.
+        yield from self.of_rows(self._rows(chain(head, lines), delimiter), trusts_point=delimiter != ";")
+
+    def of_rows(self, rows: Iterator[Row], trusts_point: bool = True) -> Iterator[tuple[int, object]]:
+        """All rows are read before a record is yielded, since any row can change a column's type."""
+        if not (top := list(islice(rows, HEADER_WITHIN))):
             return
-        delimiter, above = self._find_header(head)
-        rows = self._rows(chain(head[above:], lines), delimiter, above)
-        line, header = next(rows)
-        columns = self._columns(line, header, delimiter)
-        width = max(place for place, cell in enumerate(header, 1) if cell.strip())
+        place, has_id = find_header(top, self.ids)
+        line, header = top[place]
+        columns, named = self._columns(line, header, has_id), width(header)
         with closing(Spool()) as spool:
-            for line, cells in rows:
+            for line, cells in chain(top[place + 1 :], rows):
+                self.lines = max(self.lines, line)
                 if cells == header:
                     continue
-                if flaw := _flaw(cells, width, len(columns)):
+                cells = [cell.strip() for cell in cells]
+                if flaw := _flaw(cells, named, len(columns)):
                     spool.append((line, flaw))
                     continue
                 for column, cell in zip(columns, cells, strict=False):
                     column.see(cell, line)
                 spool.append((line, cells))
+            trusts_point = trusts_point and not any(column.has_decimal_commas() for column in columns)
             for column in columns:
-                if doubt := column.settle():
+                if doubt := column.settle(trusts_point):
                     raise Malformed(*doubt)
             for line, cells in spool:
-                yield line, Malformed(line, cells) if isinstance(cells, str) else self._record(line, columns, cells)
+                is_flaw = isinstance(cells, str)
+                yield line, Malformed(line, cells) if is_flaw else self._record(line, columns, cells, has_id)
 
-    def _lines(self) -> Iterator[str]:
-        for line in iter(partial(self.file.readline, MAX_BYTES), ""):
+    def _lines(self, file: TextIO) -> Iterator[str]:
+        for line in iter(partial(file.readline, MAX_BYTES), ""):
             self.lines += 1
             if len(line) == MAX_BYTES:
                 raise Malformed(self.lines, TOO_LONG)
             try:
                 line.isascii() or line.encode()
             except UnicodeError:
-                raise Malformed(self.lines, self.undecodable) from None
+                raise Malformed(self.lines, UNDECODABLE) from None
             if self.lines == 1 and "\0" in line:
-                raise Malformed(1, self.undecodable)
+                raise Malformed(1, UNDECODABLE)
             yield line
 
-    def _rows(self, lines: Iterator[str], delimiter: str, above: int = 0) -> Iterator[tuple[int, list[str]]]:
-        quoting = csv.QUOTE_MINIMAL if self.options.quoted in (None, True) else csv.QUOTE_NONE
-        reader = _PARSER.reader(lines, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True)
-        line = above + 1
-        try:
-            for cells in reader:
-                if any(map(str.strip, cells)):
-                    yield line, cells
-                line = above + reader.line_num + 1
-        except _PARSER.Error as error:
-            remedy = "close or double the quote, or read quotes as plain text (--no-quoted)"
-            raise Malformed(line, f"the row is malformed ({error}): {remedy}") from None
+    def _rows(self, lines: Iterable[str], delimiter: str, strict: bool = True) -> Iterator[Row]:
+        """The filled rows. Only if `strict` is a quote that stays open an error."""
+        parse = partial(_PARSER.reader, delimiter=delimiter, skipinitialspace=True)
+        quoting = csv.QUOTE_NONE if self.options.quoted is False else csv.QUOTE_MINIMAL
+        last = ""
+        reader = parse(((last := text) for text in lines), quoting=quoting, strict=strict)
+        while True:
+            line = reader.line_num + 1
+            try:
+                if (cells := next(reader, None)) is None:
+                    return
+            except _PARSER.Error as error:
+                if reader.line_num > line or last.count('"') % 2:
+                    remedy = "close or double the quote, or read quotes as plain text (--no-quoted)"
+                    raise Malformed(line, f"the row is malformed ({error}): {remedy}") from None
+                # A cell goes on after its closing quote. Programs that write tabs often quote nothing.
+                cells = next(parse([last], quoting=csv.QUOTE_NONE if delimiter == "\t" else quoting))
+            if any(map(str.strip, cells)):
+                yield line, cells
 
-    def _find_header(self, head: list[str]) -> tuple[str, int]:
-        """The delimiter and the count of lines above the header, which is the first row to name the id column."""
-        widest: tuple[int, list[str]] = 1, []
-        shapes: Counter[tuple[str, int]] = Counter()
-        for above in range(len(head)):
-            widest_above = len(widest[1])
-            for delimiter in self.delimiters:
-                with suppress(Malformed, StopIteration):
-                    line, cells = next(self._rows(iter(head[above:]), delimiter, above))
-                    names = [name for cell in cells if (name := column_name(cell))]
-                    if line != above + 1:
-                        continue
-                    # A row is data, even if a cell says "id", when a wider row or two as wide stand above it.
-                    is_data = len(names) < widest_above or (len(names) > 1 and shapes[delimiter, len(names)] > 1)
-                    if any(id in names for id in self.ids) and not is_data:
-                        return delimiter, above
-                    shapes[delimiter, len(names)] += 1
-                    if len(names) > len(widest[1]):
-                        widest = line, names
-        raise Malformed(
-            widest[0], f"no column is named {self.ids[0]!r} among {widest[1]!r:.300}: name the id column (--id)"
-        )
-
-    def _columns(self, line: int, header: list[str], delimiter: str) -> list[ColumnParser]:
-        names = [column_name(cell) or f"column_{place}" for place, cell in enumerate(header, 1)]
-        if len(set(names)) < len(names):
-            twice = next(name for name in names if names.count(name) > 1)
-            raise Malformed(line, f"two columns are named {twice!r}: rename one")
+    def _columns(self, line: int, header: list[str], has_id: bool) -> list[ColumnParser]:
+        names = column_names(header)
+        if self.id and not has_id:
+            raise Malformed(line, f"no column is named {self.ids[0]!r} among {names!r:.300}: name another (--id)")
+        if not has_id and _is_data(header):
+            raise Malformed(line, f"{header!r:.200} looks like a record: put a row of column names above it")
         types: dict[str, str] = {column_name(name): kind for name, kind in self.options.types.items()}
         if unknown := types.keys() - names:
             raise Malformed(line, f"a type is given for {min(unknown)!r}, but the columns are {names!r:.300}")
         types = dict.fromkeys(("title", "text"), "text") | types | dict.fromkeys(self.ids, "text")
-        # Where the comma is the decimal mark, spreadsheets separate with semicolons; there 1.234 may be a thousand.
-        trusts_point = delimiter != ";"
-        return [
-            ColumnParser(name, types.get(name), self.options.decimal, self.options.dates, trusts_point)
-            for name in names
-        ]
+        return [ColumnParser(name, types.get(name), self.options.decimal, self.options.dates) for name in names]
 
-    def _record(self, line: int, columns: list[ColumnParser], cells: list[str]) -> dict[str, object] | Malformed:
+    def _record(self, line: int, columns: list[ColumnParser], cells: list[str], has_id: bool) -> object:
+        filled = [(column, cell) for column, cell in zip(columns, cells, strict=False) if cell]
         try:
-            values = ((column.name, column.read(cell)) for column, cell in zip(columns, cells, strict=False))
-            return {
-                name: str(value).strip() if name in self.ids else value for name, value in values if value is not None
-            }
+            record = {column.name: value for column, cell in filled if (value := column.read(cell)) is not None}
         except ValueError as error:
             return Malformed(line, str(error))
+        if not has_id:  # Made of the cells and not their values, which change with the column's type.
+            record["id"] = self.make_id({column.name: cell for column, cell in filled})
+        elif not any(id in record for id in self.ids):
+            return Malformed(line, f"the row has no {self.ids[0]!r}: fill it in, or name another id column (--id)")
+        return record
+
+
+def _is_data(header: list[str]) -> bool:
+    """Years and days may name columns, but hardly the first; and an amount names none."""
+    first = header[0].strip()
+    amounts = (number(point, cell.strip()) for cell in header for point in ".,")
+    return bool(first.isdigit() or moment("dmy", first) or moment("mdy", first)) or float in map(type, amounts)
 
 
 def _flaw(cells: list[str], named: int, columns: int) -> str | None:
-    if len(cells) < named or any(map(str.strip, cells[columns:])):
+    if any(cells[columns:]):
         return f"the header has {named} cells but this row has {len(cells)}: check its separators and quotes"
-    if cells[0].strip(" :") in _TOTALS and not all(cells[:named]):
+    if cells[0].strip(" :") in _TOTALS and sum(map(bool, cells)) < named and _is_sums(cells[1:]):
         return "this looks like a row of totals and not a record: delete it"
     return None
+
+
+def _is_sums(cells: list[str]) -> bool:
+    return not any(char.isalpha() for cell in cells for char in cell)

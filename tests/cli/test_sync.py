@@ -12,7 +12,7 @@ def test_flags_are_stored_until_they_are_reset(run):
 
 
 def test_a_tables_flags_are_stored(run):
-    Path("a.csv").write_text('sku,zip,text\na,12,"open\nbad\n')
+    Path("a.csv").write_text('sku,zip,text\na,12,"open\nb,1,too,many\n')
     run("sync", "db", "a.csv", "--id", "sku", "--type", "zip=text", "--no-quoted", "--skip-bad")
     assert run("sync", "db", "a.csv").out == "0 added, 1 unchanged, 1 failed\n"
     run("sync", "db", "a.csv", "--reset", "type")

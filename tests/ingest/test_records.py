@@ -2,7 +2,8 @@ import csv
 import gzip
 import io
 import json
-from datetime import date, datetime
+from datetime import UTC, date, datetime
+from decimal import Decimal
 
 import pytest
 
@@ -33,7 +34,10 @@ def test_formats(text):
 
 def test_exported_documents_come_back(monkeypatch):
     monkeypatch.setattr("bm25db.ingest.json_records.CHUNK", 7)
-    documents = [{"id": n, "on": date(2024, 1, 31), "x": [{"$date": "é]" * n}, 2**70, -1.5, None]} for n in range(30)]
+    documents = [
+        {"id": n, "on": date(2024, 1, 31), "x": [{"$date": "é]" * n}, {"$oid": "a"}, 2**70, -1.5, None]}
+        for n in range(30)
+    ]
     assert read("\n".join(json.dumps(to_tagged(document)) for document in documents)) == documents
     assert read(json.dumps(to_tagged(documents), indent=1)) == documents
 
@@ -48,6 +52,11 @@ def test_exported_documents_come_back(monkeypatch):
         (["１２．５", "3.5-", "#DIV/0!"], [12.5, -3.5, None]),
         (["12", "12a"], ["12", "12a"]),
         (["12"] * 20 + ["007"], ["12"] * 20 + ["007"]),
+        (["12", "7", "14a", "9"], ["12", "7", "14a", "9"]),
+        (["2025550188", "202-555-0147", "2025550123"], ["2025550188", "202-555-0147", "2025550123"]),
+        (["5", "100", "tbd", "10"], [5, 100, "tbd", 10]),
+        (["2024-01-31", "pending", "2024-02-01"], [date(2024, 1, 31), "pending", date(2024, 2, 1)]),
+        (["Leeds ", '"York" ', '="007"'], ["Leeds", "York", "007"]),
         (["$1", "€1"], ["$1", "€1"]),
         (["+5", "-3"], [5, -3]),
         (["15.03.24"], [date(2024, 3, 15)]),
@@ -70,6 +79,9 @@ def test_options_settle_what_is_ambiguous():
         {"sku": "a", "id": "a", "original_id": 7, "n": 1234, "on": date(2024, 1, 2), "zip_code": "12"}
     ]
     assert read(b"id\ncaf\xe9", encoding="cp1252") == [{"id": "café"}]
+    for content in (b"id,t\nc,caf\xe9\n", b'{"id": 1}\n{"id": "caf\xe9"}'):
+        with pytest.raises(SourceError, match=r"line 2: .*--encoding"):
+            read(content, encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -78,21 +90,23 @@ def test_options_settle_what_is_ambiguous():
         ("id,on\na,01/01/2024\nb,01/02/2024", "line 3: '01/02/2024'.*--dates"),
         ("id,on\na,13/01/2024\nb,01/13/2024", "line 3: .*not in the order"),
         ("id;n\na;1.234", "line 2: '1.234'.*--decimal"),
-        (b"id,t\na,b\nc,caf\xe9", "line 3: .*--encoding"),
-        (b'{"id": 1}\n{"id": "caf\xe9"}', "line 2: .*--encoding"),
-        ("id,t\na,b".encode("utf-16"), "line 1: .*--encoding"),
+        ("id\tprice\tn\na\t49,90\t1.500", "line 2: '1.500'.*--decimal"),
+        ("id;n\na;1.5\nb;2.5\nc;3,5", "line 4: '3,5'.*another decimal mark"),
+        (bytes(range(256)), "--encoding"),
+        ('id,t\na,"open\nb,"c"', "line 2: .*quote"),
         ('id,t\na,"open\nb,c', "line 2: .*quote"),
-        ("id,n\n" + "".join(f"{n},{n}\n" for n in range(20)) + "x,about 5", "line 22: 'about 5' is no number"),
         ("id,t,n\na,b,1\nTotal,,1", "line 3: .*totals"),
         ("id,t\na,b,c", "line 2: the header has 2 cells"),
-        ("sku,t\na,b", "line 1: .*--id"),
-        ("sku,t\n1,a\nid,b\n4,c", "line 1: .*--id"),
-        ("id,n\na,5\nb,100\nc,tbd\nd,10", "line 4: 'tbd' is no number"),
-        ("id,T,t\na,b,c", "two columns are named 't'"),
+        ("id,t\na,b\n,c", "line 3: the row has no 'id'"),
+        ("13/01/2024,-4.50,Coffee\n14/01/2024,-9.00,Lunch", "line 1: .*row of column names"),
+        ("Dear all\nSee you soon", "neither JSON nor a table"),
+        ('{"id": 1}\n{"n": 1}', "line 2: the record has no id"),
+        ('{"users": [{"id": 1}], "teams": [{"id": 2}]}', r"\['users', 'teams'\].*--part"),
+        ('{"items": [{"id": 1}, {"id": 1}]}', "record 2 of 'items': the id '1' is also on record 1"),
         ('{"id": 1}\n\n{"id": "1"}', "line 3: the id '1' is also on line 1"),
         ('{"id": 1}\n[]', "line 2: a record is an object"),
         ('[{"id": 1},\n{"id": 2}', "line 2: .*complete"),
-        ('[{"id": 1},\n{"id": 2, "n": NaN}]', "line 2: not valid JSON"),
+        ('[{"id": 1},\n{"id": 2, "n": nan}]', "line 2: not valid JSON"),
         (gzip.compress(b'{"id": 1}')[:-4], "cannot be read"),
     ],
 )
@@ -101,10 +115,94 @@ def test_bad_input_is_named(content, message):
         read(content)
 
 
+def without_ids(documents):
+    return [{key: value for key, value in document.items() if key != "id"} for document in documents]
+
+
+@pytest.mark.parametrize(
+    ("text", "records"),
+    [
+        ("name,city,note\nNora,Leeds\nTom", [{"name": "Nora", "city": "Leeds"}, {"name": "Tom"}]),
+        ("sku,t\nx,a\nid,b", [{"sku": "x", "t": "a"}, {"sku": "id", "t": "b"}]),
+        (",name\n0,Nora\n1,Tom", [{"column_1": 0, "name": "Nora"}, {"column_1": 1, "name": "Tom"}]),
+        ("name,tags,Tags\nNora,a|b|c|d,e", [{"name": "Nora", "tags": "a|b|c|d", "tags_2": "e"}]),
+        ('id\ttitle\n1\t"Blue" is best', [{"title": '"Blue" is best'}]),
+        ("App Version,PIN,Zip\n1.10,110 001,60614", [{"app_version": "1.10", "pin": "110 001", "zip": 60614}]),
+        (
+            '"Konto:";"Giro, privat";\r\n"Stand:";"1.204,50 EUR";\r\n\r\n"Tag";"Zweck";"Betrag";\r\n'
+            '"13.03.2024";"Miete, Strom, Gas";"-1.050,00";\r\n"14.03.2024";"Brot";"-3,20";\r\n',
+            [
+                {"tag": date(2024, 3, 13), "zweck": "Miete, Strom, Gas", "betrag": -1050.0},
+                {"tag": date(2024, 3, 14), "zweck": "Brot", "betrag": -3.2},
+            ],
+        ),
+        ('{"meta": {"errors": []}, "data": {"items": [{"n": 1}, {"n": 2}]}}', [{"n": 1}, {"n": 2}]),
+        ('{\n "items": [{"n": 1}]\n}', [{"n": 1}]),
+        ('{"id": 1, "lines": [{"n": 1}]}', [{"lines": [{"n": 1}]}]),
+        ('{"lines": [{"n": 1}]}\n{"lines": []}', [{"lines": [{"n": 1}]}, {"lines": []}]),
+        ('[{"n": NaN, "m": [-Infinity], "t": "\\" NaN"}]', [{"n": None, "m": [None], "t": '" NaN'}]),
+    ],
+)
+def test_untidy_files(text, records):
+    assert without_ids(read(text)) == records
+
+
+def test_ids_in_other_spellings_and_mongodb_values():
+    assert read('[{"Id": 1}]') == [{"Id": 1, "id": 1}]
+    assert read(
+        '{"_id": {"$oid": "65f0"}, "made": {"$date": "2024-03-05T10:00:00.000Z"}, "n": {"$numberLong": "5"},'
+        '"born": {"$date": {"$numberLong": "-86400000"}}, "p": {"$numberDecimal": "9.90"},'
+        '"x": {"$numberDouble": "NaN"}}'
+    ) == [
+        {
+            "_id": "65f0",
+            "made": datetime(2024, 3, 5, 10, tzinfo=UTC),
+            "n": 5,
+            "born": datetime(1969, 12, 31, tzinfo=UTC),
+            "p": Decimal("9.90"),
+            "x": None,
+        }
+    ]
+    assert read('{"users": [{"id": 1}], "teams": [{"id": 2}]}', part="teams") == [{"id": 2}]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1251"])
+@pytest.mark.parametrize(
+    "layout", ["id,text\n1,{}\n2,{}\n", '[{{"id": "1", "text": "{}"}}, {{"id": "2", "text": "{}"}}]']
+)
+def test_the_encoding_is_found_however_late_it_shows(encoding, layout):
+    texts = ["plain " * 300_000 + "text", "Съешь ещё этих мягких французских булок да выпей же чаю"]
+    assert [record["text"] for record in read(layout.format(*texts).encode(encoding))] == texts
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "utf-16"])
+def test_a_large_file_streams(encoding):
+    file = io.BytesIO("".join(f'{{"id": {n}, "text": "{"x" * 999}"}}\n' for n in range(5000)).encode(encoding))
+    assert next(iter(RecordFile(file)))["id"] == 0
+    assert file.tell() < len(file.getvalue()) / 2
+
+
+def test_made_ids_outlast_edits_to_other_rows_and_keep_files_apart(index, write):
+    first, second = (write(f"{folder}/a.csv", "item,size\nTea,3\nTea,3\nBun,2\n") for folder in "xy")
+    assert index.sync(first).added == index.add_many(RecordFile(second)).added == 3
+    before = {record["id"] for record in RecordFile(first)}
+    write("x/a.csv", "size,item\n4a,Jam\n2,Bun\n3,Tea\n3,Tea\n")
+    assert before < {record["id"] for record in RecordFile(first)}
+    assert (index.sync(first).removed, len(index)) == (0, 7)
+
+
+def test_a_source_that_had_ids_is_not_given_made_ones(index, write):
+    index.sync(write("a.csv", "id,text\n1,tea\n"))
+    with pytest.raises(SourceError, match=r"had ids.*--id"):
+        index.sync(write("a.csv", "number,text\n1,tea\n"))
+    assert index.get(1)
+
+
 def test_duplicates_are_found_past_the_ids_in_memory(monkeypatch):
     monkeypatch.setattr("bm25db.ingest.scratch.IDS_IN_MEMORY", 1)
     with pytest.raises(SourceError, match="line 5: the id 'b' is also on line 3"):
         read("id\na\nb\nc\nb")
+    assert len({record["id"] for record in read("a,b\nx,y\nz,z\nz,z\nz,z")}) == 4
 
 
 def test_sync_mirrors_a_file(index, write):

@@ -1,0 +1,64 @@
+import io
+from datetime import date, datetime
+
+import pytest
+
+from bm25db import RecordFile, SourceError, TableOptions
+
+openpyxl = pytest.importorskip("openpyxl")
+pytest.importorskip("python_calamine")
+
+
+def workbook(**sheets):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        sheet.sheet_state = "hidden" if name == "hidden" else "visible"
+        for row in rows:
+            sheet.append(row)
+    book.save(file)
+    return file.getvalue()
+
+
+def read(data, **options):
+    return list(RecordFile(io.BytesIO(data), **options))
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_cells_keep_their_values(decimal):
+    header = [None, "ID", "Unit Price", "Zip", "On", "At", "Sold", "Ratio"]
+    row = [None, 7, 1.234, "01234", date(2024, 2, 1), datetime(2024, 2, 1, 9, 30), True, 0.1 + 0.2]
+    data = workbook(stock=[[], [None, "Stock list"], [], header, row, [None, 8, "#N/A"]])
+    values = {"unit_price": 1.234, "zip": "01234", "on": row[4], "at": row[5], "sold": "TRUE", "ratio": 0.3}
+    assert read(data, table=TableOptions(decimal=decimal)) == [{"id": "7", **values}, {"id": "8"}]
+
+
+def test_every_visible_sheet_is_read_unless_one_is_named(index, write):
+    data = workbook(may=[["item"], ["Tea"]], june=[["item"], ["Tea"], ["Jam"]], hidden=[["item"], ["Bun"]])
+    file = write("a.xlsx", data)
+    assert (index.sync(file).added, index.count("tea"), index.count("bun")) == (3, 2, 0)
+    index.sync(file, part="hidden")
+    index.sync(file)
+    assert [document["item"] for document in index] == ["Bun"]
+
+
+@pytest.mark.parametrize(
+    ("sheets", "options", "message"),
+    [
+        ({"a": [["id"], [1]], "b": [[], ["id"], [1]]}, {}, "sheet 'b', row 3: .* also on sheet 'a', row 2.*--part"),
+        ({"a": [["id"], [1]]}, {"part": "b"}, "no sheet 'b', but .*'a'"),
+        ({"a": [["name"], ["x"]]}, {"id": "sku"}, "sheet 'a', row 1: no column is named 'sku'"),
+    ],
+)
+def test_errors_name_the_sheet(sheets, options, message):
+    with pytest.raises(SourceError, match=message):
+        read(workbook(**sheets), **options)
+
+
+def test_a_damaged_or_huge_workbook_is_refused(monkeypatch):
+    data = workbook(a=[["id"]] + [[number] for number in range(3000)])
+    with pytest.raises(SourceError, match="damaged"):
+        read(data[:-50])
+    monkeypatch.setattr("bm25db.ingest.workbook.MAX_WORKBOOK", len(data) * 2)
+    with pytest.raises(SourceError, match="limit"):
+        read(data)
