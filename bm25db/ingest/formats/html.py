@@ -1,46 +1,80 @@
-"""HTML."""
+"""HTML, as a browser shows it, without the navigation."""
 
 import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from bm25db.documents import Document
+from bm25db.ingest.formats.layout import Part, assembled
 from bm25db.ingest.formats.reading import Reading, decode
 
-_UNSEEN = "script, style, template, noscript, svg, nav, [hidden], [role=navigation], [role=search], a.headerlink"
-_AROUND_CONTENT = "body > header, body > footer, body > aside, [role=banner], [role=contentinfo]"
-_BLOCKS = (
-    "address, article, aside, blockquote, br, button, caption, dd, details, div, dt, figcaption, footer, form, "
-    "h1, h2, h3, h4, h5, h6, header, hr, li, option, p, pre, section, summary, td, th"
+if TYPE_CHECKING:
+    from selectolax.lexbor import LexborNode
+
+# A page whose declaration can be read as ASCII is not in UTF-16, whatever it says.
+_LABEL = re.compile(
+    rb"<!--.*?-->|<(?:meta\b[^<>]*?charset|\?xml\b[^<>]*?encoding)\s*=[\s\"']*+(?!utf-16|unicode\b)([\w:.-]+)",
+    re.IGNORECASE | re.DOTALL,
 )
+_SELF_CLOSED = re.compile(r"<(script|style|title|textarea|iframe)\b[^<>]*/>")
+_NO_TITLE = re.compile(r"(?i)microsoft \w+ - .*|\(?(?:anonymous|untitled|(?:untitled )?document) ?\d*\)?")
+
+_UNSEEN = (
+    "script, style, template, noscript, iframe, svg title, svg desc, svg metadata, rt, rp, annotation, "
+    "[hidden]:not([hidden=until-found]), nav, [role=navigation], [role=search], a.headerlink"
+)
+_FIELDS = "input[value]:not([type=hidden], [type=password], [type=checkbox], [type=radio])"
+_HEADINGS = "h1, h2, h3, h4, h5, h6"
+_BLOCKS = (
+    "address, article, aside, blockquote, br, button, caption, center, dd, details, div, dt, figcaption, footer, "
+    f"form, header, hr, legend, li, main, option, p, pre, section, summary, td, text, textarea, th, {_HEADINGS}"
+)
+# Noncharacters, which stand in the page's text for a line's end and a heading's start and end.
+_BREAK, _HEADING = "\ufdd0", "\ufdd1"
 
 
 def read(data: bytes, reading: Reading) -> Document:
-    return from_text(re.sub(r"<(script|style|title|textarea|iframe)\b[^<>]*/>", "", decode(data, reading)))
-
-
-def _is_title(heading: str, title: str) -> bool:
-    return not title or title.startswith(heading) or (heading in title and 2 * len(heading) > len(title))
+    label = next(filter(None, _LABEL.findall(data[:1024])), b"")
+    # An HTML parser would take everything after XHTML's <script/> for the script's content.
+    return from_text(_SELF_CLOSED.sub("", decode(data, reading, label.decode())))
 
 
 def from_text(source: str) -> Document:
-    """The page's main content."""
     from selectolax.lexbor import LexborHTMLParser
 
     page = LexborHTMLParser(source)
-    main = next((node for node in page.css("main, [role=main]") if node.text().strip()), None)
-    root = main or page.body
-    title = page.css_first("head > title")
-    text = ""
-    if root:
-        # Go in reverse order, so that children are handled before their parent is removed.
-        for node in reversed(root.css(_UNSEEN if main else f"{_UNSEEN}, {_AROUND_CONTENT}")):
-            node.decompose()
-        # A <title> tends to end in the site's name, which would match on every page.
-        heading = root.css_first("h1")
-        if heading and (name := heading.text().strip()) and (not title or _is_title(name, title.text().strip())):
-            title = heading
-        # Break lines at blocks only: a break at every tag would cut "<b>B</b>old" in two.
-        for node in root.css(_BLOCKS):
-            node.insert_before("\n")
-            node.insert_after("\n")
-        text = "\n".join(" ".join(words) for line in root.text().split("\n") if (words := line.split()))
-    return {"title": " ".join(title.text().split()) if title else "", "text": text}
+    title = _words(page.css_first("head > title"))
+    title = "" if _NO_TITLE.fullmatch(title) else title
+    if not page.body:
+        return assembled([]) | {"title": title}
+    # Go in reverse order, so that children are handled before their parent is removed.
+    for node in reversed(page.body.css(_UNSEEN)):
+        node.decompose()
+    # A <title> tends to end in the site's name, which would match on every page.
+    heading = _words(page.css_first("main h1, [role=main] h1") or page.css_first("h1"))
+    if heading and (title.startswith(heading) or (heading in title and 2 * len(heading) > len(title))):
+        title = heading
+    document = assembled(_parts(page.body))
+    return document | {"title": title or document["title"]}
+
+
+def _words(node: "LexborNode | None") -> str:
+    return " ".join(node.text().split()) if node else ""
+
+
+def _parts(body: "LexborNode") -> Iterator[Part]:
+    for node in body.css(_FIELDS):
+        node.insert_before(f" {node.attributes['value'] or ''} ")
+    for node in body.css("pre, textarea"):
+        for child in [child for child in node.traverse(include_text=True) if child.is_text_node]:
+            child.replace_with((child.text_content or "").replace("\n", _BREAK))
+    for node in body.css(_HEADINGS):
+        node.insert_before(_HEADING)
+        node.insert_after(_HEADING)
+    # Break lines at blocks only: a break at every tag would cut "<b>B</b>old" in two.
+    for node in body.css(_BLOCKS):
+        node.insert_before(_BREAK)
+        node.insert_after(_BREAK)
+    for number, section in enumerate(body.text().replace("\xad", "").split(_HEADING)):
+        if text := "\n".join(" ".join(words) for line in section.split(_BREAK) if (words := line.split())):
+            yield Part(text, text if number % 2 else "")

@@ -1,66 +1,112 @@
-"""Titles and text of Markdown, reStructuredText and HTML."""
+"""Markdown, as it reads when rendered, but with every word on the line where it was typed."""
 
 import re
+from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any
+from html import unescape
+from typing import TYPE_CHECKING
 
-from bm25db.documents import Document, storable
+from bm25db.documents import Document
+from bm25db.ingest.formats import front_matter, html
+from bm25db.ingest.formats.layout import Part, assembled
 from bm25db.ingest.formats.reading import Reading, decode
 
-_FRONT_MATTER = re.compile(r"(---|\+\+\+)[ \t]*\n(.{0,65536}?)^\1[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
-_PLAIN_SCALAR = re.compile(r"(?i)true|false|-?(?:0|[1-9]\d*)(?:\.\d+)?")
-_FENCED = re.compile(r"^(```|~~~).*?(?:^\1|\Z)", re.DOTALL | re.MULTILINE)
-_HEADING = re.compile(r"^#{1,6}[ \t]+(\S.*)|^(\S.*)\n=+[ \t]*$", re.MULTILINE)
-_UNDERLINED = re.compile(r"^[ \t]*(\w.*)\n[ \t]*([=*#~^-])\2{2,}[ \t]*$", re.MULTILINE)
-_DECORATION = re.compile(r"\[?!\[[^][]*\]\([^()]*\)(?:\]\([^()]*\))?|\*\*|`")  # Badges, bold and code.
-_TITLE_WITHIN = 8192
-# Keys that a file's document or its passages have already. Front matter keeps its own as `meta_id` and so on.
-_TAKEN = {"id", "path", "folder", "name", "extension", "text", "modified", "parent", "start", "end"}
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.rules_inline import StateInline
+    from markdown_it.token import Token
+
+_TAG = re.compile(r"<!--.*?(?:-->|\Z)|<(script|style|rt)\b.*?(?:</\1>|\Z)|<[^<>]*>", re.DOTALL | re.IGNORECASE)
+_WITHIN_A_WORD = re.compile(r"</?(?:a|b|i|u|s|em|strong|span|mark|sub|sup|ruby|rt)\b", re.IGNORECASE)
+_WIKI_LINK = re.compile(r"!?\[\[(?:[^][|\n]*\|)?([^][|\n]+)\]\]")
+_ANCHOR = re.compile(r"\{:? ?#[^{}]*\}$")
 
 
 def read(data: bytes, reading: Reading) -> Document:
     text = decode(data, reading)
-    keys: Document = {}
-    if (block := _FRONT_MATTER.match(text)) and (parsed := _front_matter(block[1], block[2])):
-        keys = {f"meta_{key}" if key in _TAKEN else key: value for key, value in parsed.items()}
-        text = text[block.end() :]
-    heading = _HEADING.search(_FENCED.sub("", text[:_TITLE_WITHIN]))
-    title = keys.get("title") or ((heading[1] or heading[2]).strip().rstrip("#").rstrip() if heading else "")
-    if heading and heading[0].rstrip().endswith(f"{title}#"):
-        title = f"{title}#"  # C#, not a closing mark.
-    return keys | {"title": _DECORATION.sub("", str(title)).strip(), "text": text}
+    keys, start = front_matter.split(text)
+    document = assembled(lines(text[start:]), line=1 + text.count("\n", 0, start))
+    return keys | document | {"title": str(keys.get("title") or "").strip() or document["title"]}
 
 
-def _front_matter(fence: str, block: str) -> Document | None:
-    """None for a block that is no plain mapping. It then stays in the text, where its words are still found."""
-    import tomllib
+def lines(source: str) -> list[Part]:
+    """A part for each line of the source."""
+    typed = source.split("\n")
+    shown: dict[int, list[str]] = {}  # By line. A table's row has several texts.
+    headings: dict[int, str] = {}
+    tokens = _parser().parse(source)
+    for position, token in enumerate(tokens):
+        if not token.map:
+            continue
+        first, end = token.map
+        if token.type in ("fence", "code_block"):
+            text = "\n".join(typed[first:end])
+        elif token.type == "definition" and not token.meta["label"].startswith("^"):  # The latter is a footnote.
+            text = ""
+        elif token.type == "html_block":
+            text = "\n".join(unescape(line).replace("\n", " ") for line in _untagged(token.content).split("\n"))
+            if re.search(r"<h[1-6]", token.content, re.IGNORECASE):
+                headings[first] = html.from_text(token.content)["title"]
+        elif token.type == "inline" and tokens[position - 1].type == "heading_open":
+            text = headings[first] = _ANCHOR.sub("", _text(token.children or (), images=False))
+        elif token.type == "inline":
+            text = _text(token.children or (), images=bool(shown))  # A logo may stand above the title.
+        else:
+            continue
+        pieces = text.split("\n")
+        for number in range(first, end):
+            piece = pieces[number - first].rstrip() if number - first < len(pieces) else ""
+            shown.setdefault(number, []).append(piece)
+    # A line that no token covers is a rule, an underline or the like. If it has words it is nested too deep to parse.
+    return [
+        Part("\t".join(shown.get(number, [line] if re.search(r"[^\W_]", line) else [])), headings.get(number, ""))
+        for number, line in enumerate(typed)
+    ]
 
-    import yaml
 
-    try:
-        if (
-            fence == "---"
-            and "*" in block
-            and any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(block, yaml.SafeLoader))
-        ):
-            return None  # A few lines of aliases can expand to gigabytes.
-        keys = yaml.load(block, _loader()) if fence == "---" else tomllib.loads(block)
-        keys = {str(key): value for key, value in keys.items()} if isinstance(keys, dict) else None
-        storable(keys)
-    except (yaml.YAMLError, ValueError, RecursionError):
-        return None
-    return keys
+def _text(tokens: Sequence["Token"], *, images: bool) -> str:
+    return _WIKI_LINK.sub(r"\1", "".join(_pieces(tokens, images)))
+
+
+def _pieces(tokens: Sequence["Token"], images: bool) -> Iterator[str]:
+    in_link = False
+    for token in tokens:
+        if token.type in ("link_open", "link_close"):
+            in_link = token.type == "link_open"
+        elif token.type in ("softbreak", "hardbreak"):
+            yield "\n"
+        elif token.type == "html_inline":
+            yield _untagged(token.content)
+        elif token.type == "image":
+            if images and not in_link:  # An image in a link is a badge.
+                yield from _pieces(token.children or (), images)
+        else:
+            yield token.content.replace("\n", " ") + "\n" * token.meta.get("line_breaks", 0)
+
+
+def _untagged(markup: str) -> str:
+    return _TAG.sub(lambda tag: "\n" * tag[0].count("\n") or ("" if _WITHIN_A_WORD.match(tag[0]) else " "), markup)
 
 
 @cache
-def _loader() -> Any:
-    """Avoids the guesses of YAML 1.1, which would read `NO` as false, `01234` as octal and `12:30` as 750."""
-    import yaml
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt, rules_inline
 
-    class Loader(yaml.SafeLoader):
-        def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
-            tag = super().resolve(kind, value, implicit)
-            is_odd = tag.endswith(("bool", "int", "float")) and not _PLAIN_SCALAR.fullmatch(value)
-            return self.DEFAULT_SCALAR_TAG if is_odd else tag
+    class Parser(MarkdownIt):
+        def validateLink(self, url: str) -> bool:  # A link that is refused would stay in the text, base64 and all.
+            return True
 
-    return Loader
+        def normalizeLink(self, url: str) -> str:
+            return url
+
+    def code_span(state: "StateInline", silent: bool) -> bool:
+        """Notes the line breaks that the library turns into spaces."""
+        start, count = state.pos, len(state.tokens)
+        found = rules_inline.backtick(state, silent)
+        if len(state.tokens) > count:
+            state.tokens[-1].meta["line_breaks"] = state.src.count("\n", start, state.pos)
+        return found
+
+    parser = Parser("commonmark", {"inline_definitions": True}).enable(["table", "strikethrough"])
+    parser.inline.ruler.at("backticks", code_span)
+    return parser

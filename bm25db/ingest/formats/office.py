@@ -1,23 +1,72 @@
-"""Word."""
+"""Word, Excel, PowerPoint, OpenDocument, RTF and EPUB, which anydoc reads.
 
-import io
+Only its `to_document` is called: unlike `to_markdown`, that has no way to send a file to a hosted service.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import TYPE_CHECKING
 
 from bm25db.documents import Document
-from bm25db.errors import needs_extra
-from bm25db.ingest.formats.reading import Reading
+from bm25db.errors import SourceError, needs_extra
+from bm25db.ingest.formats import html, plain
+from bm25db.ingest.formats.layout import Part, assembled, confirmed
+from bm25db.ingest.formats.office_zip import Package, opened
+from bm25db.ingest.formats.reading import Reading, is_binary
+
+if TYPE_CHECKING:
+    from anydoc import Block, Inline
+
+_OLE = b"\xd0\xcf\x11\xe0"  # The container of the old formats, and of new ones that have a password.
+# The library leaves out the headers, footers and comments of RTF, but it reads footnotes.
+_RTF_MARGIN = re.compile(rb"\{\s*(?:\\\*\s*)?\\(?:(?:header|footer)[lrf]?|annotation)(?![a-z])")
 
 
 def read(data: bytes, reading: Reading) -> Document:
-    from zipfile import ZipFile
+    if not data.startswith((b"PK", _OLE, rb"{\rtf")):
+        return _misnamed(data, reading)
+    with needs_extra("office", "Reading this format"):
+        import anydoc
 
-    with needs_extra("docx", "Reading DOCX"):
-        import docx
+    package = opened(data, reading) if data.startswith(b"PK") else Package(data)
+    kind = anydoc.format_from_bytes(package.data)
+    data = _RTF_MARGIN.sub(rb"{\\footnote", data) if kind == "rtf" else package.data
+    content = anydoc.to_document(data, kind or "docx")  # Asked for Word, it tells a password from damage.
+    parts, size = [], 0
+    for part in _parts(chain(content.blocks, *(note.blocks for note in content.notes))):
+        reading.check_size(size := size + len(part.text))  # Many cells can share one long text.
+        parts.append(part)
+    said = {part.text for part in parts}
+    document = assembled([*parts, *(Part(line) for line in dict.fromkeys(package.margins) if line not in said)])
+    opening = "" if kind in ("xlsx", "ods") else document["title"]  # A workbook's headings are its sheets' names.
+    return document | {"title": confirmed(package.title, document["text"]) or opening}
 
-    with ZipFile(io.BytesIO(data)) as archive:
-        reading.check_size(sum(member.file_size for member in archive.infolist()))
-    document = docx.Document(io.BytesIO(data))
-    # The library's own `paragraphs` leaves out tables, text boxes and tracked insertions.
-    paragraphs = document.element.body.xpath(".//w:p[not(ancestor::*[local-name()='Fallback'])]")
-    texts = ["".join(run.text for run in p.xpath("./w:r | ./*[not(self::w:del)]/w:r")) for p in paragraphs]
-    headings = (text for p, text in zip(paragraphs, texts, strict=True) if p.style in ("Title", "Heading1"))
-    return {"title": document.core_properties.title or next(headings, ""), "text": "\n".join(texts)}
+
+def _misnamed(data: bytes, reading: Reading) -> Document:
+    """Programs export HTML and plain text as .xls or .doc, since Office opens those."""
+    if is_binary(data[:8192], reading):
+        raise SourceError("damaged, or not in the format that its name says")
+    document = plain.read(data, reading)
+    return html.read(data, reading) if document["text"].lstrip().startswith("<") else document
+
+
+def _parts(blocks: Iterable["Block"]) -> Iterator[Part]:
+    for block in blocks:
+        if block.kind == "list" and (listed := block.list):
+            yield from _parts(inner for item in listed.items for inner in item.blocks)
+        elif block.kind == "table" and (table := block.table):
+            for row in table.grid:  # A part for each cell would do, but a row reads better in a snippet.
+                cells = (" ".join(part.text for part in _parts(slot.cell.blocks)) for slot in row if slot.cell)
+                if text := "\t".join(filter(None, cells)):
+                    yield Part(text)
+        elif block.kind == "block_quote":
+            yield from _parts(block.blocks or ())
+        elif text := (block.text or _text(block.content or ())).replace("\xad", "").strip():
+            yield Part(text, text if block.kind == "heading" else "")
+
+
+def _text(inlines: Iterable["Inline"]) -> str:
+    return "".join(
+        "\n" if inline.kind == "line_break" else inline.text or _text(inline.content or ()) for inline in inlines
+    )

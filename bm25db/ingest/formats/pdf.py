@@ -1,13 +1,21 @@
-"""PDF."""
+"""PDF: the text of its pages, form fields and comments, with its bookmarks as headings."""
 
+import ctypes
+import re
 import threading
+from collections.abc import Iterator
 from contextlib import closing
+from typing import Any
 
+from bm25db import outline
 from bm25db.documents import Document
 from bm25db.errors import needs_extra
+from bm25db.ingest.formats.layout import confirmed
 from bm25db.ingest.formats.reading import Reading
 
 _PDFIUM = threading.Lock()  # PDFium is not thread-safe.
+# PDFium puts U+0002 or U+FFFE for a hyphen at the end of a line, and joins the lines.
+_BROKEN_WORD = re.compile(r"(?<!\w)(\w++)[\x02\ufffe](\w*)")
 
 
 def read(data: bytes, reading: Reading) -> Document:
@@ -18,9 +26,66 @@ def read(data: bytes, reading: Reading) -> Document:
     with _PDFIUM, closing(pypdfium2.PdfDocument(data)) as pdf:
         for page in pdf:
             with closing(page):
-                pages.append(page.get_textpage().get_text_bounded())
-            reading.check_size(size := size + len(pages[-1]))
+                text = "\n".join([page.get_textpage().get_text_bounded(), *_annotations(page)])
+            pages.append("\n".join(text.splitlines()))
+            reading.check_size(size := size + len(text))
         title = pdf.get_metadata_value("Title")
-    # PDFium puts U+0002 or U+FFFE where a word was hyphenated at the end of a line.
-    text = "\n\n".join(pages).replace("\r\n", "\n").replace("\x02", "").replace("\ufffe", "")
-    return {"title": title.strip(), "text": text}
+        bookmarks = [(place.get_index(), mark.get_title()) for mark in pdf.get_toc() if (place := mark.get_dest())]
+    pages = _mended(pages)
+    text = f"\n{outline.PAGE_BREAK}".join(pages)
+    headings = _headings(pages, bookmarks)
+    opening = headings[0][1] if headings and headings[0][0] == 0 and text.startswith(headings[0][1]) else ""
+    return {
+        "title": confirmed(title, text) or opening,
+        "text": text if text.strip() else "",
+        outline.KEY: outline.Outline(page=1, headings=headings).stored(),
+    }
+
+
+def _annotations(page: Any) -> Iterator[str]:
+    """Comments, and what is filled into a form."""
+    from pypdfium2 import raw
+
+    for number in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, number)
+        kind = raw.FPDFAnnot_GetSubtype(annotation)
+        key = b"V" if kind == raw.FPDF_ANNOT_WIDGET else b"Contents"
+        is_text = raw.FPDFAnnot_GetValueType(annotation, key) == raw.FPDF_OBJECT_STRING
+        buffer = ctypes.create_string_buffer(raw.FPDFAnnot_GetStringValue(annotation, key, None, 0))
+        raw.FPDFAnnot_GetStringValue(annotation, key, ctypes.cast(buffer, raw.FPDF_WIDESTRING), len(buffer))
+        raw.FPDFPage_CloseAnnot(annotation)
+        if is_text and kind not in (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP):
+            yield buffer.raw[:-2].decode("utf-16-le", "replace")
+
+
+def _mended(pages: list[str]) -> list[str]:
+    """A word that is broken over two lines becomes one word, or two with a hyphen, as elsewhere in the document.
+
+    Where the document does not tell, both stand in the text: "stainless-steel stainlesssteel".
+    """
+    whole = _BROKEN_WORD.sub(" ", " ".join(pages)).lower()
+    words = set(re.findall(r"\w+", whole))
+    compounds = set(re.findall(r"(?<!\w)(?=(\w++-\w+))", whole))
+
+    def mend(broken: re.Match[str]) -> str:
+        joined, hyphenated = broken[1] + broken[2], f"{broken[1]}-{broken[2]}"
+        if hyphenated.lower() in compounds:
+            return hyphenated
+        return joined if joined.lower() in words else f"{hyphenated} {joined}"
+
+    return [_BROKEN_WORD.sub(mend, page).replace("\x02", "").replace("\ufffe", "") for page in pages]
+
+
+def _headings(pages: list[str], bookmarks: list[tuple[int | None, str]]) -> tuple[tuple[int, str], ...]:
+    """A bookmark stands at the line of its page that ends in its words, or else at the top."""
+    starts = [0]
+    for page in pages:
+        starts.append(starts[-1] + len(page) + 2)
+    headings = []
+    for number, name in bookmarks:
+        if number is not None and number < len(pages) and (name := " ".join(name.split())):
+            page = pages[number].lower() + "\n"
+            found = page.find(name.lower() + "\n")
+            found = found if found >= 0 else page.find(name.lower())
+            headings.append((starts[number] + page.rfind("\n", 0, max(found, 0)) + 1, name))
+    return tuple(sorted(headings, key=lambda heading: heading[0]))

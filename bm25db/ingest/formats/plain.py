@@ -1,19 +1,24 @@
-"""Plain text."""
+"""Plain text, source code and reStructuredText, which are indexed as they are."""
 
 import re
 
+from bm25db import outline
 from bm25db.documents import Document
 from bm25db.ingest.formats.reading import Reading, decode
 
-_UNDERLINED = re.compile(r"^[ \t]*(\w.*)\n[ \t]*([=*#~^-])\2{2,}[ \t]*$", re.MULTILINE)
+_UNDERLINED = re.compile(r"^[ \t]*+([^\w\n]{0,2}\w.{0,200})\n[ \t]*+([=*#~^-])\2{2,}+[ \t]*$", re.MULTILINE)
+# What may stand above a title: a comment, label or field of reStructuredText, with its indented lines.
+_PREAMBLE = re.compile(r"^(?:\.\.|:\w).*(?:\n+[ \t].*)*", re.MULTILINE)
 
 
 def read(data: bytes, reading: Reading) -> Document:
-    return {"text": decode(data, reading)}
+    return {"text": decode(data, reading), outline.KEY: outline.Outline(line=1).stored()}
 
 
 def underlined(data: bytes, reading: Reading) -> Document:
-    """Plain text or reStructuredText, whose title is an underlined line near the top."""
+    """Text whose headings are underlined."""
     text = decode(data, reading)
-    heading = _UNDERLINED.search("\n".join(text[:8192].split("\n")[:30]))
-    return {"title": heading[1].strip() if heading else "", "text": text}
+    headings = tuple((found.start(1), found[1].strip()) for found in _UNDERLINED.finditer(text))
+    opens = headings and not re.search(r"\w", _PREAMBLE.sub("", text[: headings[0][0]].rstrip()))
+    stored = outline.Outline(line=1, headings=headings).stored()
+    return {"title": headings[0][1] if opens else "", "text": text, outline.KEY: stored}

@@ -1,0 +1,80 @@
+"""The keys at the top of a Markdown file, in YAML or TOML."""
+
+import re
+from functools import cache
+from typing import Any
+
+from bm25db import outline
+from bm25db.documents import Document, storable
+
+_BLOCK = re.compile(r"\s*+(---|\+\+\+)[ \t]*\n(.{0,65536}?)^(?:\1|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
+_ENTRY = re.compile(r"^(\w[\w .-]*+):[ \t]+(\S.*)$", re.MULTILINE)
+_PLAIN_SCALAR = re.compile(r"(?i)true|false|-?(?:0|[1-9]\d*)(?:\.\d*[1-9]|\.0)?")
+_LISTS = {"tags", "keywords", "categories", "aliases"}
+# Keys that a file's document or its passages have already. Front matter keeps its own as `meta_id` and so on.
+_TAKEN = {"id", "path", "folder", "name", "extension", "text", "modified", "parent", "start", "end", outline.KEY}
+
+
+def split(text: str) -> tuple[Document, int]:
+    """The keys, and the offset of the rest. A block that is no plain mapping is left to be found as text."""
+    if not (block := _BLOCK.match(text)) or not (parsed := _parsed(block[1], block[2])):
+        return {}, 0
+    keys: Document = {}
+    for key, value in parsed.items():
+        key = key.lower() if key.lower() in (*_LISTS, "title") and key.lower() not in parsed else key
+        if key in _LISTS and isinstance(value, str) and re.search(r",|^#", value):
+            value = [item.strip() for item in re.split(r",|(?<!\S)#", value) if item.strip()]
+        keys[f"meta_{key}" if key in _TAKEN else key] = value
+    return keys, block.end()
+
+
+def _parsed(fence: str, block: str) -> Document | None:
+    import tomllib
+
+    import yaml
+
+    try:
+        keys = _yaml(_ENTRY.sub(_as_meant, block.expandtabs(2))) if fence == "---" else tomllib.loads(block)
+        keys = {str(key): value for key, value in keys.items()} if isinstance(keys, dict) else None
+        storable(keys)
+    except (yaml.YAMLError, ValueError, RecursionError):
+        return None
+    return keys
+
+
+def _as_meant(entry: re.Match[str]) -> str:
+    """Quote a value that is no YAML, as in `title: Trip: day one`, or that YAML would cut, as in `title: Issue #4`."""
+    import yaml
+
+    key, value = entry[1], entry[2].rstrip()
+    if entry.string.startswith((" ", "]", "}"), entry.end() + 1):  # The value goes on in the next line.
+        return entry[0]
+    try:
+        yaml.compose(entry[0], yaml.SafeLoader)
+        is_cut = value[0] not in "\"'[{" and re.search(r"(?<!\S)#\w", value)
+    except yaml.YAMLError:
+        is_cut = True
+    quoted = value.replace("'", "''")
+    return f"{key}: '{quoted}'" if is_cut or value.startswith(("[[", "{{")) else entry[0]
+
+
+def _yaml(block: str) -> Any:
+    import yaml
+
+    if "*" in block and any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(block, yaml.SafeLoader)):
+        return None  # A few lines of aliases can expand to gigabytes.
+    return yaml.load(block, _loader())
+
+
+@cache
+def _loader() -> Any:
+    """Avoids the guesses of YAML 1.1, which would read `NO` as false, `01234` as octal and `12:30` as 750."""
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+            tag = super().resolve(kind, value, implicit)
+            is_odd = tag.endswith(("bool", "int", "float")) and not _PLAIN_SCALAR.fullmatch(value)
+            return self.DEFAULT_SCALAR_TAG if is_odd else tag
+
+    return Loader

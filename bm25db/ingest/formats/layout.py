@@ -1,0 +1,34 @@
+"""Putting a document together from its parts, and choosing its title."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from bm25db import outline
+from bm25db.documents import Document
+
+_OPENING = 3000  # Characters: about a page.
+_MAX_HEADING = 300
+
+
+class Part(NamedTuple):
+    text: str
+    heading: str = ""  # The heading with which the part begins.
+
+
+def assembled(parts: Iterable[Part], *, line: int | None = None, page: int | None = None) -> Document:
+    """The parts, each on a line of its own. The title is the heading that opens them, if there is one."""
+    texts, headings, offset = [], [], 0
+    for part in parts:
+        if heading := " ".join(part.heading.split())[:_MAX_HEADING]:
+            headings.append((offset, heading))
+        texts.append(part.text)
+        offset += len(part.text) + 1
+    text = "\n".join(texts)
+    title = headings[0][1] if headings and not text[: headings[0][0]].strip() else ""
+    return {"title": title, "text": text, outline.KEY: outline.Outline(line, page, tuple(headings)).stored()}
+
+
+def confirmed(title: str, text: str) -> str:
+    """A title from a file's properties, if its first page shows it. Others come from a template or a printer driver."""
+    shown = "".join(text[:_OPENING].casefold().split())
+    return " ".join(title.split()) if "".join(title.casefold().split()) in shown else ""
