@@ -8,7 +8,8 @@ envs=$(realpath -m "${BM25DB_CI_ENVS:-$work}")
 mkdir -p "$envs"
 
 # What the tests of the core, the store, sync and the command line need, as arguments of `uv pip install`.
-slice_requirements=(--only-binary :all: -r pyproject.toml --extra pdf --extra docx aiosqlite greenlet pytest hypothesis)
+# The office extra is left out, as its library does not load under Wine 8.
+slice_requirements=(--only-binary :all: -r pyproject.toml --extra pdf aiosqlite greenlet pytest hypothesis)
 
 skip() {
     echo "skipped: $1"

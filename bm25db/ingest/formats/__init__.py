@@ -5,15 +5,14 @@ import io
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from importlib.util import find_spec
 from typing import BinaryIO, NamedTuple
 
 from bm25db.errors import Error, SourceError
 from bm25db.ingest import files
-from bm25db.ingest.formats import html, mail, markdown, office, pdf, plain
-from bm25db.ingest.formats.reading import MAX_FILE_SIZE, Content, Reading, decode
-from bm25db.ingest.text import detected, printable, undecodable
+from bm25db.ingest.formats import html, mail, markdown, notebook, office, pdf, plain
+from bm25db.ingest.formats.reading import MAX_FILE_SIZE, Content, Reading, decode, is_binary
+from bm25db.ingest.text import printable, undecodable
 
 __all__ = ["MAX_FILE_SIZE", "Content", "Reading", "decode", "read", "read_file", "version_of"]
 
@@ -26,14 +25,18 @@ class Reader(NamedTuple):
 
 
 _PLAIN = Reader(plain.read, 1)
+_OFFICE = Reader(office.read, 1, binary=True, needs="anydoc")
 READERS: dict[str, Reader] = {
     suffix: reader
     for suffixes, reader in {
-        ".txt .rst": Reader(plain.underlined, 1),
-        ".md .markdown .mdx": Reader(markdown.read, 1),
+        ".txt .text .rst": Reader(plain.underlined, 1),
+        ".md .markdown .mdown .mkd .mdx .rmd .qmd": Reader(markdown.read, 1),
         ".html .htm .xhtml": Reader(html.read, 1),
         ".pdf": Reader(pdf.read, 1, binary=True, needs="pypdfium2"),
-        ".docx": Reader(office.read, 1, binary=True, needs="docx"),
+        ".doc .docx .docm .dotx .rtf .odt .ott .epub": _OFFICE,
+        ".xls .xlsx .xlsm .xlsb .xltx .ods .ots": _OFFICE,
+        ".ppt .pps .pptx .pptm .ppsx .potx .odp .otp": _OFFICE,
+        ".ipynb": Reader(notebook.read, 1),
         ".eml": Reader(mail.read, 1),
     }.items()
     for suffix in suffixes.split()
@@ -65,12 +68,9 @@ def version_of(name: str, reading: Reading) -> str:
         return f"{getattr(own, '__qualname__', type(own).__qualname__)} {getattr(own, 'version', 1)}"
     if not (reader := _reader(name, reading)):
         return ""
-    return f"v{reader.version}{'' if not reader.needs or _is_installed(reader.needs) else ' without its extra'}"
+    return f"v{reader.version}{'' if not reader.needs or find_spec(reader.needs) else ' without its extra'}"
 
 
-@cache
-def _is_installed(module: str) -> bool:
-    return find_spec(module) is not None
 
 
 def _suffix(name: str) -> str:
@@ -90,19 +90,11 @@ def _read(reader: Reader, name: str, raw: BinaryIO, reading: Reading) -> Content
     is_packed = name.lower().endswith(".gz")
     file = gzip.GzipFile(fileobj=raw) if is_packed else raw
     data = file.read(8192)
-    if not reader.binary and _is_binary(data, reading):
+    if not reader.binary and is_binary(data, reading):
         return None
     data += file.read(max(reading.max_size + 1 - len(data), 0))
     reading.check_size(len(data), " when unpacked" if is_packed else "")
     return reader.read(data, reading)
-
-
-def _is_binary(start: bytes, reading: Reading) -> bool:
-    """Only text in UTF-16 or UTF-32 has NUL bytes."""
-    if b"\0" not in start:
-        return False
-    is_wide = (reading.encoding or detected(start) or "").startswith(("utf-16", "utf-32"))
-    return start.startswith(files.SQLITE_HEADER) or not is_wide
 
 
 @contextmanager

@@ -51,11 +51,11 @@ def _as_meant(entry: re.Match[str]) -> str:
         return entry[0]
     try:
         yaml.compose(entry[0], yaml.SafeLoader)
-        is_cut = value[0] not in "\"'[{" and re.search(r"(?<!\S)#\w", value)
+        is_text = value[0] not in "\"'[{" and bool(re.search(r"(?<!\S)#\w", value))
     except yaml.YAMLError:
-        is_cut = True
+        is_text = True
     quoted = value.replace("'", "''")
-    return f"{key}: '{quoted}'" if is_cut or value.startswith(("[[", "{{")) else entry[0]
+    return f"{key}: '{quoted}'" if is_text or value.startswith(("[[", "{{")) else entry[0]
 
 
 def _yaml(block: str) -> Any:

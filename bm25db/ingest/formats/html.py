@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from bm25db.documents import Document
-from bm25db.ingest.formats.layout import Part, assembled
+from bm25db.ingest.formats.layout import Part, assembled, unless_placeholder
 from bm25db.ingest.formats.reading import Reading, decode
 
 if TYPE_CHECKING:
@@ -17,7 +17,6 @@ _LABEL = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _SELF_CLOSED = re.compile(r"<(script|style|title|textarea|iframe)\b[^<>]*/>")
-_NO_TITLE = re.compile(r"(?i)microsoft \w+ - .*|\(?(?:anonymous|untitled|(?:untitled )?document) ?\d*\)?")
 
 _UNSEEN = (
     "script, style, template, noscript, iframe, svg title, svg desc, svg metadata, rt, rp, annotation, "
@@ -43,8 +42,7 @@ def from_text(source: str) -> Document:
     from selectolax.lexbor import LexborHTMLParser
 
     page = LexborHTMLParser(source)
-    title = _words(page.css_first("head > title"))
-    title = "" if _NO_TITLE.fullmatch(title) else title
+    title = unless_placeholder(_words(page.css_first("head > title")))
     if not page.body:
         return assembled([]) | {"title": title}
     # Go in reverse order, so that children are handled before their parent is removed.

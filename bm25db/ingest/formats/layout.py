@@ -1,5 +1,6 @@
 """Putting a document together from its parts, and choosing its title."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from bm25db.documents import Document
 
 _OPENING = 3000  # Characters: about a page.
 _MAX_HEADING = 300
+_PLACEHOLDER = re.compile(r"(?i)microsoft \w+ - .*|\(?(?:anonymous|untitled|(?:untitled )?document) ?\d*\)?")
 
 
 class Part(NamedTuple):
@@ -30,5 +32,9 @@ def assembled(parts: Iterable[Part], *, line: int | None = None, page: int | Non
 
 def confirmed(title: str, text: str) -> str:
     """A title from a file's properties, if its first page shows it. Others come from a template or a printer driver."""
-    shown = "".join(text[:_OPENING].casefold().split())
-    return " ".join(title.split()) if "".join(title.casefold().split()) in shown else ""
+    words, shown = (" ".join(re.findall(r"[^\W_]+", part.casefold())) for part in (title, text[:_OPENING]))
+    return unless_placeholder(" ".join(title.split())) if words and f" {words} " in f" {shown} " else ""
+
+
+def unless_placeholder(title: str) -> str:
+    return "" if _PLACEHOLDER.fullmatch(title) else title

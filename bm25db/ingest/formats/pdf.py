@@ -24,6 +24,7 @@ def read(data: bytes, reading: Reading) -> Document:
 
     pages, size = [], 0
     with _PDFIUM, closing(pypdfium2.PdfDocument(data)) as pdf:
+        pdf.init_forms()
         for page in pdf:
             with closing(page):
                 text = "\n".join([page.get_textpage().get_text_bounded(), *_annotations(page)])
@@ -46,16 +47,23 @@ def _annotations(page: Any) -> Iterator[str]:
     """Comments, and what is filled into a form."""
     from pypdfium2 import raw
 
+    with_text = (raw.FPDF_FORMFIELD_TEXTFIELD, raw.FPDF_FORMFIELD_COMBOBOX, raw.FPDF_FORMFIELD_LISTBOX)
     for number in range(raw.FPDFPage_GetAnnotCount(page)):
         annotation = raw.FPDFPage_GetAnnot(page, number)
-        kind = raw.FPDFAnnot_GetSubtype(annotation)
-        key = b"V" if kind == raw.FPDF_ANNOT_WIDGET else b"Contents"
-        is_text = raw.FPDFAnnot_GetValueType(annotation, key) == raw.FPDF_OBJECT_STRING
-        buffer = ctypes.create_string_buffer(raw.FPDFAnnot_GetStringValue(annotation, key, None, 0))
-        raw.FPDFAnnot_GetStringValue(annotation, key, ctypes.cast(buffer, raw.FPDF_WIDESTRING), len(buffer))
+        is_comment = raw.FPDFAnnot_GetSubtype(annotation) not in (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP)
+        text = _string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents") if is_comment else ""
+        if (form := page.pdf.formenv) and raw.FPDFAnnot_GetFormFieldType(form, annotation) in with_text:
+            text = _string(raw.FPDFAnnot_GetFormFieldValue, form, annotation)
         raw.FPDFPage_CloseAnnot(annotation)
-        if is_text and kind not in (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP):
-            yield buffer.raw[:-2].decode("utf-16-le", "replace")
+        if text:
+            yield text
+
+
+def _string(function: Any, *arguments: Any) -> str:
+    """PDFium tells a string's size when it is given no buffer."""
+    buffer = (ctypes.c_ushort * (function(*arguments, None, 0) // 2))()
+    function(*arguments, buffer, ctypes.sizeof(buffer))
+    return bytes(buffer)[:-2].decode("utf-16-le", "replace")
 
 
 def _mended(pages: list[str]) -> list[str]:

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from bm25db.documents import Document
 from bm25db.errors import SourceError
+from bm25db.ingest.files import SQLITE_HEADER
 from bm25db.ingest.text import detected
 
 MAX_FILE_SIZE = 64 << 20
@@ -28,12 +29,20 @@ class Reading:
             )
 
 
+def is_binary(start: bytes, reading: Reading) -> bool:
+    """Only text in UTF-16 or UTF-32 has NUL bytes."""
+    if b"\0" not in start:
+        return False
+    is_wide = (reading.encoding or detected(start) or "").startswith(("utf-16", "utf-32"))
+    return start.startswith(SQLITE_HEADER) or not is_wide
+
+
 def decode(data: bytes, reading: Reading, label: str | None = None) -> str:
     """The text, with a line feed at each line's end. A `label` that a browser knows comes before `reading.encoding`."""
     import webencodings
 
     if label and (declared := webencodings.lookup(label)):
-        text: str = webencodings.decode(data, declared)[0]
+        text: str = webencodings.decode(data, "gb18030" if declared.name == "gbk" else declared)[0]  # As browsers do.
     elif reading.encoding:
         text = data.decode(reading.encoding)
     else:
