@@ -40,7 +40,8 @@ def test_a_files_document(index, root, write):
         "name": "tides.md",
         "extension": "md",
         "title": "Spring tides",
-        "text": "# Spring tides\nmoon",
+        "text": "Spring tides\nmoon",
+        "outline": {"line": 1, "headings": [[0, "Spring tides"]]},
     }
 
 

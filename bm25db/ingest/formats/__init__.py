@@ -71,8 +71,6 @@ def version_of(name: str, reading: Reading) -> str:
     return f"v{reader.version}{'' if not reader.needs or find_spec(reader.needs) else ' without its extra'}"
 
 
-
-
 def _suffix(name: str) -> str:
     return os.path.splitext(name.lower().removesuffix(".gz"))[1]  # noqa: PTH122 (a Path is slow, and this runs per file)
 

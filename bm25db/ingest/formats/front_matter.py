@@ -50,9 +50,9 @@ def _as_meant(entry: re.Match[str]) -> str:
     if entry.string.startswith((" ", "]", "}"), entry.end() + 1):  # The value goes on in the next line.
         return entry[0]
     try:
-        yaml.compose(entry[0], yaml.SafeLoader)
-        is_text = value[0] not in "\"'[{" and bool(re.search(r"(?<!\S)#\w", value))
-    except yaml.YAMLError:
+        is_cut = value[0] not in "\"'[{" and bool(re.search(r"(?<!\S)#\w", value))
+        is_text = is_cut or not _yaml(entry[0])
+    except (yaml.YAMLError, ValueError):
         is_text = True
     quoted = value.replace("'", "''")
     return f"{key}: '{quoted}'" if is_text or value.startswith(("[[", "{{")) else entry[0]

@@ -34,7 +34,7 @@ def lines(source: str) -> list[Part]:
     typed = source.split("\n")
     shown: dict[int, list[str]] = {}  # By line. A table's row has several texts.
     headings: dict[int, str] = {}
-    tokens = _parser().parse(source)
+    tokens, has_begun = _parser().parse(source), False
     for position, token in enumerate(tokens):
         if not token.map:
             continue
@@ -50,9 +50,10 @@ def lines(source: str) -> list[Part]:
         elif token.type == "inline" and tokens[position - 1].type == "heading_open":
             text = headings[first] = _ANCHOR.sub("", _text(token.children or (), images=False))
         elif token.type == "inline":
-            text = _text(token.children or (), images=bool(shown))  # A logo may stand above the title.
+            text = _text(token.children or (), images=has_begun)  # A logo may stand above the title.
         else:
             continue
+        has_begun = has_begun or bool(text.strip())
         pieces = text.split("\n")
         for number in range(first, end):
             piece = pieces[number - first].rstrip() if number - first < len(pieces) else ""

@@ -28,7 +28,11 @@ _UNSEEN = {
 _SEPARATORS = {"p": "\n", "h": "\n", "br": "\n", "line-break": "\n", "tab": " ", "ptab": " ", "s": " "}
 _SHEET_MARGIN = re.compile(rb"<((?:odd|even|first)(?:Header|Footer))\b[^<>]*>[^<]+</\1>")
 _SHEET_CODE = re.compile(r'&(?:"[^"]*"|K[\w+-]{6}|\d+|[A-Z])')  # Position, font, colour, page number and so on.
-_ANNOTATION = re.compile(rb"<(office(?:ooo)?:annotation)[\s>].*?(?:</\1>|\Z)", re.DOTALL)
+_BODY = re.compile(r"content\.xml|word/document\.xml|.*\.x?html?")
+# The library would run ruby readings, and OpenDocument's comments with their dates, into the word that they stand at.
+_INTRUDING = re.compile(
+    rb"<(office(?:ooo)?:annotation|text:ruby-text|w:rt|rt|rp)(?:\s[^<>]*)?(?<!/)>(?:(?!<\1[\s>]).)*?</\1>", re.DOTALL
+)
 
 
 class Package(NamedTuple):
@@ -47,10 +51,9 @@ def opened(data: bytes, reading: Reading) -> Package:
             raise SourceError("protected by a password")
         titles = [title for name in _PROPERTIES if name in names for title in _texts(archive.read(name), "title")]
         margins = [text for name in names for text in _margins(archive, name)]
-        # The library would run an OpenDocument comment, its author and its date into the word that it is attached to.
-        if "content.xml" in names and _ANNOTATION.search(content := archive.read("content.xml")):
-            margins += _texts(content, "annotation")
-            data = _with_content(archive, _ANNOTATION.sub(b"", content))
+        if any(_BODY.fullmatch(name) and _INTRUDING.search(archive.read(name)) for name in names):
+            margins += _texts(archive.read("content.xml"), "annotation") if "content.xml" in names else []
+            data = _without_intrusions(archive)
     lines = [" ".join(words) for line in "\n".join(margins).split("\n") if (words := line.split())]
     return Package(data, titles[0] if titles else "", lines)
 
@@ -85,10 +88,11 @@ def _pieces(element: "Element") -> Iterator[str]:
         yield _SEPARATORS.get(_name(child), "") + (child.tail or "")
 
 
-def _with_content(archive: "ZipFile", content: bytes) -> bytes:
+def _without_intrusions(archive: "ZipFile") -> bytes:
     from zipfile import ZipFile
 
     with ZipFile(buffer := io.BytesIO(), "w") as copy:
         for name in dict.fromkeys(archive.namelist()):
-            copy.writestr(name, content if name == "content.xml" else archive.read(name))
+            content = archive.read(name)
+            copy.writestr(name, _INTRUDING.sub(b"", content) if _BODY.fullmatch(name) else content)
     return buffer.getvalue()

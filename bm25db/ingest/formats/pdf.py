@@ -67,21 +67,16 @@ def _string(function: Any, *arguments: Any) -> str:
 
 
 def _mended(pages: list[str]) -> list[str]:
-    """A word that is broken over two lines becomes one word, or two with a hyphen, as elsewhere in the document.
+    """Join a word that is broken over two lines if it stands whole elsewhere.
 
-    Where the document does not tell, both stand in the text: "stainless-steel stainlesssteel".
+    Otherwise the hyphen may be a real one. It stays, and a search finds the word whole as well as by its parts.
     """
-    whole = _BROKEN_WORD.sub(" ", " ".join(pages)).lower()
-    words = set(re.findall(r"\w+", whole))
-    compounds = set(re.findall(r"(?<!\w)(?=(\w++-\w+))", whole))
+    words = set(re.findall(r"\w+", " ".join(pages).lower()))
 
     def mend(broken: re.Match[str]) -> str:
-        joined, hyphenated = broken[1] + broken[2], f"{broken[1]}-{broken[2]}"
-        if hyphenated.lower() in compounds:
-            return hyphenated
-        return joined if joined.lower() in words else f"{hyphenated} {joined}"
+        return broken[1] + ("" if (broken[1] + broken[2]).lower() in words else "-") + broken[2]
 
-    return [_BROKEN_WORD.sub(mend, page).replace("\x02", "").replace("\ufffe", "") for page in pages]
+    return [_BROKEN_WORD.sub(mend, page).replace("\x02", "-").replace("\ufffe", "-") for page in pages]
 
 
 def _headings(pages: list[str], bookmarks: list[tuple[int | None, str]]) -> tuple[tuple[int, str], ...]:

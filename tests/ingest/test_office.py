@@ -1,0 +1,109 @@
+"""The files in office/ were written by python-docx, openpyxl and python-pptx, and converted by LibreOffice."""
+
+import io
+import sys
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile
+
+import pytest
+
+from bm25db.errors import SourceError
+from bm25db.ingest.formats import Reading, read, read_file, version_of
+
+pytest.importorskip("anydoc", reason="needs the office extra, which does not load under Wine 8")
+
+FILES = Path(__file__).parent / "office"
+LETTER = "Titleword here Headword bodyword Müller Привет cellword itemword"
+BOOK = "Sheet name 12.5 x Budget second"
+SLIDES = "Slide0 point0 noteword0 point1 noteword1 Slide2 point2 noteword2"
+MARGINS = " headerword footerword commentword"
+
+
+def zipped(members):
+    with ZipFile(buffer := io.BytesIO(), "w", ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def members(name):
+    with ZipFile(FILES / name) as archive:
+        return {member: archive.read(member) for member in archive.namelist()}
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "title", "headings"),
+    [
+        ("letter.docx", LETTER + MARGINS, "Titleword here", ["Titleword here", "Headword"]),
+        ("letter.odt", LETTER + MARGINS, "", ["Headword"]),
+        ("letter.rtf", LETTER + MARGINS, "", []),
+        ("letter.doc", LETTER, "", ["Headword"]),
+        ("book.xlsx", BOOK + MARGINS, "", ["Sheet", "Budget"]),
+        ("book.ods", BOOK + MARGINS, "", ["Sheet", "Budget"]),
+        ("book.xls", BOOK, "", ["Sheet", "Budget"]),
+        ("slides.pptx", SLIDES, "Slide0", ["Slide0", "Slide2"]),
+        ("slides.odp", SLIDES + " <number>", "Slide0", ["Slide0", "Slide2"]),
+    ],
+)
+def test_all_that_is_shown_is_read_and_nothing_else(name, words, title, headings):
+    document = read_file(FILES / name, Reading())
+    assert set(document["text"].split()) == set(words.split())
+    assert document["title"] == title
+    assert [heading for _, heading in document["outline"].get("headings", ())] == headings
+    assert all(document["text"].startswith(heading, at) for at, heading in document["outline"].get("headings", ()))
+
+
+def test_epub():
+    book = {
+        "mimetype": "application/epub+zip",
+        "META-INF/container.xml": '<container><rootfiles><rootfile full-path="a.opf"/></rootfiles></container>',
+        "a.opf": '<package xmlns="http://www.idpf.org/2007/opf"><manifest><item id="a" href="a.xhtml" '
+        'media-type="application/xhtml+xml"/></manifest><spine><itemref idref="a"/></spine></package>',
+        "a.xhtml": '<html xmlns="http://www.w3.org/1999/xhtml"><body><h1>Tides</h1>'
+        "<p><b>M</b>oon <ruby>天<rt>てん</rt>気<rt>き</rt></ruby></p></body></html>",
+    }
+    document = read("a.epub", zipped(book), Reading())
+    assert (document["title"], document["text"]) == ("Tides", "Tides\nMoon 天気")
+
+
+@pytest.mark.parametrize("content", [b"<html><table><tr><td>tide<td>moon", "tide\tmoon".encode("utf-16")])
+def test_an_export_that_is_only_named_like_a_workbook(content):
+    assert read("a.xls", content, Reading())["text"].split() == ["tide", "moon"]
+
+
+def test_ruby_in_word():
+    ruby = "<w:ruby><w:rt><w:r><w:t>てん</w:t></w:r></w:rt><w:rubyBase><w:r><w:t>天</w:t></w:r></w:rubyBase></w:ruby>"
+    letter = members("letter.docx")
+    letter["word/document.xml"] = letter["word/document.xml"].replace(b"<w:t>cell", f"{ruby}<w:t>cell".encode())
+    assert "\n天cellword\n" in read("a.docx", zipped(letter), Reading())["text"]
+
+
+def test_empty_locked_and_broken_files():
+    whole = (FILES / "letter.docx").read_bytes()
+    assert read("a.docx", b"", Reading())["text"] == ""
+    assert read("~$a.xlsx", b"\x05owner\0\0", Reading()) is None
+    for broken in (whole[:5000], b"\0" * 100):
+        with pytest.raises(SourceError, match=r"a\.docx"):
+            read("a.docx", broken, Reading())
+
+
+@pytest.mark.parametrize("name", ["letter.docx", "book.ods", "slides.pptx"])
+def test_the_unpacked_size_is_limited(name):
+    with pytest.raises(SourceError, match="when unpacked"):
+        read(name, zipped(members(name) | {"filler": " " * 2_000_000}), Reading(max_size=1_500_000))
+
+
+def test_repeated_cells_count_towards_the_limit():
+    book = members("book.ods")
+    repeated = b'<table:table-row table:number-rows-repeated="50000" '
+    book["content.xml"] = book["content.xml"].replace(b"<table:table-row ", repeated, 1)
+    with pytest.raises(SourceError, match="when unpacked"):
+        read("a.ods", zipped(book), Reading(max_size=200_000))
+
+
+def test_installing_the_extra_changes_the_version(monkeypatch):
+    installed = version_of("a.docx", Reading())
+    monkeypatch.setitem(sys.modules, "anydoc", None)
+    assert version_of("a.docx", Reading()) != installed
+    with pytest.raises(SourceError, match=r"bm25db\[office\]"):
+        read_file(FILES / "letter.docx", Reading())
