@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from bm25db import Index
+from bm25db import RecordFile
+from bm25db.errors import SourceError
 
 FILES = Path(__file__).parent / "files"
 CASES = json.loads((FILES / "cases.json").read_text(encoding="utf-8"))
@@ -29,11 +30,22 @@ def check(index, case):
 
 
 @cases("sync")
-def test_a_file_alone_in_a_folder(case, root, write):
+def test_a_file_alone_in_a_folder(case, index, root, write):
     file = FILES / case["file"]
     if module := EXTRAS.get(file.suffix):
         pytest.importorskip(module, reason=f"{file.suffix} files need an extra")
     write(file.name, file.read_bytes())
-    with Index(":memory:") as index:
-        assert not index.sync(root, name="n").failures
+    assert not index.sync(root, name="n").failures
+    check(index, case)
+
+
+@cases("add")
+def test_a_file_of_records(case, index):
+    try:
+        index.add_many(RecordFile(FILES / case["file"]))
+    except SourceError as error:
+        if not case.get("may_refuse"):
+            raise
+        assert "--decimal" in str(error)
+    else:
         check(index, case)

@@ -33,6 +33,8 @@ _BODY = re.compile(r"content\.xml|word/document\.xml|.*\.x?html?")
 _INTRUDING = re.compile(
     rb"<(office(?:ooo)?:annotation|text:ruby-text|w:rt|rt|rp)(?:\s[^<>]*)?(?<!/)>(?:(?!<\1[\s>]).)*?</\1>", re.DOTALL
 )
+# It would also drop the word under a reading in Word, so that word's runs are lifted out of the run around them.
+_WORD_RUBY = {b"<w:ruby>": b"", b"<w:rubyBase>": b"</w:r>", b"</w:rubyBase>": b"<w:r>", b"</w:ruby>": b""}
 
 
 class Package(NamedTuple):
@@ -94,5 +96,9 @@ def _without_intrusions(archive: "ZipFile") -> bytes:
     with ZipFile(buffer := io.BytesIO(), "w") as copy:
         for name in dict.fromkeys(archive.namelist()):
             content = archive.read(name)
-            copy.writestr(name, _INTRUDING.sub(b"", content) if _BODY.fullmatch(name) else content)
+            if _BODY.fullmatch(name):
+                content = _INTRUDING.sub(b"", content)
+                for tag, replacement in _WORD_RUBY.items():
+                    content = content.replace(tag, replacement)
+            copy.writestr(name, content)
     return buffer.getvalue()
