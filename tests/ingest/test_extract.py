@@ -180,6 +180,12 @@ def test_the_only_accent_may_come_late(write, encoding):
     assert extract(write("a.txt", ("plain words\n" * 30_000 + "café").encode(encoding)))["text"].endswith("café")
 
 
+def test_a_log_is_text_and_a_table_of_numbers_is_not(write):
+    log = "the pump started\n" * 20 + "\0\n\x1b[31mfailed\x1b[0m"
+    assert extract(write("a.log", log))["text"].split()[-1] == "failed"
+    assert extract(write("a.dat", b"".join(b"\0\0\0%c\0e" % n for n in range(65, 120)))) is None
+
+
 def test_a_given_encoding_is_obeyed(write):
     assert extract(write("a.txt", "Köln".encode("cp850")), encoding="cp850")["text"] == "Köln"
     with pytest.raises(SourceError, match=r"a\.txt, line 2: the text is not utf-8"):

@@ -71,6 +71,10 @@ def test_an_export_that_is_only_named_like_a_workbook(content):
     assert read("a.xls", content, Reading())["text"].split() == ["tide", "moon"]
 
 
+def test_rtf_with_a_byte_order_mark():
+    assert read("a.rtf", "\ufeff{\\rtf1 moon}".encode(), Reading())["text"] == "moon"
+
+
 def test_ruby_in_word():
     ruby = "<w:ruby><w:rt><w:r><w:t>てん</w:t></w:r></w:rt><w:rubyBase><w:r><w:t>天</w:t></w:r></w:rubyBase></w:ruby>"
     letter = members("letter.docx")

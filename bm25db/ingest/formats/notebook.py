@@ -1,17 +1,14 @@
 """Jupyter notebooks: their cells, and what these printed."""
 
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from bm25db.documents import Document
 from bm25db.errors import SourceError
-from bm25db.ingest.formats import html, markdown
+from bm25db.ingest.formats import html, markdown, plain
 from bm25db.ingest.formats.layout import Part, assembled
 from bm25db.ingest.formats.reading import Reading
-
-_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 
 
 def read(data: bytes, reading: Reading) -> Document:
@@ -25,7 +22,7 @@ def _parts(cell: dict[str, Any]) -> Iterator[Part]:
     source = "".join(cell.get("source", ""))  # Every text is a string or a list of lines.
     yield from markdown.lines(source) if cell.get("cell_type") == "markdown" else [Part(source)]
     for output in cell.get("outputs", ()):
-        if text := _COLOUR.sub("", _shown(output)).rstrip():
+        if text := plain.uncoloured(_shown(output)).rstrip():
             yield Part(text)
 
 

@@ -24,6 +24,7 @@ _RTF_MARGIN = re.compile(rb"\{\s*(?:\\\*\s*)?\\(?:(?:header|footer)[lrf]?|annota
 
 
 def read(data: bytes, reading: Reading) -> Document:
+    data = data[max(data.find(rb"{\rtf", 0, 12), 0) :]  # An editor may have put a byte-order mark before it.
     if not data.startswith((b"PK", _OLE, rb"{\rtf")):
         return _misnamed(data, reading)
     with needs_extra("office", "Reading this format"):

@@ -9,15 +9,21 @@ from bm25db.ingest.formats.reading import Reading, decode
 _UNDERLINED = re.compile(r"^[ \t]*+([^\w\n]{0,2}\w.{0,200})\n[ \t]*+([=*#~^-])\2{2,}+[ \t]*$", re.MULTILINE)
 # What may stand above a title: a comment, label or field of reStructuredText, with its indented lines.
 _PREAMBLE = re.compile(r"^(?:\.\.|:\w).*(?:\n+[ \t].*)*", re.MULTILINE)
+_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
+
+
+def uncoloured(text: str) -> str:
+    """Without a terminal's colour codes, which would become part of the next word."""
+    return _COLOUR.sub("", text)
 
 
 def read(data: bytes, reading: Reading) -> Document:
-    return {"text": decode(data, reading), outline.KEY: outline.Outline(line=1).stored()}
+    return {"text": uncoloured(decode(data, reading)), outline.KEY: outline.Outline(line=1).stored()}
 
 
 def underlined(data: bytes, reading: Reading) -> Document:
     """Text whose headings are underlined."""
-    text = decode(data, reading)
+    text = uncoloured(decode(data, reading))
     headings = tuple((found.start(1), found[1].strip()) for found in _UNDERLINED.finditer(text))
     opens = headings and not re.search(r"\w", _PREAMBLE.sub("", text[: headings[0][0]].rstrip()))
     stored = outline.Outline(line=1, headings=headings).stored()

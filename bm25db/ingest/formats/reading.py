@@ -30,11 +30,14 @@ class Reading:
 
 
 def is_binary(start: bytes, reading: Reading) -> bool:
-    """Only text in UTF-16 or UTF-32 has NUL bytes."""
+    """Text has no NUL bytes, unless it is in UTF-16 or UTF-32, or a crash left a stray one."""
     if b"\0" not in start:
         return False
-    is_wide = (reading.encoding or detected(start) or "").startswith(("utf-16", "utf-32"))
-    return start.startswith(SQLITE_HEADER) or not is_wide
+    is_wide = (reading.encoding or "").startswith(("utf-16", "utf-32"))
+    if start.startswith(SQLITE_HEADER) or not (encoding := reading.encoding if is_wide else detected(start)):
+        return True
+    text = start.decode(encoding, "replace")
+    return text.count("\0") + text.count("\ufffd") > 1 + len(text) // 100
 
 
 def decode(data: bytes, reading: Reading, label: str | None = None) -> str:
