@@ -30,9 +30,12 @@ from .ingest.source import Failure as Failure
 from .ingest.source import Item as Item
 from .ingest.source import Origin as Origin
 from .ingest.source import Source as Source
+from .ingest.source import Unread as Unread
 from .ingest.sql import SqlTable as SqlTable
-from .ingest.sync import Summary as Summary
-from .ingest.sync import SyncProgress as SyncProgress
+from .ingest.summary import Note as Note
+from .ingest.summary import Planned as Planned
+from .ingest.summary import Summary as Summary
+from .ingest.summary import SyncProgress as SyncProgress
 from .ingest.table import TableOptions as TableOptions
 from .learning.log import FeatureLog as FeatureLog
 from .learning.ranker import Training as Training

@@ -25,9 +25,9 @@ class SyncTarget:
         with self._live.read() as reader:
             return reader.claims.marks_of(source)
 
-    def origin(self, source: str) -> Origin | None:
+    def sources(self) -> dict[str, Origin | None]:
         with self._live.read() as reader:
-            return _origins(reader).get(source)
+            return dict.fromkeys(reader.claims.source_names()) | _origins(reader)
 
     def remember(self, source: str, update: Callable[[Origin | None], Origin]) -> None:
         with self._live.write() as writer:
@@ -48,24 +48,26 @@ class SyncTarget:
     def commit(
         self, source: str, updates: Sequence[Update], removals: Sequence[str], *, dry_run: bool = False
     ) -> dict[str, str]:
+        marked = [update for update in updates if update.records is None]
+        updates = [update for update in updates if update.records is not None]
         if dry_run:
             with self._live.read() as reader:
                 return _refusals(reader, source, updates)
-        records = [record for update in updates for record in update.records]
+        records = [record for update in updates for record in update.records or ()]
         ready = Embedded(self._live, records)
         with self._live.write() as writer:
             refused = _refusals(writer, source, updates)
             refused |= _unfit(writer, source, [update for update in updates if update.key not in refused])
             if refused:
                 updates = [update for update in updates if update.key not in refused]
-                records = [record for update in updates for record in update.records]
+                records = [record for update in updates for record in update.records or ()]
             embedded, kept = ready.take(writer, records), {id for id, _ in records}
             former = writer.claims.ids_of(source, [*removals, *(update.key for update in updates)])
             writer.delete([id for id in former if id not in kept])
             writer.put(records, embedded)
             writer.claims.unmark(source, removals)
-            writer.claims.claim(((id, source, update.key) for update in updates for id, _ in update.records))
-            writer.claims.mark((source, update.key, update.mark) for update in updates)
+            writer.claims.claim(((id, source, update.key) for update in updates for id, _ in update.records or ()))
+            writer.claims.mark((source, update.key, update.mark) for update in (*updates, *marked))
         return refused
 
 
@@ -82,22 +84,22 @@ def _store_origins(writer: Writer, origins: dict[str, Origin]) -> None:
 
 def _unfit(writer: Writer, source: str, updates: Sequence[Update]) -> dict[str, str]:
     """A message for each item that the index cannot take."""
-    reasons = writer.unfit([record for update in updates for record in update.records])
+    reasons = writer.unfit([record for update in updates for record in update.records or ()])
     return {
         update.key: f"{update.key!r} of {source} cannot be indexed: {reasons[id]}"
         for update in updates
-        for id, _ in update.records
+        for id, _ in update.records or ()
         if id in reasons
     }
 
 
 def _refusals(tables: Tables, source: str, updates: Sequence[Update]) -> dict[str, str]:
     """A message for each item that has another's id. One that was added directly is adopted if it is the same."""
-    ids = [id for update in updates for id, _ in update.records]
+    ids = [id for update in updates for id, _ in update.records or ()]
     owners, refused = {id: owner for id, owner in tables.claims.owners(ids).items() if owner[0] != SPLIT}, {}
     added = tables.blocks.numbers_of([id for id in ids if id not in owners])
     for update in updates:
-        for id, record in update.records:
+        for id, record in update.records or ():
             if owners.get(id, (source, update.key)) != (source, update.key):
                 owner = f"{owners[id][1]!r} of {owners[id][0]}; if that source has moved, sync under its name (--name)"
             elif id in added and not same_document(record, tables.blocks.read_bytes([added[id]])[0]):
@@ -106,5 +108,5 @@ def _refusals(tables: Tables, source: str, updates: Sequence[Update]) -> dict[st
                 continue
             refused[update.key] = f"{update.key!r} of {source} has the id {id!r}, which belongs to {owner}"
         if update.key not in refused:
-            owners |= {id: (source, update.key) for id, _ in update.records}
+            owners |= {id: (source, update.key) for id, _ in update.records or ()}
     return refused

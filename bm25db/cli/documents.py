@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from bm25db.cli.flags import Database, Fields, Json, Language, Timeout, existing, from_json, language_of, pairs, typed
-from bm25db.cli.output import note, progress_bar, report_upgrade, show_json
+from bm25db.cli.output import note, progress_bar, report_upgrade, safe, show_json
 from bm25db.documents import Document, from_tagged
 from bm25db.errors import DocumentError, OptionError, SourceError
 from bm25db.index import Index
@@ -21,7 +21,7 @@ from bm25db.ingest.passages import Passages
 from bm25db.ingest.records import RecordFile
 from bm25db.ingest.source import Source
 from bm25db.ingest.sql import SqlTable
-from bm25db.ingest.sync import Summary
+from bm25db.ingest.summary import Summary
 from bm25db.ingest.table import TableOptions
 
 
@@ -135,10 +135,13 @@ def _warn_of_unused_fields(index: Index) -> None:
 
 def sync(
     db: Database,
-    source: Annotated[str, Argument(help="A folder, a record file, or with --query a SQLAlchemy URL.")],
+    source: Annotated[
+        str | None, Argument(help="A folder, a record file, or with --query a SQLAlchemy URL: all stored sources.")
+    ] = None,
     name: Annotated[str | None, Option(help="The source's name, if not its path. Keeps ids when it moves.")] = None,
     watch: Annotated[bool, Option("--watch", help="Go on following changes.")] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Report what would change.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only name what would change.")] = False,
+    verbose: Annotated[bool, Option("--verbose", help="Also name skipped files that were named before.")] = False,
     allow_empty: Annotated[bool, Option("--allow-empty", help="Let an emptied source delete everything.")] = False,
     reset: Annotated[list[str] | None, Option(help="Forget a stored option, such as exclude or passages.")] = None,
     id: IdKey = None,
@@ -171,6 +174,15 @@ def sync(
 
     The options that say what is read, and how, are stored with the source and change only when given.
     """
+    if source is None:
+        of_any = (name, watch or None, allow_empty or None, reset, id, fields, language, passages, overlap, encoding)
+        of_folders = (include, exclude, gitignore, hidden, follow_links, max_size)
+        of_records = (format, part, skip_bad, delimiter, quoted, decimal, dates, types, query, updated)
+        if any(flag not in (None, []) for flag in (*of_any, *of_folders, *of_records)):
+            raise OptionError("a flag was given that applies to one source, so name that source")
+        with existing(db, timeout) as index:
+            summary = _sync(index, None, RunOptions(dry_run=dry_run, workers=workers))
+        raise Exit(1 if _summarise(summary, as_json, verbose) else 0)
     for kind, fits, flags in (
         ("a folder", Path(source).is_dir(), (include, exclude, hidden, follow_links)),
         ("a record file", Path(source).is_file(), (format, part, skip_bad, delimiter, decimal, dates, types)),
@@ -209,23 +221,35 @@ def sync(
     with _open(target, fields, language, timeout, isinstance(chosen, RecordFile) and chosen.is_table()) as index:
         if watch:
             for summary in index.watch(chosen, **options):
-                _summarise(summary, as_json)
+                _summarise(summary, as_json, verbose)
             return
-        with progress_bar("Syncing") as report:
-            options["progress"] = lambda step: report(step.fraction or 0, 1 if step.fraction else None)
-            summary = index.sync(chosen, **options)
+        summary = _sync(index, chosen, options)
         if fields:
             _warn_of_unused_fields(index)
-    if _summarise(summary, as_json):
+    if _summarise(summary, as_json, verbose):
         raise Exit(1)
 
 
-def _summarise(summary: Summary, as_json: bool) -> int:
+def _sync(index: Index, source: Source | None, options: RunOptions) -> Summary:
+    with progress_bar("Syncing") as report:
+        options["progress"] = lambda step: report(step.fraction or 0, 1 if step.fraction else None)
+        return index.sync(source, **options)
+
+
+def _summarise(summary: Summary, as_json: bool, verbose: bool = False) -> int:
+    """Standard error gets only failures and news, so that cron mails nothing else if standard output is dropped."""
+    for remark in summary.notes:
+        if remark.is_new or verbose:
+            note(f"note: {remark.message}")
     for failure in summary.failures:
         note(f"failed: {failure.message}")
     if as_json:
         show_json(summary.to_dict())
     else:
+        for change in summary.planned:
+            print(safe(f"would {change.action}: {change.key} in {change.source}"))
+        for message in summary.left_out:
+            print(safe(f"left out: {message}"))
         kinds = ("added", "changed", "removed", "unchanged", "skipped", "failed")
         print(", ".join(f"{count:,} {kind}" for kind in kinds if (count := getattr(summary, kind)) or kind == "added"))
     sys.stdout.flush()

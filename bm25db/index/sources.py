@@ -1,7 +1,7 @@
 """The methods of `Index` that keep it in step with folders, files and tables."""
 
 import os
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
 from bm25db.follow import declaring
@@ -11,19 +11,24 @@ from bm25db.syncing import SyncTarget
 
 if TYPE_CHECKING:
     from bm25db.ingest.source import Source
-    from bm25db.ingest.sync import Summary
+    from bm25db.ingest.summary import Summary
 
 
 class Sources(IndexBase):
-    def sync(self, source: "str | os.PathLike[str] | Source", **options: Unpack[SyncOptions]) -> "Summary":
+    def sync(
+        self,
+        source: "str | os.PathLike[str] | Source | Iterable[Mapping[str, Any]] | None" = None,
+        **options: Unpack[SyncOptions],
+    ) -> "Summary":
         """Make the index hold what a source holds, reading only what has changed. Returns what was done.
 
         Args:
-            source: The path of a folder or record file, or a `Folder`, `RecordFile` or `SqlTable`.
+            source: The path of a folder or record file; a `Folder`, `RecordFile` or `SqlTable`; or any iterable of
+                documents, which needs a `name`. By default every stored source is synced, with its stored options.
             options: Any of `SyncOptions`. Those that decide what is indexed are stored for the next sync.
 
         Raises:
-            SourceError: The source cannot be read. One bad file only appears in the summary.
+            SourceError: The source cannot be read. A bad file, or one of all sources, only appears in the summary.
             OptionError: An option is wrong, or the source's name is another source's.
         """
         from bm25db.ingest.sources import sync_source  # Programs that only search need not wait for this import.

@@ -1,52 +1,53 @@
 """A folder of files as a source."""
 
 import os
+import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from stat import S_ISDIR, S_ISREG
-from typing import Any, Unpack
+from typing import Any, NoReturn, Unpack
 
-from bm25db.documents import Document
 from bm25db.errors import OptionError, SourceError
-from bm25db.ingest.files import identity, outwait_tick
-from bm25db.ingest.formats import MAX_FILE_SIZE, Reading, read_file
+from bm25db.ingest.file_documents import UNSEARCHED, File, load
+from bm25db.ingest.files import identity
+from bm25db.ingest.formats import MAX_FILE_SIZE, Content, Reading, read_file, suffix_of, version_of
 from bm25db.ingest.gitignore import Rules, ignored, rules_above, rules_of
+from bm25db.ingest.mailboxes import Mboxes, is_maildir, is_no_mail, maildir_key, may_be_mbox
 from bm25db.ingest.options import FolderOptions, checked, to_store
 from bm25db.ingest.patterns import Patterns
-from bm25db.ingest.source import Failure, Item, Origin, Scan
+from bm25db.ingest.source import Failure, Item, Origin, Scan, digest
 from bm25db.ingest.text import codec, printable
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MOUNTED = " mounted"  # Added to the mark of a file that is on another drive than the folder.
 
 
 class Folder:
-    """The files under a folder, as a source for `Index.sync`. Each file with text becomes a document.
+    """The files under a folder, as a source for `Index.sync`. Each file or message becomes a document.
 
     The document's id is the source's name, a slash, and the file's path within the folder. Nothing is read before the
     sync. An option that is left out keeps the value that the index has stored, or else has the default given here.
 
     Args:
         path: The folder.
-        name: The source's name; by default the folder's full path. Name a folder that may move, and its ids stay.
+        name: The source's name; by default the folder's full path. It stays when the folder moves.
         include: Read only files that match one of these patterns, which have the syntax of .gitignore.
         exclude: Leave out files and folders that match one of these patterns.
         gitignore: Leave out what git ignores; True by default.
         hidden: Read files and folders whose names start with a dot; False by default.
         follow_links: Follow symbolic links; False by default.
         encoding: The encoding of text files; by default each file's own is detected.
+        readers: Functions by ending, as in `{".ext": read}`, from a file's bytes to a document's keys.
         max_size: A file of more bytes than this is reported as a failure; 64 MB by default.
 
     Raises:
         OptionError: The path is empty, or an option is unknown or has a wrong value.
     """
 
-    parallel = True
-    unsearched: tuple[str, ...] = ("path", "folder", "extension", "outline")
+    unsearched: tuple[str, ...] = UNSEARCHED
 
     def __init__(self, path: str | os.PathLike[str], **options: Unpack[FolderOptions]) -> None:
         if not os.fspath(path):
@@ -59,14 +60,24 @@ class Folder:
         self._include, self._exclude = Patterns.from_option(include), Patterns.from_option(exclude)
         self._gitignore = given.get("gitignore", True)
         self._hidden, self._follow_links = given.get("hidden", False), given.get("follow_links", False)
-        encoding = given.get("encoding")
-        self._reading = Reading(None if encoding is None else codec(encoding), given.get("max_size", MAX_FILE_SIZE))
-        stored = to_store(given | {"include": include, "exclude": exclude}, FolderOptions)
+        encoding, readers = given.get("encoding"), _readers(given.get("readers", {}))
+        self._reading = Reading(
+            None if encoding is None else codec(encoding), given.get("max_size", MAX_FILE_SIZE), readers
+        )
+        self._awaited: frozenset[str] = frozenset()  # Endings for which an earlier sync had a reader, and this has not.
+        # Another process can import only a function at the top of its module.
+        self.parallel = all("<" not in getattr(reader, "__qualname__", "<") for reader in readers.values())
+        stored = to_store(
+            given | {"include": include, "exclude": exclude, "readers": sorted(readers) or None}, FolderOptions
+        )
         self.origin = Origin("folder", self._root, self._root, stored)
 
     def with_options(self, options: Mapping[str, Any]) -> "Folder":
         """A new `Folder` with this path and name, and with `options` in place of the other options."""
-        return Folder(self._root, name=self.name, **options)
+        # Of readers, only the endings are stored.
+        folder = Folder(self._root, name=self.name, **{**options, "readers": self._reading.readers})
+        folder._awaited = frozenset(options.get("readers") or ()).difference(self._reading.readers)
+        return folder
 
     def scan(self, marks: Mapping[str, str], avoid: Sequence[Path]) -> Scan:
         """Yield an `Item` for each file but those in `avoid`, and a `Failure` for each entry that cannot be listed.
@@ -75,20 +86,48 @@ class Folder:
         folder itself cannot be read.
         """
         files: list[tuple[str, str, str]] = []
-        yield from self._walk(files, avoid, [key for key, mark in marks.items() if _MOUNTED in mark])
-        load = partial(_load, self.name.rstrip("/"), self._reading)
-        for number, (key, mark, path) in enumerate(files, 1):
-            yield Item(key, mark, partial(load, key, path), number / len(files))
+        maildirs: set[str] = set()
+        for failure in self._walk(files, maildirs, avoid, [key for key, mark in marks.items() if _MOUNTED in mark]):
+            yield failure
+            # Messages are known by where they will be once they are read.
+            as_read = maildir_key(failure.key, maildirs) or re.sub(r"(^|/)new/$", r"\1cur/", failure.key)
+            if as_read != failure.key and any(known.startswith(as_read) for known in marks):
+                yield replace(failure, key=as_read)
+        reading, source = self._reading, self.name.rstrip("/")
+        mboxes = Mboxes(marks, reading)
+        for number, (path, status, location) in enumerate(files, 1):
+            fraction, suffix = number / len(files), suffix_of(path)
+            if key := maildir_key(path, maildirs):
+                file = File(f"{source}/{key}", path, location, is_in_maildir=True)
+                mark = f"{status} {version_of('.eml', reading)} {digest(path.encode(), 4)}"
+                yield Item(key, mark, partial(load, file, partial(read_file, location, reading, ".eml")), fraction)
+                continue
+            file, is_own = File(f"{source}/{path}", path, location), suffix in reading.readers
+            if suffix in self._awaited:
+                # What the absent reader made of the file stays, and a changed file waits for it.
+                stored = marks.get(path, "")
+                mark = stored if stored.startswith(f"{status} ") else f"{status} waiting"
+                yield Item(path, mark, partial(load, file, partial(_without_reader, file)), fraction)
+                continue
+            mark, is_mbox = f"{status} {version_of(path, reading)}", False
+            if may_be_mbox(path) and not is_own:
+                for item in mboxes.items(file, mark, fraction):
+                    is_mbox = True
+                    yield item
+            if not is_mbox:
+                yield Item(path, mark, partial(load, file, partial(read_file, location, reading), is_own), fraction)
 
-    def _walk(self, files: list[tuple[str, str, str]], avoid: Sequence[Path], mounted: list[str]) -> Iterator[Failure]:
-        """Fill `files` with keys, marks and paths. Paths stay strings here: a Path costs more than a `stat`."""
+    def _walk(
+        self, files: list[tuple[str, str, str]], maildirs: set[str], avoid: Sequence[Path], mounted: list[str]
+    ) -> Iterator[Failure]:
+        """Fill `maildirs`, and `files` with keys, marks and paths: as strings, since a Path is slow."""
         own_paths = {os.path.realpath(path) for path in avoid}  # A journal may be created during the walk.
         own = set()
         for path in avoid:
             with suppress(OSError):
                 own.add(identity(path.stat()))
         own.discard(None)
-        options = self._reading.encoding or ""
+        options = f" {self._reading.encoding}" if self._reading.encoding else ""
         visited, drive = set(), 0
         folders: deque[tuple[str, str, Rules]] = deque([(self._root, "", ())])
         while folders:
@@ -116,9 +155,14 @@ class Folder:
                 remedy = "mount it again, or remove or exclude the folder to drop its documents"
                 yield Failure(printable(base), f"the drive at {printable(folder)} is missing; {remedy}", is_prefix=True)
             deciding = (self._exclude, *rules) if self._exclude else rules
+            if in_maildir := is_maildir(entries):
+                maildirs.add(printable(base))
             for name in sorted(entries):
                 entry, relative = entries[name], base + name
-                if name[0] == "." and (not self._hidden or name == ".git"):
+                if name == ".git" or (in_maildir and is_no_mail(name)):
+                    continue
+                # A Maildir's own folders have names such as .Sent.
+                if name[0] == "." and not self._hidden and not (in_maildir and Path(entry.path, "cur").is_dir()):
                     continue
                 try:
                     if (is_link := entry.is_symlink()) and not self._follow_links:
@@ -152,16 +196,14 @@ def _listed(patterns: str | Iterable[str] | None) -> list[str] | None:
     return [patterns] if isinstance(patterns, str) else list(patterns)
 
 
-def _load(source: str, reading: Reading, key: str, path: str) -> Document | None:
-    try:
-        status = Path(path).stat()
-        modified = _EPOCH + timedelta(microseconds=status.st_mtime_ns // 1000)
-    except (OSError, OverflowError) as error:
-        raise SourceError(f"{printable(path)} cannot be read: {error}") from None
-    outwait_tick(status)
-    if not isinstance(content := read_file(path, reading), dict):
-        return None
-    folder, _, name = key.rpartition("/")
-    stem, extension = os.path.splitext(name.removesuffix(".gz"))  # noqa: PTH122
-    about = {"id": f"{source}/{key}", "path": key, "folder": folder, "name": name, "extension": extension[1:].lower()}
-    return about | content | {"title": content.get("title") or stem, "modified": modified}
+def _readers(given: Any) -> dict[str, Callable[[bytes], Content]]:
+    if not isinstance(given, Mapping) or not all(
+        isinstance(suffix, str) and re.fullmatch(r"\.?[^./\\*]+", suffix) and callable(function)
+        for suffix, function in given.items()
+    ):
+        raise OptionError(f"readers maps endings to functions, as in {{'.ext': read}}, not {given!r:.80}")
+    return {"." + suffix.lstrip(".").lower(): function for suffix, function in given.items()}
+
+
+def _without_reader(file: File) -> NoReturn:
+    raise SourceError(f"{printable(file.location)}: it waits for a sync that is given its reader (readers=)")

@@ -14,17 +14,17 @@ from bm25db.errors import OptionError
 
 if TYPE_CHECKING:
     from bm25db.ingest.passages import Passages
-    from bm25db.ingest.sync import SyncProgress
+    from bm25db.ingest.summary import SyncProgress
     from bm25db.ingest.table import TableOptions
 
 _FromOne: TypeAlias = Annotated[int, msgspec.Meta(ge=1)]
 
 
-class _SourceOptions(TypedDict, total=False):
+class SourceOptions(TypedDict, total=False):
     name: str | None
 
 
-class _FileOptions(_SourceOptions, total=False):
+class _FileOptions(SourceOptions, total=False):
     encoding: str | None
 
 
@@ -36,6 +36,7 @@ class FolderOptions(_FileOptions, total=False):
     gitignore: bool | None
     hidden: bool | None
     follow_links: bool | None
+    readers: Mapping[str, Callable[[bytes], dict[str, Any] | list[dict[str, Any]] | None]] | None
     max_size: Annotated[_FromOne | None, "a whole number of bytes from 1"]
 
 
@@ -49,7 +50,7 @@ class RecordFileOptions(_FileOptions, total=False):
     table: "TableOptions | None"
 
 
-class SqlTableOptions(_SourceOptions, total=False):
+class SqlTableOptions(SourceOptions, total=False):
     """The keyword options of `SqlTable`. See there for their meanings."""
 
     id: str | None

@@ -10,19 +10,34 @@ from bm25db.documents import Document
 
 
 @dataclass(frozen=True, slots=True)
+class Unread:
+    """What `Item.load` gives if some or all of the item's text is missing. It is not loaded again until it changes.
+
+    Attributes:
+        message: Names the item and the reason.
+        documents: What there is to index, if only a name.
+        is_failure: Whether it has text that could not be read. Earlier documents then stay, in place of these.
+    """
+
+    message: str
+    documents: list[Document]
+    is_failure: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Item:
-    """A file, record or row of a source.
+    """A file, message, record or row of a source.
 
     Attributes:
         key: Its path within the folder, or its id.
         mark: A fingerprint, such as a file's size and times. It differs whenever the document may differ.
-        load: Gives the document, or None if there is nothing to index. It is called only if the mark is new.
+        load: Gives a document, a list of them, or an `Unread`. It is called only if the mark is new.
         fraction: How far through its source the item lies, from 0 to 1; None if that is unknown.
     """
 
     key: str
     mark: str
-    load: Callable[[], Document | None]
+    load: Callable[[], Document | list[Document] | Unread | None]
     fraction: float | None = None
 
 
@@ -49,13 +64,14 @@ class Origin:
     """Where a source is and how it is read. The index stores this between syncs. It holds no password.
 
     Attributes:
-        kind: "folder", "records" or "sql".
+        kind: "folder", "records", "sql" or "documents".
         location: A path or a URL; None for a stream.
         path: The file or folder that holds the source, if any does.
         options: Every option of this kind of source, as JSON; None where it was left out.
         passages: The fields of its `Passages`, if its documents are split.
         query: The query of a SQL source, if it was given as text.
         is_censored: Whether the URL had a password or other parameters, which `location` lacks.
+        had_parameters: Whether it had such parameters.
     """
 
     kind: str
@@ -65,6 +81,7 @@ class Origin:
     passages: dict[str, Any] | None = None
     query: str | None = None
     is_censored: bool = False
+    had_parameters: bool = False
 
 
 class Source(Protocol):
@@ -93,7 +110,8 @@ class Source(Protocol):
     def scan(self, marks: Mapping[str, str], avoid: Sequence[Path]) -> Scan:
         """Yield an `Item` for everything in the source, changed or not, or a `Failure` for what cannot be read.
 
-        `marks` holds the last sync's mark for each key, and `avoid` the index's own files, which must not be opened.
+        `marks` holds the last sync's mark for each key, or an empty one if the item must be read again. `avoid` holds
+        the index's own files, which must not be opened.
         Raises SourceError if the source as a whole cannot be read.
         """
 
@@ -104,7 +122,7 @@ class Update:
 
     key: str
     mark: str
-    records: list[tuple[str, bytes]]  # From `records.encode`: all the documents of the item, possibly none.
+    records: list[tuple[str, bytes]] | None  # From `records.encode`: all its documents. None keeps those it has.
 
 
 class Target(Protocol):
@@ -116,8 +134,8 @@ class Target(Protocol):
     def marks(self, source: str) -> dict[str, str]:
         """The mark of each key, as last committed."""
 
-    def origin(self, source: str) -> Origin | None:
-        """What was last remembered of the source."""
+    def sources(self) -> dict[str, Origin | None]:
+        """What was last remembered of each source. Release 0.1 remembered nothing."""
 
     def remember(self, source: str, update: Callable[[Origin | None], Origin]) -> None:
         """Store what `update` makes of the current origin, in one transaction."""

@@ -1,25 +1,32 @@
 """Turning the arguments of `sync` and `watch` into a source, and running it."""
 
 import os
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from bm25db.errors import OptionError
 from bm25db.ingest.folder import Folder
-from bm25db.ingest.options import FolderOptions, RecordFileOptions, RepeatOptions, RunOptions, checked
+from bm25db.ingest.given import GivenDocuments
+from bm25db.ingest.options import FolderOptions, RecordFileOptions, RepeatOptions, RunOptions, SourceOptions, checked
 from bm25db.ingest.records import RecordFile
+from bm25db.ingest.refresh import refresh
 from bm25db.ingest.source import Source, Target
-from bm25db.ingest.sync import Summary, sync
+from bm25db.ingest.summary import Summary
+from bm25db.ingest.sync import sync
 from bm25db.ingest.watch import watch
 
 
 def sync_source(target: Target, given: Any, options: Mapping[str, Any]) -> Summary:
+    if given is None:
+        return refresh(target, **checked(options, "sync of all sources", RunOptions))
     source, rest = _resolve(given, options, RunOptions)
     return sync(target, source, **rest)
 
 
 def watch_source(target: Target, given: Any, options: Mapping[str, Any]) -> Generator[Summary, None, None]:
+    if isinstance(given, Iterator):
+        raise OptionError("an iterator can be read only once, so it cannot be watched")
     source, rest = _resolve(given, options, RepeatOptions)
     return watch(target, source, **rest)
 
@@ -30,6 +37,12 @@ def _resolve(given: Any, options: Mapping[str, Any], declaration: type) -> tuple
         kind, own = (RecordFile, RecordFileOptions) if Path(given).is_file() else (Folder, FolderOptions)
         rest = checked(options, kind.__name__, declaration, own)
         return kind(given, **{name: rest.pop(name) for name in own.__annotations__ if name in rest}), rest
-    if not hasattr(given, "origin"):
-        raise OptionError(f"a source is a path, a Folder, a RecordFile or a SqlTable, not {type(given).__name__}")
-    return given, checked(options, type(given).__name__, declaration)
+    if hasattr(given, "origin"):
+        return given, checked(options, type(given).__name__, declaration)
+    if not isinstance(given, Iterable) or isinstance(given, Mapping | bytes):
+        kinds = "a path, a Folder, a RecordFile, a SqlTable or an iterable of documents"
+        raise OptionError(f"a source is {kinds}, not {type(given).__name__}")
+    rest = checked(options, "sync of documents", declaration, SourceOptions)
+    if not isinstance(name := rest.pop("name", None), str) or not name:
+        raise OptionError("to sync documents, give them a name, by which the next sync knows them")
+    return GivenDocuments(given, name), rest

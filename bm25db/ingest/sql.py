@@ -80,6 +80,7 @@ class SqlTable:
             to_store(options, SqlTableOptions),
             query=query if isinstance(query, str) else None,
             is_censored=bool(url.password or url.query.keys() - place.keys()),
+            had_parameters=bool(url.query.keys() - place.keys()),
         )
 
     def with_options(self, options: Mapping[str, Any]) -> "SqlTable":

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from bm25db.errors import OptionError, SourceError
+from bm25db.ingest.marks import SPLIT
 from bm25db.ingest.passages import Passages, as_passages
 from bm25db.ingest.source import Origin, Source, Target, digest
-
-_SPLIT = "\x1e"  # Starts the mark of an item that was split into passages.
 
 
 class MergedOptions:
@@ -28,13 +27,15 @@ class MergedOptions:
         self._reset = {name.replace("-", "_") for name in ([reset] if isinstance(reset, str) else reset)}
         if unknown := self._reset.difference(known := [*given.options, "passages", "location"]):
             raise OptionError(f"{min(unknown)!r} is no stored option of this source; reset {', '.join(known)}")
-        self._stored = stored = target.origin(source.name)
+        self._stored = stored = target.sources().get(source.name)
         self._refuse_second(stored, given)
 
         options = dict(given.options)
         if stored and stored.kind == given.kind:
             left_out = [name for name, value in options.items() if value is None and name not in self._reset]
             options |= {name: stored.options.get(name) for name in left_out}
+            if options.get("readers") and "readers" not in self._reset:  # Giving one function does not drop the others.
+                options["readers"] = sorted({*options["readers"], *(stored.options.get("readers") or ())})
         self.source = source if options == given.options else source.with_options(options)
 
         former = None
@@ -45,6 +46,7 @@ class MergedOptions:
                 former = _passages_behind(source.name, marks)
         self.passages = _merged(passages, former)
         self._origin = replace(given, options=options, passages=asdict(self.passages) if self.passages else None)
+        self.digest = digest(ascii((given.path, options)).encode(), 4)
 
     def save(self) -> None:
         """Store the options if they changed. Raises SourceError if another source has the name."""
@@ -93,12 +95,12 @@ def mark_prefix(passages: Passages | None) -> str:
 
 
 def _prefix(options: str) -> str:
-    return _SPLIT + digest(options.encode(), 4)
+    return SPLIT + digest(options.encode(), 4)
 
 
 def _passages_behind(name: str, marks: Mapping[str, str]) -> Passages | None:
     """Release 0.1 stored no options, but its marks hold a digest of the passage options. Try the likely ones."""
-    prefixes = {mark[: len(_prefix(""))] for mark in marks.values() if mark.startswith(_SPLIT)}
+    prefixes = {mark[: len(_prefix(""))] for mark in marks.values() if mark.startswith(SPLIT)}
     if not prefixes:
         return None
     sizes: Iterable[tuple[int, Any]] = chain(

@@ -10,13 +10,14 @@ from typing import Any, Unpack
 from bm25db.errors import BusyError, OptionError, SourceError, needs_extra
 from bm25db.ingest.options import RepeatOptions
 from bm25db.ingest.source import Failure, Source, Target
-from bm25db.ingest.sync import Summary, SyncProgress, sync
+from bm25db.ingest.summary import Summary, SyncProgress
+from bm25db.ingest.sync import sync
 
 
 def watch(target: Target, source: Source, **options: Unpack[RepeatOptions]) -> Generator[Summary, None, None]:
     """Sync now, after each change on disk, and every `interval` seconds, until `stop` is set.
 
-    Yields the first summary, and then each one with changes or with other failures than the last. Only the first sync
+    Yields the first summary, and then each one with changes, new notes or new failures. Only the first sync
     raises for a missing source or a busy index; later ones report it as a failure.
     """
     stop, interval = options.pop("stop", None) or Event(), options.pop("interval", 60)
@@ -37,7 +38,8 @@ def watch(target: Target, source: Source, **options: Unpack[RepeatOptions]) -> G
                 if last is None:
                     raise
                 summary = Summary(failures=(Failure("", str(error), is_prefix=True),))
-            if last is None or summary.added or summary.changed or summary.removed or summary.failures != last.failures:
+            has_news = summary.added or summary.changed or summary.removed or any(note.is_new for note in summary.notes)
+            if last is None or has_news or not set(summary.failures) <= set(last.failures):
                 yield summary
             if summary.cancelled:
                 return

@@ -82,7 +82,7 @@ def test_mail_gives_every_part_that_is_shown(write):
     message.add_alternative("<p>before</p>", "html")
     message.add_attachment("after", disposition="inline")
     message.add_attachment("attached")
-    assert extract(write("a.eml", bytes(message)))["text"].split() == ["before", "after"]
+    assert extract(write("a.eml", bytes(message)))["text"].split() == ["before", "after", "attached"]
     assert extract(write("b.eml", "\ufeffContent-Type: text/plain; charset=us-ascii\n\ncafé"))["text"] == "café"
 
 

@@ -37,6 +37,7 @@ def test_a_files_document(index, root, write):
         "id": "notes/sea/tides.md",
         "path": "sea/tides.md",
         "folder": "sea",
+        "folder_names": ["sea"],
         "name": "tides.md",
         "extension": "md",
         "title": "Spring tides",

@@ -36,10 +36,10 @@ def test_a_sync_brings_back_what_was_deleted_by_hand(index, root, write):
     assert found(index, "kayak") == {"notes/a.txt"}
 
 
-def test_only_a_files_name_title_and_text_are_searched(index, root, write):
+def test_only_a_files_name_folders_title_and_text_are_searched(index, root, write):
     write("boats/trip.md", "# Tides\n\nkayak")
     index.sync(root)
-    assert [index.count(word) for word in ("trip", "tides", "kayak", "boats", "notes")] == [1, 1, 1, 0, 0]
+    assert [index.count(word) for word in ("trip", "tides", "kayak", "boats", "notes")] == [1, 1, 1, 1, 0]
     assert index.count(where={"path": {"under": "boats"}, "modified": {"gte": "2020"}}) == 1
 
 

@@ -54,9 +54,9 @@ def test_an_id_has_one_source(index, write):
 
 
 def test_workers(index, folder, write):
-    write("bad.txt", b"\xe9")
+    write("bad.pdf", b"\xe9")
     summary = index.sync(folder, workers=2, passages=Passages(4, 1))
-    assert (summary.added, summary.failed, len(index)) == (6, 1, 12)
+    assert (summary.added, summary.failed, len(index)) == (6, 1, 13)
 
 
 def test_a_crash_costs_only_the_value_that_caused_it():

@@ -10,11 +10,12 @@ from typing import BinaryIO, NamedTuple
 
 from bm25db.errors import Error, SourceError
 from bm25db.ingest import files
-from bm25db.ingest.formats import html, mail, markdown, notebook, office, pdf, plain
+from bm25db.ingest.formats import html, mail, mail_mbox, mail_outlook, markdown, notebook, office, pdf, plain
 from bm25db.ingest.formats.reading import MAX_FILE_SIZE, Content, Reading, decode, is_binary
 from bm25db.ingest.text import printable, undecodable
+from bm25db.ingest.source import digest
 
-__all__ = ["MAX_FILE_SIZE", "Content", "Reading", "decode", "read", "read_file", "version_of"]
+__all__ = ["MAX_FILE_SIZE", "Content", "Reading", "decode", "naming", "read", "read_file", "suffix_of", "version_of"]
 
 
 class Reader(NamedTuple):
@@ -22,6 +23,7 @@ class Reader(NamedTuple):
     version: int  # Raise it when some file would now be read differently. The next sync then reads these files again.
     binary: bool = False  # Whether its files may hold NUL bytes.
     needs: str | None = None  # The module that an extra installs for it.
+    has_attachments: bool = False  # Whether it calls the other readers.
 
 
 _PLAIN = Reader(plain.read, 1)
@@ -37,7 +39,9 @@ READERS: dict[str, Reader] = {
         ".xls .xlsx .xlsm .xlsb .xltx .ods .ots": _OFFICE,
         ".ppt .pps .pptx .pptm .ppsx .potx .odp .otp": _OFFICE,
         ".ipynb": Reader(notebook.read, 1),
-        ".eml": Reader(mail.read, 1),
+        ".eml": Reader(mail.read, 2, binary=True, has_attachments=True),
+        ".mbox .mbx": Reader(mail_mbox.read, 1, binary=True, has_attachments=True),
+        ".msg": Reader(mail_outlook.read, 1, binary=True, has_attachments=True),
     }.items()
     for suffix in suffixes.split()
 }
@@ -47,16 +51,16 @@ _NO_TEXT = (".db", ".sqlite", ".sqlite3", "-wal", "-shm", ".png", ".jpg", ".jpeg
 
 def read(name: str, data: bytes, reading: Reading) -> Content:
     """The document or documents in a file of this name, or None if it is none. Raises a SourceError that names it."""
-    with _naming(name, reading):
+    with naming(name, reading):
         reader = _reader(name, reading)
         return _read(reader, name, io.BytesIO(data), reading) if reader else None
 
 
-def read_file(path: str | os.PathLike[str], reading: Reading) -> Content:
-    """As `read`, but of a binary file that is no document it reads only the start."""
+def read_file(path: str | os.PathLike[str], reading: Reading, suffix: str = "") -> Content:
+    """As `read`, but of a binary file it reads only the start. `suffix` tells the format, if the name does not."""
     name = os.fspath(path)
-    with _naming(name, reading):
-        if not (reader := _reader(name, reading)):
+    with naming(name, reading):
+        if not (reader := _reader(name + suffix, reading)):
             return None
         with files.reading(name) as file:
             return _read(reader, name, file, reading)
@@ -64,19 +68,25 @@ def read_file(path: str | os.PathLike[str], reading: Reading) -> Content:
 
 def version_of(name: str, reading: Reading) -> str:
     """A part of the file's mark, which changes when the same bytes may be read differently."""
-    if own := reading.readers.get(_suffix(name)):
+    if own := reading.readers.get(suffix_of(name)):
         return f"{getattr(own, '__qualname__', type(own).__qualname__)} {getattr(own, 'version', 1)}"
     if not (reader := _reader(name, reading)):
         return ""
+    if reader.has_attachments:
+        return digest(" ".join(map(_version, dict.fromkeys((_PLAIN, *READERS.values())))).encode(), 4)
+    return _version(reader)
+
+
+def _version(reader: Reader) -> str:
     return f"v{reader.version}{'' if not reader.needs or find_spec(reader.needs) else ' without its extra'}"
 
 
-def _suffix(name: str) -> str:
+def suffix_of(name: str) -> str:
     return os.path.splitext(name.lower().removesuffix(".gz"))[1]  # noqa: PTH122 (a Path is slow, and this runs per file)
 
 
 def _reader(name: str, reading: Reading) -> Reader | None:
-    suffix = _suffix(name)
+    suffix = suffix_of(name)
     if own := reading.readers.get(suffix):
         return Reader(lambda data, _: own(data), 0, binary=True)
     reader = READERS.get(suffix, _PLAIN)
@@ -96,7 +106,7 @@ def _read(reader: Reader, name: str, raw: BinaryIO, reading: Reading) -> Content
 
 
 @contextmanager
-def _naming(name: str, reading: Reading) -> Iterator[None]:
+def naming(name: str, reading: Reading) -> Iterator[None]:
     try:
         yield
     except UnicodeDecodeError as error:

@@ -1,45 +1,128 @@
-"""E-mail."""
+"""A message in the Internet's format, as in an .eml file, an mbox or a Maildir."""
 
 import codecs
+import email
+import mimetypes
+import re
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from email.errors import HeaderParseError
+from email.header import decode_header
+from email.message import Message
+from email.policy import Compat32
+from email.utils import parsedate_to_datetime
+from functools import partial
+from typing import Any
 
 from bm25db.documents import Document
 from bm25db.ingest.formats import html
-from bm25db.ingest.formats.reading import Reading
+from bm25db.ingest.formats.mail_attachments import Attachment, attached_file, with_attachments
+from bm25db.ingest.formats.reading import Reading, decode
 
-if TYPE_CHECKING:
-    from email.message import EmailMessage
+_ENCODED_WORDS = re.compile(r"=\?[\w*.:-]+\?[bq]\?[ ->@-~]*\?=(?:\s*=\?[\w*.:-]+\?[bq]\?[ ->@-~]*\?=)*", re.I | re.A)
+_NO_LABEL = ("us-ascii", "ascii")  # Programs write this by default, so it says nothing of other bytes.
+_SIGNATURES = ("application/pgp-signature", "application/pkcs7-signature", "application/x-pkcs7-signature")
+_ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
 
-# Mail that declares one of these charsets is often written in a superset of it.
-_WIDER_CHARSETS = {"us-ascii": "utf-8", "unknown-8bit": "utf-8", "gb2312": "gb18030", "iso-8859-1": "cp1252"}
+
+class _AsWritten(Compat32):
+    """Leaves headers undecoded, because Python's names of charsets are not a browser's."""
+
+    def header_fetch_parse(self, name: str, value: str) -> str:
+        return value.replace("\r", "").replace("\n", "")
 
 
 def read(data: bytes, reading: Reading) -> Document:
-    import email.policy
-
-    return mail(email.message_from_bytes(data.removeprefix(codecs.BOM_UTF8), policy=email.policy.default))
-
-
-def mail(message: "EmailMessage") -> Document:
-    """A message, parsed with `email.policy.default`, as `title`, `text`, `from`, `to`, `cc` and `date`."""
-    document: Document = {"title": str(message.get("subject", "")), "text": _mail_text(message).replace("\r\n", "\n")}
-    document |= {key: str(message[key]) for key in ("from", "to", "cc") if key in message}
-    with suppress(AttributeError, ValueError):
-        if date := message["date"].datetime:
-            document["date"] = date
-    return document
+    return _document(
+        email.message_from_bytes(data.removeprefix(codecs.BOM_UTF8).lstrip(), policy=_AsWritten()), reading
+    )
 
 
-def _mail_text(part: Any) -> str:
-    """The text of all parts but attachments. Among alternative parts, the first that has any text counts."""
-    if part.is_attachment():
-        return ""
-    if part.is_multipart():
-        texts = filter(str.strip, map(_mail_text, part.get_payload()))
-        return next(texts, "") if part.get_content_subtype() == "alternative" else "\n".join(texts)
-    if part.get_content_type() not in ("text/plain", "text/html"):
-        return ""
-    charset = part.get_content_charset("utf-8")
-    text: str = part.get_payload(decode=True).decode(_WIDER_CHARSETS.get(charset, charset), "replace")
-    return html.from_text(text)["text"] if part.get_content_subtype() == "html" else text
+def _document(message: Message, reading: Reading) -> Document:
+    document: Document = {"title": _header(message.get("subject", ""), reading), "text": _body(message, reading)}
+    for key in ("from", "to", "cc", "bcc"):
+        if key in message:
+            document[key] = ", ".join(_header(value, reading) for value in message.get_all(key, []))
+    with suppress(ValueError, OverflowError):
+        document["date"] = parsedate_to_datetime(message.get("date", ""))
+    if message.get_content_type() in _ENCRYPTED:
+        return document | {"text": "", "not_read": "it is encrypted, or packed with its signature"}
+    return with_attachments(document, list(_attachments(message, reading)), reading)
+
+
+def _header(value: str, reading: Reading) -> str:
+    def words(match: re.Match[str]) -> str:
+        try:
+            parts = decode_header(match[0])
+        except HeaderParseError:
+            return match[0]
+        return "".join(_decoded(data, reading, label and label.partition("*")[0]) for data, label in parts)
+
+    if not value.isascii():
+        value = decode(value.encode("utf-8", "surrogateescape"), reading)
+    return " ".join(_ENCODED_WORDS.sub(words, value).split())
+
+
+def _decoded(data: bytes, reading: Reading, label: str | None) -> str:
+    return decode(data, reading, None if label in _NO_LABEL else label)
+
+
+def _parts(part: Message) -> list[Message]:
+    parts: Any = part.get_payload() if part.is_multipart() else []
+    return list(parts)
+
+
+def _bytes(part: Message) -> bytes:
+    data = part.get_payload(decode=True)
+    return data if isinstance(data, bytes) else b""
+
+
+def _is_container(part: Message) -> bool:
+    return part.is_multipart() and part.get_content_maintype() == "multipart"
+
+
+def _is_body(part: Message) -> bool:
+    # A multipart whose boundary is missing is not split, and shown as it is.
+    is_text = part.get_content_type() in ("text/plain", "text/html") or part.get_content_maintype() == "multipart"
+    return is_text and part.get_content_disposition() != "attachment" and not part.get_filename()
+
+
+def _body(part: Message, reading: Reading) -> str:
+    """Of alternative parts the longest counts, since the plain one may only say that there is another."""
+    if not _is_container(part):
+        return _text(part, reading) if _is_body(part) else ""
+    texts = [text for inner in _parts(part) if (text := _body(inner, reading)).strip()]
+    return max(texts, key=len, default="") if part.get_content_subtype() == "alternative" else "\n".join(texts)
+
+
+def _text(part: Message, reading: Reading) -> str:
+    data, label = _bytes(part), part.get_content_charset()
+    if part.get_content_subtype() == "html":
+        page = html.from_text(_decoded(data, reading, label)) if label else html.read(data, reading)
+        return str(page["text"])
+    text = _decoded(data, reading, label)
+    # With DelSp, a line that ends in a space goes on in the next, even within a word (RFC 3676).
+    return text.replace(" \n", "") if str(part.get_param("delsp")).lower() == "yes" else text
+
+
+def _attachments(part: Message, reading: Reading) -> Iterator[Attachment]:
+    kind = part.get_content_type()
+    if _is_container(part):
+        for inner in _parts(part):
+            yield from _attachments(inner, reading)
+    elif kind in ("message/rfc822", "message/global"):
+        yield from (Attachment(_name(part, reading), 0, partial(_document, inner)) for inner in _parts(part))
+    elif not _is_body(part) and kind not in _SIGNATURES:
+        name, data = _name(part, reading), _bytes(part)
+        if kind in ("text/plain", "text/html") and part.get_content_charset() not in (None, *_NO_LABEL):
+            yield Attachment(name, len(data), lambda reading: {"text": _text(part, reading)})
+        else:
+            yield attached_file(name, data, "" if "." in name else mimetypes.guess_extension(kind) or "")
+
+
+def _name(part: Message, reading: Reading) -> str:
+    name = part.get_param("filename", header="content-disposition") or part.get_param("name") or ""
+    if isinstance(name, tuple):  # As in filename*=utf-8''caf%C3%A9.txt, with a character for each byte.
+        label, _, text = name
+        return _decoded(text.encode("latin-1", "surrogateescape"), reading, label)
+    return _header(name, reading)

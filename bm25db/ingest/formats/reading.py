@@ -21,6 +21,7 @@ class Reading:
     encoding: str | None = None  # A codec's name, in place of detection.
     max_size: int = MAX_FILE_SIZE
     readers: Mapping[str, Callable[[bytes], Content]] = field(default_factory=dict)  # By suffix, such as ".ext".
+    depth: int = 0  # How many messages the file is attached within.
 
     def check_size(self, size: int, state: str = " when unpacked") -> None:
         if size > self.max_size:

@@ -20,6 +20,7 @@ _IDS = Statement(lambda: select(claims.c.id).where(_of_items))
 _ALL_IDS = Statement(lambda: select(claims.c.id).where(claims.c.source == bindparam("source")))
 _MARKS = Statement(lambda: select(marks.c.key, marks.c.mark).where(marks.c.source == bindparam("source")))
 _SOURCES = Statement(lambda: select(claims.c.source, func.count()).group_by(claims.c.source))
+_NEXT_SOURCE = Statement(lambda: select(func.min(marks.c.source)).where(marks.c.source > bindparam("after")))
 _RELEASE = Statement(lambda: claims.delete().where(_of_ids))
 _SPOIL_MARKS = Statement(
     lambda: (
@@ -61,6 +62,13 @@ class Claims:
 
     def sources(self) -> dict[str, int]:
         return {source: count for source, count in _SOURCES(self._db) if source}
+
+    def source_names(self) -> list[str]:
+        """Those with marks. Unlike `sources`, this reads one row for each."""
+        names = [""]
+        while name := _NEXT_SOURCE(self._db, after=names[-1])[0][0]:
+            names.append(name)
+        return names[1:]
 
     def release(self, ids: Sequence[str]) -> None:
         """These documents are gone, so the next sync must read their items again."""

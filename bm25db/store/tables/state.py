@@ -18,7 +18,7 @@ from bm25db.store.sqlite import schema
 from bm25db.store.sqlite.sql import Connection, Insert, Statement, damaged, replacing
 
 MAX_FIELDS = 4096
-TITLE_WEIGHT = 2.0
+DEFAULT_WEIGHTS = {"title": 2.0, "folder_names": 0.3}  # The latter is a key of a synced file.
 
 _READ_TOKEN = Statement(lambda: select(schema.state.c.token))
 _READ = Statement(lambda: select(schema.state.c.data))
@@ -185,7 +185,7 @@ def source_of_table(name: str) -> str:
 
 
 def default_weight(field: str) -> float:
-    return TITLE_WEIGHT if field.lower() == "title" else 1.0
+    return DEFAULT_WEIGHTS.get(field.lower(), 1.0)
 
 
 def new_token() -> int:
