@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from time import monotonic
 from typing import Any, NamedTuple, Unpack
@@ -77,6 +78,8 @@ def _load(passages: Passages | None, unsearched: tuple[str, ...], item: Item) ->
             remark, is_failure, content = content.message, content.is_failure, content.documents
         documents = content if isinstance(content, list) else [] if content is None else [content]
         if passages:
+            if remark:  # If the text is empty, the reason for that must not be split in its place.
+                passages = replace(passages, key="text")
             documents = [passage for document in documents for passage in passages.split(document, unsearched)]
             unsearched = (*unsearched, "parent")
         return _Loaded([encode(document, unsearched) for document in documents], remark, is_failure)

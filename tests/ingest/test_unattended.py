@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from typer.testing import CliRunner
 
 from bm25db import Index, OptionError, SourceError, SqlTable
-from bm25db.cli import app
+from bm25db.cli import application
 from bm25db.ingest import formats
 from tests.helpers import found
 
@@ -109,7 +109,7 @@ def test_a_fault_of_the_drive_is_not_remembered(index, root, write, monkeypatch)
 
 def test_the_command_names_changes_and_then_stays_quiet(root, write, tmp_path):
     def sync(*flags):
-        return CliRunner().invoke(app, ["sync", str(tmp_path / "i.db"), *flags])
+        return CliRunner().invoke(application(), ["sync", str(tmp_path / "i.db"), *flags])
 
     for name in ("edited.txt", "gone.txt", "photo.jpg"):
         write(name)
