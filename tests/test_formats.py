@@ -113,18 +113,18 @@ def test_passages_stay_with_their_parent(old):
         assert (found(index, "rain sun"), index.check()) == ({"long"}, [])
 
 
-def test_a_source_syncs_as_unchanged(old, tmp_path):
+def test_a_source_is_read_again_by_todays_readers(old, tmp_path):
     (tmp_path / "notes").mkdir()
     note = tmp_path / "notes/tides.md"
     note.write_text("Not what was indexed, so reading it would show.")
     status = note.stat()  # No file can be given the change time that the fixture remembers.
     sql(old, "UPDATE bm25db_marks SET mark = ?", f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
     with Index(old) as index:
-        assert index.sync(note.parent, name="notes").unchanged == 1
-        assert found(index, "moon") == {"notes/tides.md"}
+        assert index.sync(note.parent, name="notes").changed == 1
+        assert (found(index, "reading"), found(index, "moon")) == ({"notes/tides.md"}, set())
         note.rename(note.with_name("moved.md"))
         summary = index.sync(note.parent, name="notes")
-        assert (summary.added, summary.removed, found(index, "moon")) == (1, 1, set())
+        assert (summary.added, summary.removed, found(index, "reading")) == (1, 1, {"notes/moved.md"})
 
 
 def test_a_table_is_still_followed_through_an_engine(old, engine):

@@ -94,12 +94,12 @@ class Folder:
             if as_read != failure.key and any(known.startswith(as_read) for known in marks):
                 yield replace(failure, key=as_read)
         reading, source = self._reading, self.name.rstrip("/")
-        mboxes = Mboxes(marks, reading)
+        mboxes, mail_version = Mboxes(marks, reading), version_of(".eml", reading)
         for number, (path, status, location) in enumerate(files, 1):
             fraction, suffix = number / len(files), suffix_of(path)
             if key := maildir_key(path, maildirs):
                 file = File(f"{source}/{key}", path, location, is_in_maildir=True)
-                mark = f"{status} {version_of('.eml', reading)} {digest(path.encode(), 4)}"
+                mark = f"{status} {mail_version} {digest(path.encode(), 4)}"
                 yield Item(key, mark, partial(load, file, partial(read_file, location, reading, ".eml")), fraction)
                 continue
             file, is_own = File(f"{source}/{path}", path, location), suffix in reading.readers

@@ -21,7 +21,7 @@ def test_a_tables_flags_are_stored(run):
 
 def test_a_dry_run_leaves_no_file(run):
     Path("a.jsonl").write_text('{"id": 1}')
-    assert run("sync", "db", "a.jsonl", "--dry-run").out == "1 added\n"
+    assert run("sync", "db", "a.jsonl", "--name", "n", "--dry-run").out == "would add: 1 in n\n1 added\n"
     assert [path.name for path in Path().iterdir()] == ["a.jsonl"]
 
 

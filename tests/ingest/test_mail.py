@@ -205,5 +205,6 @@ def test_outlook(read):
 
 
 def test_outlook_with_only_rich_text(read):
+    pytest.importorskip("anydoc", reason="needs the office extra")
     packed = compressed_rtf.compress(rb"{\rtf1\ansi {\b kayak} trip\par}")
-    assert "kayak" in read("a.msg", compound(properties(32, {0x10090102: packed})))["text"]
+    assert read("a.msg", compound(properties(32, {0x10090102: packed})))["text"].split() == ["kayak", "trip"]
