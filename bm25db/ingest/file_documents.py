@@ -20,34 +20,10 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Keys that a file's document or its passages have already. A reader's own become `meta_id` and so on.
 _TAKEN = {"id", "path", "folder", "folder_names", "name", "extension", "modified", "parent", "start", "end"}
 # Binary files that people look for by name, even where no reader knows them.
-_DOCUMENTS = frozenset(
-    [
-        "chm",
-        "djvu",
-        "doc",
-        "dot",
-        "key",
-        "mobi",
-        "mpp",
-        "numbers",
-        "odg",
-        "one",
-        "ost",
-        "oxps",
-        "pages",
-        "pps",
-        "ppt",
-        "pst",
-        "pub",
-        "tif",
-        "tiff",
-        "vsd",
-        "vsdx",
-        "wpd",
-        "wps",
-        "xps",
-    ]
-)
+_DOCUMENTS = {
+    *("chm", "djvu", "dot", "key", "mobi", "mpp", "numbers", "odg", "one", "ost", "oxps", "pages", "pst", "pub"),
+    *("tif", "tiff", "vsd", "vsdx", "wpd", "wps", "xps"),
+}
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ EXTRAS = {".pdf": "pypdfium2", ".docx": "anydoc", ".odt": "anydoc", ".rtf": "any
 
 
 def cases(how):
-    chosen = [case for case in CASES if case["how"] == how and not case["file"].endswith((".eml", ".mbox"))]
+    chosen = [case for case in CASES if case["how"] == how]
     return pytest.mark.parametrize("case", chosen, ids=lambda case: case["file"])
 
 

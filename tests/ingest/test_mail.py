@@ -208,3 +208,8 @@ def test_outlook_with_only_rich_text(read):
     pytest.importorskip("anydoc", reason="needs the office extra")
     packed = compressed_rtf.compress(rb"{\rtf1\ansi {\b kayak} trip\par}")
     assert read("a.msg", compound(properties(32, {0x10090102: packed})))["text"].split() == ["kayak", "trip"]
+
+
+def test_spaces_after_a_header_change_nothing(read):
+    data = b"\nContent-Type: text/plain; charset=utf-8 \nContent-Transfer-Encoding: quoted-printable \n\nK=C3=B6ln"
+    assert read("a.eml", data)["text"] == "Köln"

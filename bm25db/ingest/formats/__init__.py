@@ -12,8 +12,8 @@ from bm25db.errors import Error, SourceError
 from bm25db.ingest import files
 from bm25db.ingest.formats import html, mail, mail_mbox, mail_outlook, markdown, notebook, office, pdf, plain
 from bm25db.ingest.formats.reading import MAX_FILE_SIZE, Content, Reading, decode, is_binary
-from bm25db.ingest.text import printable, undecodable
 from bm25db.ingest.source import digest
+from bm25db.ingest.text import printable, undecodable
 
 __all__ = ["MAX_FILE_SIZE", "Content", "Reading", "decode", "naming", "read", "read_file", "suffix_of", "version_of"]
 

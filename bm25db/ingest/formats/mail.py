@@ -29,7 +29,7 @@ class _AsWritten(Compat32):
     """Leaves headers undecoded, because Python's names of charsets are not a browser's."""
 
     def header_fetch_parse(self, name: str, value: str) -> str:
-        return value.replace("\r", "").replace("\n", "")
+        return value.replace("\r", "").replace("\n", "").strip()
 
 
 def read(data: bytes, reading: Reading) -> Document:
