@@ -182,6 +182,8 @@ def sync(
             raise OptionError("a flag was given that applies to one source, so name that source")
         with existing(db, timeout) as index:
             summary = _sync(index, None, RunOptions(dry_run=dry_run, workers=workers))
+            if summary == Summary() and not index.stats()["sources"]:
+                note(f"note: {db} has no source with documents; name a folder, a record file or a URL")
         raise Exit(1 if _summarise(summary, as_json, verbose) else 0)
     for kind, fits, flags in (
         ("a folder", Path(source).is_dir(), (include, exclude, hidden, follow_links)),

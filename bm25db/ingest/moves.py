@@ -9,6 +9,7 @@ from pathlib import Path
 from bm25db.errors import SourceError
 from bm25db.ingest.marks import parsed
 from bm25db.ingest.source import Item, Origin, Source, Target
+from bm25db.ingest.stored import is_gone
 from bm25db.ingest.summary import Note
 from bm25db.ingest.text import printable
 
@@ -22,7 +23,8 @@ def recognised(target: Target, source: Source) -> tuple[Source, list[Note]]:
     if source.name in known and (not own or own.path == given.path):
         return source, []
     for name, origin in known.items():
-        if origin and (origin.kind, origin.path) == (given.kind, given.path) and _agrees(name, origin, given):
+        # A link may have been left where the source was.
+        if origin and origin.path and os.path.realpath(origin.path) == given.path and _agrees(name, origin, given):
             return _named(source, name), []
     if given.kind != "folder":
         return source, []
@@ -30,7 +32,7 @@ def recognised(target: Target, source: Source) -> tuple[Source, list[Note]]:
     for name, origin in known.items():
         # A source of release 0.1 has no origin, but may be named by its path.
         former = origin.path if origin else name if Path(name).is_absolute() else None
-        if not former or (origin and origin.kind != "folder") or not _is_gone(former):
+        if not former or (origin and origin.kind != "folder") or not is_gone(former):
             continue
         then = {key: _status(parsed(mark).own) for key, mark in target.marks(name).items()}
         scan = (source.with_options(origin.options) if origin else source).scan({}, target.files())
@@ -52,18 +54,8 @@ def recognised(target: Target, source: Source) -> tuple[Source, list[Note]]:
 
 def _agrees(name: str, stored: Origin, given: Origin) -> bool:
     """A folder may be synced under a name with some options, and once more by its path with others."""
-    return Path(name).is_absolute() or all(
-        value is None or value == stored.options.get(option) for option, value in given.options.items()
-    )
-
-
-def _is_gone(path: str) -> bool:
-    """An empty folder may be where a drive was mounted."""
-    try:
-        with os.scandir(path) as entries:
-            return next(entries, None) is None
-    except OSError as error:
-        return isinstance(error, FileNotFoundError)
+    others = [option for option, value in given.options.items() if value not in (None, stored.options.get(option))]
+    return stored.kind == given.kind and (Path(name).is_absolute() or not others)
 
 
 def _status(mark: str) -> list[str]:

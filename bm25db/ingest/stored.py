@@ -1,5 +1,6 @@
 """What the index remembers of a source, so that its options change only when they are given."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
 from itertools import chain
@@ -46,7 +47,7 @@ class MergedOptions:
                 former = _passages_behind(source.name, marks)
         self.passages = _merged(passages, former)
         self._origin = replace(given, options=options, passages=asdict(self.passages) if self.passages else None)
-        self.digest = digest(ascii((given.path, options)).encode(), 4)
+        self.digest = digest(ascii(options).encode(), 4)
 
     def save(self) -> None:
         """Store the options if they changed. Raises SourceError if another source has the name."""
@@ -71,9 +72,18 @@ def _is_another(first: Origin, second: Origin) -> bool:
     """Whether the first source still exists and is a different one from the second."""
     if first.path is None:  # A server or stream has no path to check, so only a change of kind shows a difference.
         return first.location is not None and first.kind != second.kind
-    if first.path == second.path or not Path(first.path).exists():
+    if first.path == second.path or is_gone(first.path):
         return False
     return not (second.path and Path(second.path).exists() and _same_file(first.path, second.path))
+
+
+def is_gone(path: str) -> bool:
+    """An empty folder may be where a drive was mounted."""
+    try:
+        with os.scandir(path) as entries:
+            return next(entries, None) is None
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
 
 
 def _same_file(one: str, other: str) -> bool:

@@ -1,5 +1,6 @@
 """Keep an index in step with a source: compare marks, load what changed, and delete only after a complete scan."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
@@ -16,6 +17,7 @@ from bm25db.ingest.passages import Passages
 from bm25db.ingest.source import Failure, Item, Scan, Source, Target, Unread, Update
 from bm25db.ingest.stored import MergedOptions, mark_prefix
 from bm25db.ingest.summary import Note, Planned, Summary, SyncProgress
+from bm25db.ingest.text import printable
 from bm25db.records import encode
 
 BATCH_ITEMS = 5000
@@ -100,6 +102,7 @@ class _Run:
     ) -> None:
         self.target, self.name, self.dry_run, self.progress = target, merged.source.name, dry_run, progress
         self.merged, self.stored = merged, stored
+        self.root = printable(merged.source.origin.path or "").rstrip(os.sep)
         self.prefix = mark_prefix(merged.passages)
         self.marks: dict[str, str] = {}  # The source's own part of each mark; empty if the item must be read again.
         self.remarked: dict[str, Mark] = {}
@@ -139,7 +142,7 @@ class _Run:
                 counts["unchanged"] += 1
             elif mark.remark:
                 counts["unchanged" if mark.holds == Holds.SOME else "skipped"] += 1
-                self.notes.append(Note(key, mark.remark, is_new=False))
+                self.notes.append(Note(key, self.message(mark), is_new=False))
             if self.progress or self.batch:
                 self.step(item)
                 if self.cancelled:
@@ -172,7 +175,11 @@ class _Run:
             holds = Holds.NAME if is_failure else Holds.SOME
         else:
             return Mark(self.prefix, item.mark)
-        return Mark(self.prefix, item.mark, holds, self.merged.digest, remark)
+        return Mark(self.prefix, item.mark, holds, self.merged.digest, remark.removeprefix(self.root))
+
+    def message(self, mark: Mark) -> str:
+        """A remark is stored without the source's path, which may change."""
+        return self.root + mark.remark if mark.remark.startswith(os.sep) else mark.remark
 
     def step(self, item: Item) -> None:
         if len(self.batch) >= BATCH_ITEMS or self.batch_bytes >= BATCH_BYTES or monotonic() >= self.deadline:
@@ -195,10 +202,10 @@ class _Run:
     def report(self, key: str, mark: Mark) -> None:
         is_new = key not in self.remarked or self.remarked[key].remark != mark.remark
         if mark.holds in (Holds.NAME, Holds.EARLIER) and is_new:
-            self.failures.append(Failure(key, mark.remark))
+            self.failures.append(Failure(key, self.message(mark)))
             return
         if mark.remark:
-            self.notes.append(Note(key, mark.remark, is_new))
+            self.notes.append(Note(key, self.message(mark), is_new))
         was_indexed = self.holds(key) != Holds.NOTHING
         if mark.holds in (Holds.ALL, Holds.SOME) or (was_indexed and not mark.remark):
             self.counts["changed" if was_indexed else "added"] += 1

@@ -17,8 +17,8 @@ from bm25db.ingest.sync import sync
 def watch(target: Target, source: Source, **options: Unpack[RepeatOptions]) -> Generator[Summary, None, None]:
     """Sync now, after each change on disk, and every `interval` seconds, until `stop` is set.
 
-    Yields the first summary, and then each one with changes, new notes or new failures. Only the first sync
-    raises for a missing source or a busy index; later ones report it as a failure.
+    Yields the first summary, and then each one with changes, new notes or other failures than the last.
+    Only the first sync raises for a missing source or a busy index; later ones report it as a failure.
     """
     stop, interval = options.pop("stop", None) or Event(), options.pop("interval", 60)
     if interval is None or not interval > 0:
@@ -39,7 +39,7 @@ def watch(target: Target, source: Source, **options: Unpack[RepeatOptions]) -> G
                     raise
                 summary = Summary(failures=(Failure("", str(error), is_prefix=True),))
             has_news = summary.added or summary.changed or summary.removed or any(note.is_new for note in summary.notes)
-            if last is None or has_news or not set(summary.failures) <= set(last.failures):
+            if last is None or has_news or summary.failures != last.failures:
                 yield summary
             if summary.cancelled:
                 return

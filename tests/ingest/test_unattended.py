@@ -82,6 +82,9 @@ def test_files_without_text_are_named_once_and_found_by_name(index, root, write)
     assert index.count(where={"not_read": {"exists": True}}) == 3
     again = index.sync()
     assert (again.failed, [note.is_new for note in again.notes]) == (0, [False] * 4)
+    root = root.rename(root.with_name("moved"))
+    old = [note.message for note in index.sync(root).notes if not note.is_new]
+    assert len(old) == 4 and all(message.startswith(str(root)) for message in old)
     (root / "lease.pdf").unlink()
     assert (index.sync().removed, found(index, "lease")) == (1, set())
 
@@ -145,6 +148,14 @@ def test_a_moved_folder_keeps_its_ids_and_options(index, root, write, synced):
     write("a.txt", "canoe")  # Another folder, where the first was.
     assert [index.sync(folder).unchanged for folder in (root, moved, root, None)] == [0, 2, 1, 3]
     assert found(index, "kayak") < set(synced)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs symbolic links")
+@pytest.mark.parametrize("left", ["mount point", "link"])
+def test_a_move_may_leave_something_behind(index, root, synced, left):
+    moved = root.rename(root.with_name("moved"))
+    root.symlink_to(moved) if left == "link" else root.mkdir()
+    assert (index.sync(moved).unchanged, len(index)) == (3, 3)
 
 
 def test_a_whole_copy_takes_the_place_of_a_missing_folder(index, root, synced):
