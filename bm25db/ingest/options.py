@@ -55,6 +55,7 @@ class SqlTableOptions(SourceOptions, total=False):
 
     id: str | None
     updated: str | None
+    prefix: str | None
 
 
 class RunOptions(TypedDict, total=False):

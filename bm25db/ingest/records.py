@@ -74,7 +74,6 @@ class RecordFile:
         self._kind = options.get("format") or suffix
         self._id, self._part, self._skip_bad = options.get("id"), options.get("part"), options.get("skip_bad")
         self._encoding = codec(encoding) if (encoding := options.get("encoding")) else None
-        self._made_prefix = f"{Path(self.name).name or 'record'}:"
         self._options = options.get("table") or TableOptions()
         stored = to_store(options, RecordFileOptions)
         # The table's options are stored one by one, so that giving one of them keeps the others.
@@ -191,6 +190,10 @@ class RecordFile:
             raise SourceError(f"{message} (--skip-bad leaves such records out)") from None
         # A record without a readable id could be any document of the last sync, so none of those may be deleted.
         self.failures.append(Failure(id, message, is_prefix=not id))
+
+    @property
+    def _made_prefix(self) -> str:
+        return f"{Path(self.name).name or 'record'}:"
 
     def _make_id(self, repeats: SeenIds, content: object) -> str:
         """An id that depends neither on the record's place nor on the order of its keys. Equal records are numbered."""

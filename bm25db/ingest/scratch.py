@@ -1,7 +1,7 @@
 """Working data that moves to a nameless temporary file when it grows."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
@@ -16,10 +16,16 @@ class Spool:
     def __init__(self) -> None:
         self._file = SpooledTemporaryFile(16 << 20)  # noqa: SIM115
         self.close = self._file.close
+        self.count = 0
 
     def append(self, value: object) -> None:
         data = pack(value)
         self._file.write(len(data).to_bytes(8) + data)
+        self.count += 1
+
+    def extend(self, values: Iterable[object]) -> None:
+        for value in values:
+            self.append(value)
 
     def __iter__(self) -> Iterator[Any]:
         self._file.seek(0)

@@ -52,13 +52,57 @@ def test_values(index, url):
     with engine.begin() as connection:
         table.create(connection)
         connection.execute(
-            table.insert().values([(UUID(int=n), Decimal("1.10"), date.min, b"x" * n or None) for n in (0, 1)])
+            table.insert().values([(UUID(int=n), Decimal("1.10"), date.min, b"x" * (1 + 99 * n)) for n in (0, 1)])
         )
     summary = index.sync(SqlTable(engine, sa.select(table), id="key"))
     engine.dispose()
     id = str(UUID(int=0))
-    assert list(index) == [{"id": id, "key": id, "price": 1.1, "on": date.min, "photo": None}]
-    assert "column 'photo' holds bytes" in summary.failures[0].message
+    assert index.get(id) == {"id": id, "key": id, "price": 1.1, "on": date.min, "photo": "78"}
+    assert (summary.added, index.get(str(UUID(int=1)))["photo"]) == (2, None)
+
+
+def test_two_tables_with_serial_ids_share_an_index(index, url, run):
+    run("CREATE TABLE posts (id, text); INSERT INTO posts VALUES (1, 'post'), (9, 'other')")
+    index.sync(SqlTable(url, "notes"))
+    assert index.sync(SqlTable(url, "SELECT id FROM posts")).added == 2
+    assert index.sync(SqlTable(url, "SELECT id, text FROM posts")).changed == 2
+    assert (index.get(1)["text"], index.get("posts:1")) == ("a", {"id": "posts:1", "original_id": 1, "text": "post"})
+    index.sync(SqlTable(url, "posts", prefix="p"))
+    assert (index.get("p9")["text"], len(index)) == ("other", 7)
+
+
+@pytest.mark.parametrize("has_origin", [True, False])
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("SELECT id FROM notes", "notes"),
+        ("select id from notes where id < 9;", "SELECT id, (SELECT 1 FROM notes) AS n, text FROM notes where id < 9"),
+        ("SELECT n.id FROM notes n", "SELECT n.id, m.text FROM notes n JOIN notes m ON m.id = n.id"),
+    ],
+)
+def test_a_query_that_gains_a_column_keeps_its_rows(index, url, run, first, second, has_origin):
+    with pytest.MonkeyPatch.context() as patch:
+        if not has_origin:  # As release 0.1 left it.
+            patch.setattr("bm25db.syncing.SyncTarget.remember", lambda *arguments: None)
+        index.sync(SqlTable(url, first))
+    run("DELETE FROM notes WHERE id = 5")
+    summary = index.sync(SqlTable(url, second))
+    assert (summary.changed, summary.removed, summary.failed, index.get(1)["text"]) == (4, 1, 0, "a")
+    assert index.sync(SqlTable(url, second)).unchanged == 4
+    assert len(index.stats()["sources"]) == 1
+
+
+def test_other_rows_of_the_same_table_are_another_source(index, url, run):
+    index.sync(SqlTable(url, "SELECT id FROM notes WHERE id < 3"))
+    index.sync(SqlTable(url, "SELECT 'x' || id AS id FROM notes WHERE id < 3"))
+    summary = index.sync(SqlTable(url, "SELECT id FROM notes WHERE id > 1"))
+    assert (summary.added, summary.removed, summary.failed, len(index)) == (3, 0, 1, 7)
+
+
+def test_a_column_that_the_table_gains_reaches_rows_whose_time_is_unchanged(index, url, run):
+    index.sync(SqlTable(url, "notes", updated="at"))
+    run("ALTER TABLE notes ADD COLUMN tag DEFAULT 'new'")
+    assert index.sync(SqlTable(url, "notes")).changed == 5
 
 
 @pytest.mark.parametrize(
