@@ -8,7 +8,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import fields, replace
+from dataclasses import fields
 from functools import partial
 from pathlib import Path
 from stat import S_ISREG
@@ -133,7 +133,7 @@ class RecordFile:
                                 if type(record) is Malformed
                                 else f"a record is an object, not {record!r:.60}"
                             )
-                        if key is None and "id" in record:
+                        if key is None and type(record.get("id")) in (str, int):
                             id, has_ids = as_id(record["id"]), True
                         elif found := key or id_key(record):
                             id, has_ids = adopt_id(record, found), True
@@ -210,7 +210,7 @@ class RecordFile:
         if data.peek(16).startswith(SQLITE_HEADER):
             raise SourceError(f"{self._label} is a database: sync its URL, as in sqlite:///app.db, with --query")
         if data.peek(16).startswith(SIGNATURES):
-            self._table = Table(self._id, replace(self._options, decimal=self._options.decimal or "."), make_id)
+            self._table = Table(self._id, self._options, make_id)
             return self._sheet_rows(data, self._table)
         head, text = as_text(data, self._encoding)
         head, format = head.lstrip(), _FORMATS.get(self._kind)
@@ -220,7 +220,7 @@ class RecordFile:
             self._table = Table(self._id, self._options, make_id)
             return self._table.of_text(text, format)
         # JSON Lines are faster to read, and a bad one does not hide those after it.
-        is_lines = format == "jsonl" if format else re.match(r"\{[ \t]*[^\s]", head)
+        is_lines = format == "jsonl" and head[:1] != "[" if format else re.match(r"\{[ \t]*[^\s]", head)
         rows = json_lines(text) if is_lines else json_values(text)
         may_wrap = self._part or (format != "jsonl" and head.startswith("{"))
         return unwrapped(rows, self._id, self._part) if may_wrap else rows
@@ -249,6 +249,8 @@ def adopt_id(record: Document, key: str) -> str:
     """Make the value under `key` the record's id. Another id that it had is kept as `original_id`."""
     if key not in record:
         raise DocumentError(f"the record has no {key!r} among {list(record)!r:.200}")
+    if isinstance(record[key], float) and record[key].is_integer() and abs(record[key]) < 2**53:
+        record[key] = int(record[key])  # Data frames write 7 as 7.0.
     id = as_id(record[key])
     if (former := record.get("id", record[key])) != record[key] and record.setdefault("original_id", former) != former:
         raise DocumentError(f"{key!r} cannot become the id, since both 'id' and 'original_id' are taken")

@@ -202,7 +202,7 @@ class SqlTable:
             values, key = dict(zip(names, row, strict=True)), ""
             try:
                 document: Document = {name: plain(value) for name, value in values.items()}
-                if isinstance(document[self._id], date | Decimal | float):
+                if isinstance(document[self._id], date | Decimal):
                     document[self._id] = str(document[self._id])
                 key = adopt_id(document, self._id)
                 if self._prefix:

@@ -1,7 +1,7 @@
 """The sheets of Excel and OpenDocument workbooks as rows of text, like those of CSV."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 from zipfile import BadZipFile, ZipFile
 
@@ -30,14 +30,26 @@ def sheets(file: BinaryIO, label: str, only: str | None, point: str) -> Iterator
                 for sheet in book.sheets_metadata
                 if (sheet.typ, sheet.visible) == (calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible)
             ]
+            narrow, has_table = [], False
             for name in [only] if only else visible:
-                if (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).start:
-                    rows = ([_text(value, point) for value in row] for row in sheet.iter_rows())
-                    yield name, ((line, cells) for line, cells in enumerate(rows, 1) if any(map(str.strip, cells)))
+                sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+                if sheet.width > 1:
+                    has_table = True
+                    yield name, _rows(sheet.iter_rows(), point)
+                elif sheet.start:
+                    narrow.append(sheet)
+            if not has_table:  # Beside a table, a single column holds notes.
+                yield from ((sheet.name, _rows(sheet.iter_rows(), point)) for sheet in narrow)
     except calamine.PasswordError:
         raise SourceError(f"{label} is protected by a password: save a copy without one") from None
     except (calamine.CalamineError, BadZipFile) as error:
         raise SourceError(f"{label} is damaged, too large or no workbook ({error})") from None
+
+
+def _rows(values: Iterable[Iterable[object]], point: str) -> Iterator[Row]:
+    for line, row in enumerate(values, 1):
+        if any(map(str.strip, cells := [_text(value, point) for value in row])):
+            yield line, cells
 
 
 def _text(value: object, point: str) -> str:

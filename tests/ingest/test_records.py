@@ -149,6 +149,7 @@ def test_untidy_files(text, records):
 
 def test_ids_in_other_spellings_and_mongodb_values():
     assert read('[{"Id": 1}]') == [{"Id": 1, "id": 1}]
+    assert read('[\n{"id": 7.0}\n]', format="jsonl") == [{"id": 7}]
     assert read(
         '{"_id": {"$oid": "65f0"}, "made": {"$date": "2024-03-05T10:00:00.000Z"}, "n": {"$numberLong": "5"},'
         '"born": {"$date": {"$numberLong": "-86400000"}}, "p": {"$numberDecimal": "9.90"},'

@@ -28,7 +28,10 @@ def read(data, **options):
 def test_cells_keep_their_values(decimal):
     header = [None, "ID", "Unit Price", "Zip", "On", "At", "Sold", "Ratio"]
     row = [None, 7, 1.234, "01234", date(2024, 2, 1), datetime(2024, 2, 1, 9, 30), True, 0.1 + 0.2]
-    data = workbook(stock=[[], [None, "Stock list"], [], header, row, [None, 8, "#N/A"]])
+    data = workbook(
+        about=[["Exported"], ["today"]], stock=[[], [None, "Stock list"], [], header, row, [None, 8, "#N/A"]]
+    )
+    assert read(workbook(a=[["id", "typed"], [1, "49,90"]])) == [{"id": "1", "typed": 49.9}]
     values = {"unit_price": 1.234, "zip": "01234", "on": row[4], "at": row[5], "sold": "TRUE", "ratio": 0.3}
     assert read(data, table=TableOptions(decimal=decimal)) == [{"id": "7", **values}, {"id": "8"}]
 
