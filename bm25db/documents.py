@@ -2,6 +2,7 @@
 
 import math
 import re
+from base64 import b64decode
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
@@ -196,7 +197,9 @@ def from_tagged(value: Any) -> Any:
 def _untagged(tag: str, value: Any) -> Any:
     if tag == "$date" and type(value) is int:
         return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=value)
-    if not isinstance(value, str):
+    if tag == "$binary" and isinstance(value, dict) and value.get("subType") == "04":
+        return UUID(bytes=b64decode(str(value.get("base64"))))
+    if tag == "$binary" or not isinstance(value, str):
         raise ValueError(value)
     if tag in _MONGO_NUMBERS:
         return number if math.isfinite(number := _MONGO_NUMBERS[tag](value)) else None
@@ -206,7 +209,7 @@ def _untagged(tag: str, value: Any) -> Any:
 
 
 def _is_tag(key: str) -> bool:
-    return key.startswith("$") and "$" + key.lstrip("$") in (*_TAGS, *_MONGO_NUMBERS, "$oid")
+    return key.startswith("$") and "$" + key.lstrip("$") in (*_TAGS, *_MONGO_NUMBERS, "$oid", "$binary")
 
 
 def values_at(value: Any, path: str) -> list[Any]:

@@ -47,14 +47,20 @@ def find_header(top: Sequence[Row], ids: Sequence[str]) -> tuple[int, bool]:
             return place, True
         above[len(names)] += 1
     widths = [width(cells) for _, cells in top]
-    usual = median_low(widths[len(widths) // 2 :])
+    # The last three rows outvote a long preamble, and the last half a footer.
+    usual = max(median_low(widths[-3:]), median_low(widths[-max(3, len(widths) // 2) :]))
     return next(place for place, size in enumerate(widths) if size >= usual), False
 
 
-def fit(top: Sequence[Row], ids: Sequence[str]) -> tuple[bool, int, int]:
-    """How well a delimiter split these rows; more is better. The rows that fit under the header count most."""
+def fit(top: Sequence[Row], ids: Sequence[str]) -> tuple[bool, bool, int, int]:
+    """How well a delimiter split these rows, as a key to sort by.
+
+    Best is a header that names an id, then one with no delimiter left in it, then the most rows that fit under it, and
+    last the most columns.
+    """
     if not top:
-        return False, 0, 0
+        return False, False, 0, 0
     place, has_id = find_header(top, ids)
-    columns = len(top[place][1])
-    return has_id, sum(1 < len(cells) <= columns for _, cells in top[place:]), columns
+    header = top[place][1]
+    is_clean = len(header) > 1 and set(",;\t|").isdisjoint("".join(header))
+    return has_id, is_clean, sum(1 < len(cells) <= len(header) for _, cells in top[place:]), len(header)

@@ -80,7 +80,7 @@ class Table:
         delimiters = self.options.delimiter or ("\t,;|" if format == "tsv" else ",;\t|")
         fits = {mark: fit(list(self._rows(head, mark, strict=False)), self.ids) for mark in delimiters}
         delimiter = max(fits, key=fits.__getitem__)
-        has_id, _, columns = fits[delimiter]
+        has_id, *_, columns = fits[delimiter]
         if columns == 1 and not has_id and not format:
             raise Malformed(1, "this is neither JSON nor a table; for a single column, give the format (--format csv)")
         # Where the comma is the decimal mark, spreadsheets separate with semicolons; there 1.234 may be a thousand.

@@ -4,6 +4,7 @@ import io
 import json
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from uuid import UUID
 
 import pytest
 
@@ -96,6 +97,7 @@ def test_options_settle_what_is_ambiguous():
         ('id,t\na,"open\nb,"c"', "line 2: .*quote"),
         ('id,t\na,"open\nb,c', "line 2: .*quote"),
         ("id,t,n\na,b,1\nTotal,,1", "line 3: .*totals"),
+        ("name,t\na,b,c", "line 2: the header has 2 cells"),
         ("id,t\na,b,c", "line 2: the header has 2 cells"),
         ("id,t\na,b\n,c", "line 3: the row has no 'id'"),
         ("13/01/2024,-4.50,Coffee\n14/01/2024,-9.00,Lunch", "line 1: .*row of column names"),
@@ -136,6 +138,12 @@ def without_ids(documents):
                 {"tag": date(2024, 3, 14), "zweck": "Brot", "betrag": -3.2},
             ],
         ),
+        (
+            "Auszug;März\nIBAN;DE00\nBank;Giro\nKunde;K\nSaldo;1.200,00;EUR\nSortierung;Datum\nAlle, gebucht.\n"
+            "Zweck;Art;Betrag;Währung\nBrot;Karte;-3,20;EUR\n",
+            [{"zweck": "Brot", "art": "Karte", "betrag": -3.2, "währung": "EUR"}],
+        ),
+        ('{"u": {"$binary": {"base64": "AAAAAAAAAAAAAAAAAAAAAQ==", "subType": "04"}}}', [{"u": UUID(int=1)}]),
         ('{"meta": {"errors": []}, "data": {"items": [{"n": 1}, {"n": 2}]}}', [{"n": 1}, {"n": 2}]),
         ('{\n "items": [{"n": 1}]\n}', [{"n": 1}]),
         ('{"id": 1, "lines": [{"n": 1}]}', [{"lines": [{"n": 1}]}]),
