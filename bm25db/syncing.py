@@ -102,6 +102,7 @@ def _refusals(tables: Tables, source: str, updates: Sequence[Update]) -> dict[st
         for id, record in update.records or ():
             if owners.get(id, (source, update.key)) != (source, update.key):
                 owner = f"{owners[id][1]!r} of {owners[id][0]}; if that source has moved, sync under its name (--name)"
+                owner += ", and if both are SQL tables, give one a prefix (--prefix)" if "://" in source else ""
             elif id in added and not same_document(record, tables.blocks.read_bytes([added[id]])[0]):
                 owner = "a document that was added directly"
             else:

@@ -167,6 +167,7 @@ def sync(
     types: Types = None,
     query: Annotated[str | None, Option(help="A SELECT of the columns to index.", rich_help_panel="SQL")] = None,
     updated: Annotated[str | None, Option(help="The column that tells a changed row.", rich_help_panel="SQL")] = None,
+    prefix: Annotated[str | None, Option(help="Text before each row's id.", rich_help_panel="SQL")] = None,
     timeout: Timeout = 30,
     as_json: Json = False,
 ) -> None:
@@ -177,7 +178,7 @@ def sync(
     if source is None:
         of_any = (name, watch or None, allow_empty or None, reset, id, fields, language, passages, overlap, encoding)
         of_folders = (include, exclude, gitignore, hidden, follow_links, max_size)
-        of_records = (format, part, skip_bad, delimiter, quoted, decimal, dates, types, query, updated)
+        of_records = (format, part, skip_bad, delimiter, quoted, decimal, dates, types, query, updated, prefix)
         if any(flag not in (None, []) for flag in (*of_any, *of_folders, *of_records)):
             raise OptionError("a flag was given that applies to one source, so name that source")
         with existing(db, timeout) as index:
@@ -189,13 +190,13 @@ def sync(
         ("a folder", Path(source).is_dir(), (include, exclude, hidden, follow_links)),
         ("a record file", Path(source).is_file(), (format, part, skip_bad, delimiter, decimal, dates, types)),
         ("a record file or --query", not Path(source).is_dir(), (id,)),
-        ("--query", query, (updated,)),
+        ("--query", query, (updated, prefix)),
     ):
         if any(flags) and not fits and (query or Path(source).exists()):
             raise OptionError(f"a flag was given that applies only to {kind}; see `bm25db sync --help`")
     chosen: Source
     if query:
-        chosen = SqlTable(source, query, id=id, updated=updated, name=name)
+        chosen = SqlTable(source, query, id=id, updated=updated, prefix=prefix, name=name)
     elif "://" in source:
         raise OptionError("a database URL needs --query, as in 'SELECT id, title, body FROM notes'")
     elif Path(source).is_dir():

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from bm25db.ingest.source import Target, digest
+from bm25db.ingest.source import Source, Target, digest
 from bm25db.ingest.sql import SqlTable
 
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`""")
@@ -23,10 +23,9 @@ class _Rows(NamedTuple):
     after: str = ""
 
 
-def placed(target: Target, source: SqlTable) -> SqlTable:
+def placed(target: Target, source: Source) -> Source:
     """The source under the name it had with other columns, or with a prefix if another table has some of its ids."""
-    known = target.sources()
-    if source.name in known or not known:
+    if not isinstance(source, SqlTable) or not (known := target.sources()) or source.name in known:
         return source
     rows, start, given = _rows_of(source.statement), f"{source.address} ", source.origin.options
     for name, origin in known.items():

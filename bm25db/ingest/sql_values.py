@@ -30,7 +30,7 @@ class ViaJson(sa.TypeDecorator[Any]):
     impl = sa.Text
     cache_ok = True
 
-    def __init__(self, type_code: int) -> None:
+    def __init__(self, type_code: Any) -> None:
         super().__init__()
         self.type_code = type_code
 

@@ -15,6 +15,7 @@ from bm25db.ingest.moves import recognised
 from bm25db.ingest.options import RunOptions
 from bm25db.ingest.passages import Passages
 from bm25db.ingest.source import Failure, Item, Scan, Source, Target, Unread, Update
+from bm25db.ingest.sql_identity import placed
 from bm25db.ingest.stored import MergedOptions, mark_prefix
 from bm25db.ingest.summary import Note, Planned, Summary, SyncProgress
 from bm25db.ingest.text import printable
@@ -32,7 +33,7 @@ def sync(target: Target, source: Source, **options: Unpack[RunOptions]) -> Summa
     just before the first commit, so a sync that fails at once leaves them as they were.
     """
     dry_run, workers = bool(options.get("dry_run")), options.get("workers") or 1
-    source, notes = recognised(target, source)
+    source, notes = recognised(target, placed(target, source))
     marks = target.marks(source.name)
     merged = MergedOptions(target, source, marks, options.get("passages"), options.get("reset") or ())
     source = merged.source
