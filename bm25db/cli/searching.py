@@ -1,12 +1,14 @@
 """Commands that search."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from bm25db.cli.flags import PAGE, Database, Json, existing, from_json, read_text, search_flags
-from bm25db.cli.output import note, safe, show_json, show_marked, show_results
+from bm25db.cli.hits import show_results
+from bm25db.cli.output import note, safe, show_json, show_marked
 
 Query = Annotated[list[str] | None, Argument(help="What to find. Put -- before one that starts with a dash.")]
 Id = Annotated[str, Argument(help="A document's id.")]
@@ -21,9 +23,13 @@ def search(db: Database, query: Query = None, as_json: Json = False, **options: 
     with existing(db) as index:
         results = index.search(text, **options)
         show_results(results, as_json, options.get("offset", 0) + 1)
-        if not (results or as_json):
-            better = index.correct(text, **{name: options[name] for name in VISIBLE if name in options})
-            note(f"No hits. Did you mean: {better}" if better else "No hits.")
+        if as_json:
+            return
+        better = index.correct(text, **{name: options[name] for name in VISIBLE if name in options})
+        if better and results and (options.get("prefix") or options.get("fuzzy") or re.search("[*~]", text)):
+            better = None  # The unknown word was meant to stand for others, and did.
+        if better or not results:
+            note(" ".join([*([] if results else ["No hits."]), *([f"Did you mean: {better}"] if better else [])]))
 
 
 @search_flags(only=(*VISIBLE, "match", "syntax", "prefix", "fuzzy", "synonyms", "timezone"))

@@ -1,0 +1,100 @@
+"""Printing a page of hits: for people, with a place that opens and lines that wrap between words, or as JSON."""
+
+import re
+import shutil
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from bm25db.cli.output import note, safe, show_json
+from bm25db.results import Hit, Location, Results
+from bm25db.search.snippet import Snippet
+
+_INDENT = "   "
+_WORD = re.compile(r"[^ ]+| ")
+
+
+def show_results(results: Results, as_json: bool, first_rank: int) -> None:
+    if as_json:
+        hits = [_as_json(hit, results.request_id) for hit in results]
+        about: dict[str, Any] = {"facets": {key: list(counts.items()) for key, counts in results.facets.items()}}
+        about = (about if results.facets else {}) | ({} if results.total is None else {"total": results.total})
+        show_json({"hits": hits, **about} if about else hits)
+        return
+    for rank, hit in enumerate(results, first_rank):
+        _show_hit(rank, hit)
+    for key, counts in results.facets.items():
+        print(safe(f"{key}: " + ", ".join(f"{value} ({count})" for value, count in counts.items())))
+    if results.total is not None:
+        print(f"{results.total:,} in all")
+    if results.request_id:
+        note(f"request {results.request_id}")
+
+
+def _as_json(hit: Hit, request_id: str | None) -> dict[str, Any]:
+    found: dict[str, Any] = {"id": hit.id, "score": hit.score, "document": hit.document}
+    if hit.snippet:
+        found["snippet"] = {key: getattr(hit.snippet, key) for key in ("field", "text", "spans", "html", "start")}
+    if hit.location and hit.location != Location():
+        found["location"] = asdict(hit.location)
+    return found | ({"pinned": True} if hit.pinned else {}) | ({"request_id": request_id} if request_id else {})
+
+
+def _show_hit(rank: int, hit: Hit) -> None:
+    title, location = hit.document.get("title"), hit.location or Location()
+    # A file's path says more than its id, but a message or record shares its file with others.
+    names_id = title and not (location.path and hit.id.endswith(Path(location.path).name))
+    label = (f"{safe(hit.id)}, " if names_id else "") + f"{hit.score:.2f}" + (", pinned" if hit.pinned else "")
+    typer.echo(
+        f"{rank}. {typer.style(safe(str(title or hit.id))[:200], bold=True)}  {typer.style(f'({label})', dim=True)}"
+    )
+    if location.path:
+        heading = f"  § {safe(location.heading)[:100]}" if location.heading and location.heading != title else ""
+        typer.echo(_INDENT + _place(location.path, location) + heading)
+    if hit.snippet and hit.snippet.text:
+        typer.echo(_wrapped(hit.snippet))
+
+
+def _place(path: str, location: Location) -> str:
+    """`path:line`, which editors open, or the path and page. A terminal gets it as a link (OSC 8)."""
+    text = safe(path, spaces=True)
+    text += f":{location.line}" if location.line else f", page {location.page}" if location.page else ""
+    if not sys.stdout.isatty() or not Path(path).is_absolute():
+        return text
+    from rich.console import Console  # It knows which terminals can show a link.
+
+    console = Console()
+    if console.legacy_windows or console.is_dumb_terminal:
+        return text
+    address = Path(path).as_uri() + (f"#page={location.page}" if location.page else "")
+    return f"\x1b]8;;{address}\x1b\\{typer.style(text, fg='blue')}\x1b]8;;\x1b\\"
+
+
+def _wrapped(snippet: Snippet) -> str:
+    """Only a terminal has a width. A pipe gets one line, which `grep` can match."""
+    from rich.cells import cell_len
+
+    parts = [("…" if snippet.before else "", False), *snippet.parts(), ("…" if snippet.after else "", False)]
+    words: list[list[tuple[str, bool]]] = [[]]  # A mark may begin or end inside a word.
+    for part, marked in parts:
+        for piece in _WORD.findall(safe(part)):
+            if piece == " ":
+                words.append([])
+            else:
+                words[-1].append((piece, marked))
+    room = shutil.get_terminal_size().columns - len(_INDENT) if sys.stdout.isatty() else sys.maxsize
+    lines: list[list[str]] = [[]]
+    used = 0
+    for word in filter(None, words):
+        width = sum(cell_len(piece) for piece, _ in word)
+        if lines[-1] and used + width > room:
+            lines.append([])
+            used = 0
+        lines[-1].append(
+            "".join(typer.style(piece, fg="red", bold=True) if marked else piece for piece, marked in word)
+        )
+        used += width + 1
+    return "\n".join(_INDENT + " ".join(line) for line in lines)
