@@ -1,5 +1,7 @@
 import gzip
 import json
+import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -198,3 +200,23 @@ def test_operators_are_stored_and_typed(run):
     assert stored == {"operators": {"after": {"year": {"gt": "$"}}, "y": "year"}}
     assert (run("ids", "db", "after:2020").out, run("suggest", "db", "y:201").out) == ("a\n", "y:2019\n")
     assert run("configure", "db", "--operator", "none").json == {}
+
+
+def test_a_hit_from_a_file_says_where_it_is(run, tmp_path, monkeypatch):
+    (tmp_path / "my notes").mkdir()
+    (file := tmp_path.resolve() / "my notes/trip.md").write_text(
+        "# Trip\n\n## Day two\n\nWe paddled the kayak far upriver."
+    )
+    run("sync", "db", "my notes")
+    found = run("search", "db", "kayak uprivre")
+    assert found.out.splitlines()[1] == f"   {file}:5  § Day two"
+    assert found.err == "Did you mean: kayak upriver\n"
+    (hit,) = run("search", "db", "kayak", "--json", "--snippets", "--select", "title").json
+    assert (hit["document"], hit["location"]["line"]) == ({"title": "Trip"}, 5)
+
+    monkeypatch.setenv("COLUMNS", "24")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    _, place, *lines = run("search", "db", "kayak").out.splitlines()
+    assert os.name == "nt" or f"\x1b]8;;{file.as_uri()}\x1b" in place
+    assert [re.sub("\x1b.*?m", "", line) for line in lines[-2:]] == ["   paddled the kayak far", "   upriver."]
