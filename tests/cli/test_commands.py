@@ -111,7 +111,8 @@ def test_administration(notes):
 def test_a_sync_tells_cron_when_something_failed(run):
     Path("notes").mkdir()
     Path("notes/a.md").write_text("# Tides\nkayak")
-    assert run("sync", "db", "notes", "--dry-run").out == "1 added\n" and not Path("db").exists()
+    planned = f"would add: a.md in {Path('notes').resolve().as_posix()}\n1 added\n"
+    assert run("sync", "db", "notes", "--dry-run").out == planned and not Path("db").exists()
     Path("notes/b.pdf").write_text("%PDF-1.7 broken")
     result = run("sync", "db", "notes", "--json")
     assert (result.code, json.loads(result.out)["added"], "b.pdf" in result.err) == (1, 1, True)
@@ -139,7 +140,7 @@ def test_judged_queries_and_the_log(notes):
 @pytest.mark.parametrize(
     ("command", "stdin", "code", "cause"),
     [
-        ("add db", b'{"id": "d"}\n{"text": "x"}', 1, "line 2: the record has no 'id'"),
+        ("add db", b'{"id": "d"}\n{"text": "x"}', 1, "line 2: the record has no id"),
         ("add db", b'{"id": "d"}\n{"id": "d"}', 1, "also on line 1"),
         ("add db absent.jsonl", b"", 1, "absent.jsonl: no such file"),
         ("add db --language klingon", LINES, 2, "klingon"),
