@@ -29,6 +29,15 @@ class Record(msgspec.Struct, gc=False):
         """The id of a passage's parent, or else the document's own."""
         return self.parent or self.id
 
+    @property
+    def split_key(self) -> str:
+        """Of a passage: the key of the text that reaches from `start` to `end`."""
+        start, end = self.document.get("start"), self.document.get("end")
+        length = end - start if isinstance(start, int) and isinstance(end, int) else None
+        skipped = {id_key(self.document), *self.unsearched}
+        texts = ((key, self.document.get(key)) for key in ("text", *self.document) if key not in skipped)
+        return next((key for key, text in texts if isinstance(text, str) and len(text) == length), "text")
+
     def packed(self) -> bytes:
         """The bytes of a record whose values are `storable` ones."""
         return pack([self.document, self.unsearched] if self.unsearched else self.document)

@@ -10,7 +10,7 @@ from bm25db.follow import catching_up as follow
 from bm25db.ingest.passages import Passages
 from bm25db.live import LiveStore
 from bm25db.records import Encoded, decode, encode, same_document
-from bm25db.store import Changes, Settings, Writer
+from bm25db.store import Changes, Settings, Vector, Writer
 from bm25db.vectors.embedder import same_model
 
 BATCH_DOCUMENTS = 2048
@@ -119,12 +119,12 @@ class Embedded:
 
     def __init__(self, live: LiveStore, records: list[Encoded]) -> None:
         self._records, self._embed = records, live.embeddings.of_records
-        self._made: tuple[Settings, dict[str, bytes]] | None = None
+        self._made: tuple[Settings, dict[str, Vector]] | None = None
         if live.store.may_have_vectors and not live.store.in_transaction:
             with live.store.read() as reader:
                 self._made = reader.settings, self._embed(reader, records)
 
-    def take(self, writer: Writer, records: list[Encoded]) -> dict[str, bytes]:
+    def take(self, writer: Writer, records: list[Encoded]) -> dict[str, Vector]:
         if self._made and records is self._records and same_model(self._made[0], writer.settings):
             return self._made[1]
         self._records = []  # Only the first batch is ready, and a long load should not keep it.

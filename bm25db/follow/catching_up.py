@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 from bm25db.errors import DocumentError, OptionError, StorageError
 from bm25db.follow.rows import documents_of_rows, id_of_row
 from bm25db.records import Encoded, encode
-from bm25db.store import MAX_FIELDS, ROWID, Cause, Followed, Tables, Writer, source_of_table
+from bm25db.store import MAX_FIELDS, ROWID, Cause, Followed, Tables, Vector, Writer, source_of_table
 
-Embed: TypeAlias = Callable[[Tables, Sequence[Encoded]], dict[str, bytes]]  # Gives the vectors of records, by id.
+Embed: TypeAlias = Callable[[Tables, Sequence[Encoded]], dict[str, Vector]]  # Gives the vectors of records, by id.
 
 # A step that a person who is typing hardly notices.
 _STEP_ROWS, _STEP_ROWS_WITH_VECTORS, _STEP_BYTES = 100, 2, 64 << 10
@@ -130,7 +130,7 @@ def _refresh(writer: Writer, embed: Embed, name: str, ids: set[str], last: int) 
     return bool(vectors)
 
 
-def _embed(writer: Writer, embed: Embed, records: list[Encoded]) -> tuple[dict[str, bytes], dict[str, str]]:
+def _embed(writer: Writer, embed: Embed, records: list[Encoded]) -> tuple[dict[str, Vector], dict[str, str]]:
     """The vectors that could be made, and why the others could not."""
     try:
         return embed(writer, records), {}
@@ -140,7 +140,7 @@ def _embed(writer: Writer, embed: Embed, records: list[Encoded]) -> tuple[dict[s
         if len(records) == 1:
             id, _ = records[0]
             return {}, {id: f"{type(error).__name__}: {error}".encode(errors="replace").decode()}
-    vectors: dict[str, bytes] = {}
+    vectors: dict[str, Vector] = {}
     failures: dict[str, str] = {}
     for record in records:
         made, failed = _embed(writer, embed, [record])

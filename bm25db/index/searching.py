@@ -111,7 +111,7 @@ class Searching(IndexBase):
         with self._live.read(_waits(options)) as reader:
             slot, settings = reader.slot_of(as_id(id)), reader.settings
             if settings.embedding:
-                given["vector"] = stored_vectors(reader, slot)
+                given["vector"] = stored_vectors(reader, [slot])
             elif given.get("mode") not in (None, "keyword"):
                 raise ModelError("the index has no vectors; `embed` it first")
             words, text = suggestions.similar(reader, slot), text_of(reader.records([slot])[0], settings)

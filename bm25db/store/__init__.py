@@ -29,6 +29,7 @@ from bm25db.store.tables.state import (
     default_weight,
     source_of_table,
 )
+from bm25db.store.tables.vectors import Vector
 from bm25db.store.upkeep.inspection import analyze, export, stats, terms
 from bm25db.store.upkeep.maintenance import backup, bring_up_to_date, check, optimize
 from bm25db.store.upkeep.reanalysis import rebuild
@@ -59,6 +60,7 @@ __all__ = [
     "Store",
     "Tables",
     "TermRow",
+    "Vector",
     "VectorModel",
     "WordRow",
     "Writer",

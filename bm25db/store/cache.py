@@ -10,6 +10,7 @@ from bm25db.store.postings.segments import Segment
 
 COLUMN_CACHE_BYTES = 256 << 20
 PLACES_CACHE_BYTES = 40 << 20
+ERASED_VECTORS_BYTES = 128 << 20
 _ENTRY_BYTES = 1000  # The Python objects round each value.
 
 
@@ -64,6 +65,7 @@ class Memory:
         self.matrices: dict[int, Any] = {}
         self.columns = Cache(COLUMN_CACHE_BYTES)
         self.lasting = Cache(PLACES_CACHE_BYTES)  # The places of common words, and the documents of short prefixes.
+        self.erased_vectors = Cache(ERASED_VECTORS_BYTES)  # By digest. Their texts may only be moving.
         self._latest: dict[Hashable, tuple[Hashable, Any]] = {}
 
     def keep(self, name: Hashable, version: Hashable, compute: Callable[[], T]) -> T:

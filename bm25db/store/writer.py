@@ -18,6 +18,7 @@ from bm25db.store.sqlite.sql import Connection, clear, execute
 from bm25db.store.tables.access import Tables
 from bm25db.store.tables.state import MAX_FIELDS, read_state
 from bm25db.store.tables.tally import Tally
+from bm25db.store.tables.vectors import Vector
 
 MAX_VOCABULARY_BYTES = 140 << 20
 _BYTES_PER_STEP = 200_000  # For so many bytes that it writes, a commit does one more step of a large merge.
@@ -49,7 +50,7 @@ class Writer(Tables):
         self._saved_state = self._state.encode()
         self._segments = SegmentWriter(self._db, self._state, self._memory)
         self._arriving: dict[str, bytes] = {}
-        self._vectors: dict[str, bytes] = {}
+        self._vectors: dict[str, Vector] = {}
         self._leaving: dict[str, tuple[int, bytes]] = {}
         self._amended: dict[int, Amendment] = {}  # By number.
         self._bytes = 0
@@ -82,12 +83,12 @@ class Writer(Tables):
             self.publish()
         return self._state.without_room(map(decode, self._arriving.values()), (decode(record) for _, record in records))
 
-    def put(self, records: Sequence[Encoded], embedded: Mapping[str, bytes]) -> Changes:
+    def put(self, records: Sequence[Encoded], embedded: Mapping[str, Vector]) -> Changes:
         """Add or replace documents, with the vectors of those that have any."""
         with self.guarded():
             return self._put(records, embedded)
 
-    def _put(self, records: Sequence[Encoded], embedded: Mapping[str, bytes]) -> Changes:
+    def _put(self, records: Sequence[Encoded], embedded: Mapping[str, Vector]) -> Changes:
         numbers = self.blocks.numbers_of([id for id, _ in records])
         added = unchanged = 0
         for at, (id, record) in enumerate(records):
@@ -206,7 +207,7 @@ class Writer(Tables):
         numbers = self.blocks.append(self._arriving.values(), self._state.next_number)
         self.blocks.register(sorted(zip(self._arriving, numbers, strict=True)))
         embedded = zip(numbers, map(self._vectors.get, self._arriving), strict=True)
-        self.vectors.write(((number, data) for number, data in embedded if data))
+        self.vectors.write((number, vector) for number, vector in embedded if vector)
         return numbers
 
     def _mask(self, leaving: Mapping[int, RecordBytes]) -> None:

@@ -1,6 +1,6 @@
 """Exact cosine search. A segment's vectors are read once, into one matrix."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +11,9 @@ from bm25db.search.matches import NO_MATCHES, Matcher, Matches
 from bm25db.store import Reader
 
 
-def stored_vectors(reader: Reader, slot: int) -> NDArray[np.float32] | None:
-    data = next(iter(reader.vectors.read(reader.numbers([slot])).values()), None)
-    if data is None or reader.settings.embedding is None:
+def stored_vectors(reader: Reader, slots: Sequence[int]) -> NDArray[np.float32] | None:
+    data = b"".join(vector.data for vector in reader.vectors.read(reader.numbers(slots)).values())
+    if not data or reader.settings.embedding is None:
         return None
     return np.frombuffer(data, "<f4").reshape(-1, reader.settings.embedding.dimension)
 

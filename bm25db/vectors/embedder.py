@@ -13,7 +13,8 @@ from bm25db.documents import as_id
 from bm25db.errors import ModelError, OptionError
 from bm25db.query.filters import check_key
 from bm25db.records import Encoded, Record, decode
-from bm25db.store import Settings, Store, Tables, VectorModel
+from bm25db.store import Settings, Store, Tables, Vector, VectorModel
+from bm25db.vectors import reuse
 
 Embedder: TypeAlias = Callable[[list[str]], Any]
 Model: TypeAlias = Embedder | str | PathLike[str]
@@ -38,8 +39,9 @@ def unit_rows(given: Any, dimension: int | None, source: str) -> NDArray[np.floa
 
 def text_of(record: Record, settings: Settings) -> str:
     """What a model reads of a document."""
-    fields = settings.embedding.fields if settings.embedding and settings.embedding.fields else settings.weights
-    return "\n".join(text for _, text in record.texts(fields) if text.strip())
+    named = settings.embedding.fields if settings.embedding else None
+    texts = record.texts(named) if named else reuse.own_texts(record, record.texts(settings.weights))
+    return "\n".join(text for _, text in texts if text.strip())
 
 
 def _name(embedder: Embedder) -> str:
@@ -88,15 +90,15 @@ class Embeddings:
             return self._embed(self._embedder(settings.embedding), [text], settings.embedding.dimension)[0]
         return unit_rows(given, settings.embedding.dimension, "the query's vector")
 
-    def of_records(self, tables: Tables, records: Sequence[Encoded]) -> dict[str, bytes]:
-        """The vectors for documents that are about to be written. Those whose text is unchanged keep theirs."""
+    def of_records(self, tables: Tables, records: Sequence[Encoded]) -> dict[str, Vector]:
+        """The vectors for documents that are about to be written. Only texts that are new to the index are embedded."""
         settings = tables.settings
         if settings.embedding is None:
             return {}
         texts = {id: text for id, record in dict(records).items() if (text := text_of(decode(record), settings))}
         numbers = tables.blocks.numbers_of(list(texts))
         stored = tables.vectors.read(numbers.values())
-        found = {
+        found = reuse.by_text(tables, settings.embedding, texts) | {
             id: stored[number]
             for id, number in numbers.items()
             if number in stored and text_of(tables.blocks.read([number])[0], settings) == texts[id]
@@ -106,7 +108,7 @@ class Embeddings:
             embedder = self._embedder(settings.embedding)
             for ids in (new[start : start + BATCH] for start in range(0, len(new), BATCH)):
                 rows = self._embed(embedder, [texts[id] for id in ids], settings.embedding.dimension)
-                found |= {id: row.tobytes() for id, row in zip(ids, rows, strict=True)}
+                found |= {id: _vector(row, texts[id], settings.embedding) for id, row in zip(ids, rows, strict=True)}
         return found
 
     def _embed(self, embedder: Embedder, texts: list[str], dimension: int | None) -> list[NDArray[np.float32]]:
@@ -144,7 +146,7 @@ class Embeddings:
                 known and embedder is not self._model and not (stored.loadable or stored.given)
             ):  # Functions can share a name, as all lambdas do.
                 again = self._embed(embedder, [sample], stored.dimension)[0][0]
-                if np.linalg.norm(again - np.frombuffer(known, "<f4", stored.dimension)) > 0.2:
+                if np.linalg.norm(again - np.frombuffer(known.data, "<f4", stored.dimension)) > 0.2:
                     raise ModelError("this function gives other vectors than the index has; embed again with `replace`")
             if fields not in (None, stored.fields):
                 raise ModelError("the index's vectors are of other fields; to change them, embed again with `replace`")
@@ -180,7 +182,7 @@ class Embeddings:
                         raise ModelError("another writer changed the index's model meanwhile")
                     current = set(writer.blocks.numbers_of(list(texts)).values())
                     made = {
-                        numbers[id]: row.tobytes()
+                        numbers[id]: _vector(row, texts[id], settings.embedding)
                         for id, row in zip(texts, rows, strict=True)
                         if numbers[id] in current
                     }
@@ -188,6 +190,10 @@ class Embeddings:
                 embedded += len(made)
             if progress and progress(done, max(done, total)) is False:
                 return embedded
+
+
+def _vector(rows: NDArray[np.float32], text: str, model: VectorModel) -> Vector:
+    return Vector(rows.tobytes(), reuse.digest(text, model))
 
 
 def same_model(one: Settings, other: Settings) -> bool:
@@ -214,7 +220,7 @@ def store_given(store: Store, by_id: Mapping[Any, Any], model: str | None) -> No
                 vector, settings.embedding.dimension if settings.embedding else None, f"the vector of {id!r}"
             )
             settings.embedding = settings.embedding or VectorModel(model or "", rows.shape[1], False, None, given=True)
-            made[numbers[id]] = rows.tobytes()
+            made[numbers[id]] = Vector(rows.tobytes())
         writer.vectors.update(made)
 
 

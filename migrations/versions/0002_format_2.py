@@ -1,7 +1,7 @@
 """Format 2: postings of written words and of short prefixes, lines, sorted columns, and long texts apart.
 
-Only tables that derive from the stored documents change. They are left empty here, and the transaction that runs
-this revision fills them again, because the rules of analysis have changed too.
+The tables that derive from the stored documents are left empty here, and the transaction that runs this revision
+fills them again, because the rules of analysis have changed too. Vectors gain a digest, which the old ones lack.
 """
 
 from alembic import op
@@ -55,6 +55,8 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_index("bm25db_joins_by_key", "bm25db_joins", ["source", "key"])
+    op.add_column("bm25db_vectors", Column("digest", Text))
+    op.create_index("bm25db_vectors_by_digest", "bm25db_vectors", ["digest"])
     op.create_table(
         "bm25db_bodies",
         Column("number", Integer, primary_key=True),

@@ -62,7 +62,7 @@ claims = _table("claims", {"id": Text}, source=Text, key=Text)
 queue = _table("queue", {"id": Integer}, source=Text, key=LargeBinary, optional=("key",))
 joins = _table("joins", {"source": Text, "route": Integer, "value": Numeric, "key": LargeBinary})
 
-vectors = _table("vectors", {"number": Integer}, data=LargeBinary)
+vectors = _table("vectors", {"number": Integer}, data=LargeBinary, digest=Text, optional=("digest",))
 requests = _table("requests", {"id": Text}, time=Float, data=LargeBinary)
 impressions = _table(
     "impressions",
@@ -79,6 +79,7 @@ DERIVED = columns, terms, words, segments, postings, prefixes, lengths  # What c
 
 Index("bm25db_claims_by_item", claims.c.source, claims.c.key)
 Index("bm25db_joins_by_key", joins.c.source, joins.c.key)
+Index("bm25db_vectors_by_digest", vectors.c.digest)
 Index("bm25db_requests_by_time", requests.c.time)
 Index("bm25db_impressions_by_document", impressions.c.document)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from bm25db.store.cache import Memory
 from bm25db.store.sqlite.sql import Connection
 from bm25db.store.tables.application import Application
 from bm25db.store.tables.aside import SetAside
@@ -17,10 +18,11 @@ from bm25db.store.tables.vectors import Vectors
 
 
 class Tables:
-    """`_db` and `_state` are for the store's own modules; everything else goes through these properties."""
+    """`_db`, `_state` and `_memory` are for the store's own modules; everything else goes through these properties."""
 
     _db: Connection
     _state: State
+    _memory: Memory
 
     @property
     def settings(self) -> Settings:
@@ -49,7 +51,7 @@ class Tables:
 
     @property
     def vectors(self) -> Vectors:
-        return Vectors(self._db, self._state)
+        return Vectors(self._db, self._state, self._memory.erased_vectors)
 
     @property
     def log(self) -> Log:

@@ -82,6 +82,7 @@ class VectorModel(msgspec.Struct):
     fields: list[str] | None
     given: bool = False  # Whether the caller brings the vectors, so that a document may arrive without one.
     token: int = msgspec.field(default_factory=lambda: new_token())  # Changes when stored documents get vectors.
+    salt: int = msgspec.field(default_factory=lambda: new_token())  # Keeps the digests of two models' texts apart.
 
     def definition(self) -> list[Any]:
         return [self.name, self.dimension, self.fields]
