@@ -50,8 +50,9 @@ from .search.explanation import Explanation as Explanation
 from .search.snippet import Snippet as Snippet
 from .store import Changes as Changes
 from .store import include_name as include_name
-from .vectors.embedder import Embedder as Embedder
 from .vectors.embedder import Model as Model
+from .vectors.encoder import Embedder as Embedder
+from .vectors.encoder import QueryEmbedder as QueryEmbedder
 from .vectors.fusion import fuse as fuse
 from .vectors.onnx import CrossEncoder as CrossEncoder
 from .vectors.onnx import OnnxEmbedder as OnnxEmbedder

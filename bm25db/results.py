@@ -44,6 +44,8 @@ class Hit:
         pinned: Whether `pin` or a rule put it here, whatever its score.
         snippets: Each snippet under its field.
         location: Where its best match is, if `snippets` was asked for.
+        keyword_score: In hybrid mode, its score by words before the fusion; None if its words do not match.
+        similarity: In hybrid and semantic mode, its cosine with the query; None if it has no vector.
     """
 
     id: str
@@ -53,6 +55,8 @@ class Hit:
     pinned: bool = False
     snippets: Mapping[str, Snippet] = field(default_factory=dict)
     location: Location | None = None
+    keyword_score: float | None = None
+    similarity: float | None = None
 
 
 class Results(list[Hit]):

@@ -4,17 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from bm25db.arrays import Mask
+from bm25db.arrays import Floats, Integers, Mask
 from bm25db.query import tree
 from bm25db.query.plan import Plan
 from bm25db.search import policy
+from bm25db.search.explanation import Explanation
 from bm25db.search.matchers import Rescored, bind
-from bm25db.search.matches import Matcher
+from bm25db.search.matches import NO_MATCHES, Matcher, Matches
 from bm25db.search.scope import Scope
 from bm25db.search.scoring import BM25, TFIDF
 from bm25db.store import Reader
 from bm25db.vectors.cosine import Cosine
 from bm25db.vectors.embedder import Embeddings
+from bm25db.vectors.floor import Kept, floors
 from bm25db.vectors.fusion import Fused
 from bm25db.visibility import visible
 
@@ -30,8 +32,11 @@ class Retrieval:
         self.pinned = self._pinned()
         self.matcher = self.keyword = bind(plan.scored, self.scope)
         self.cosine: Matcher | None = None
+        self._by_words = NO_MATCHES
+        self._floors: Floats | None = None
         if options.mode != "keyword" and (options.vector is not None or plan.words.strip()):
             self._add_meaning(embeddings.of_query(reader.settings, plan.words, options.vector))
+            self._drop_distant(self._floors_of(embeddings))
         if options.functions:
             self.matcher = Rescored(reader, self.matcher, options.functions, options.now)
 
@@ -58,6 +63,41 @@ class Retrieval:
         self.matcher = self.cosine = Cosine(self.reader, vector, allowed)
         only_filters = self.plan.text.strip() and not self.plan.words.strip()
         if options.mode == "hybrid" and not only_filters:
-            by_words = self.keyword, self.keyword.matches().within(allowed), 1 - options.semantic_weight
+            self._by_words = self.keyword.matches().within(allowed)
+            by_words = self.keyword, self._by_words, 1 - options.semantic_weight
             by_meaning = self.cosine, self.cosine.matches(), options.semantic_weight
             self.matcher = Fused([by_words, by_meaning], options.fusion)
+
+    def _floors_of(self, embeddings: Embeddings) -> Floats | None:
+        """For each slot, the lowest cosine by which meaning alone makes it a hit; None if any will do."""
+        options, least = self.plan.options, self.plan.options.min_similarity
+        if isinstance(least, float):  # Vectors have 32 bits, so a text's cosine with itself may fall just short of 1.
+            return np.full(self.reader.segments.slots, least - 1e-6)
+        if least is None and options.mode == "semantic":
+            return None
+        nonsense = embeddings.of_nonsense(self.reader, may_embed=options.vector is None)
+        return None if nonsense is None else floors(self.reader, nonsense)
+
+    def _drop_distant(self, by_slot: Floats | None) -> None:
+        """This comes after the fusion, so the floor changes no score."""
+        if by_slot is None or self.cosine is None:
+            return
+        kept, (slots, scores) = np.zeros(len(by_slot), np.bool_), self.cosine.matches()
+        kept[slots] = scores >= by_slot.take(slots)
+        kept[self._by_words.slots] = True
+        self._floors, self.matcher = by_slot, Kept(self.matcher, kept)
+
+    def sides(self, slots: Integers) -> tuple[dict[int, float], dict[int, float]]:
+        """By slot, the scores by words and the cosines that some hits had before the fusion."""
+        slots = np.sort(slots)
+
+        def by_slot(side: Matches) -> dict[int, float]:
+            at, scores = side.probe(slots)
+            return dict(zip(slots.take(at).tolist(), scores.tolist(), strict=True))
+
+        return by_slot(self._by_words), by_slot(self.cosine.matches() if self.cosine else NO_MATCHES)
+
+    def explain_miss(self, slot: int) -> Explanation:
+        if self.cosine and self._floors is not None and (cosine := self.cosine.explain(slot)):
+            return Explanation(0.0, f"does not match: below min_similarity, here {self._floors[slot]:.4f}", (cosine,))
+        return Explanation(0.0, "does not match")

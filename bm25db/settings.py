@@ -70,6 +70,9 @@ def configure(store: LiveStore, options: Mapping[str, Any]) -> None:
     parsed = Options(options)
     if unfit := [name for name in options if name not in STORABLE or callable(options[name])]:
         raise OptionError(f"{unfit[0]!r} cannot be stored; those that can are {', '.join(STORABLE)}, and no function")
+    if parsed.rerank not in (False, "learned"):
+        store.embeddings.reranker(parsed.rerank)  # One that cannot be loaded would stop every search.
+        options = {**options, "rerank": parsed.rerank}
     with store.write() as writer, store.read() as reader:
         searched_fields(ReaderCatalog(reader), parsed.fields)
         if rerank := options.get("rerank", reader.settings.defaults.get("rerank")):

@@ -4,12 +4,13 @@ import errno
 import io
 import os
 import sys
+import warnings
 from importlib import import_module
 
 import typer
 
 from bm25db import __version__
-from bm25db.cli.output import safe
+from bm25db.cli.output import note, safe
 from bm25db.errors import Error, OptionError
 
 # The module of each verb, under the heading that `--help` gives it.
@@ -54,7 +55,9 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     try:
         try:
-            application(*arguments[:1])(arguments, prog_name="bm25db")
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_: note(f"warning: {message}")
+                application(*arguments[:1])(arguments, prog_name="bm25db")
         finally:
             sys.stdout.flush()
     except (Error, OSError) as error:

@@ -79,6 +79,14 @@ def _condition(text: str) -> Any:
     return {key: {operator: operand if operator == "prefix" else typed(operand)}}
 
 
+def _number(text: str) -> float | str:
+    """Other text stays as it is, for the option's own check to judge."""
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
 def _listed(given: list[str]) -> list[str]:
     return [item.strip() for text in given for item in text.split(",")]
 
@@ -137,7 +145,12 @@ _SPELLINGS = {
     ),
     "pin": _Spelling(),
     "hide": _Spelling(),
-    "rerank": _Spelling(lambda given: False if given == "none" else given, "learned, or none", kind=str),
+    "rerank": _Spelling(
+        lambda given: False if given == "none" else given,
+        "learned, a cross-encoder's name or folder, or none",
+        kind=str,
+    ),
+    "min_similarity": _Spelling(_number, "0.3, or auto", kind=str),
 }
 _ONLY_IN_PYTHON = ("now", "vector", "values", "log", "context")
 PAGE = ("limit", "offset", "facets", "snippets", "total", "select")

@@ -36,6 +36,7 @@ def show_results(results: Results, as_json: bool, first_rank: int) -> None:
 
 def _as_json(hit: Hit, request_id: str | None) -> dict[str, Any]:
     found: dict[str, Any] = {"id": hit.id, "score": hit.score, "document": hit.document}
+    found |= _sides(hit)
     if hit.snippet:
         found["snippet"] = {key: getattr(hit.snippet, key) for key in ("field", "text", "spans", "html", "start")}
     if hit.location and hit.location != Location():
@@ -43,11 +44,16 @@ def _as_json(hit: Hit, request_id: str | None) -> dict[str, Any]:
     return found | ({"pinned": True} if hit.pinned else {}) | ({"request_id": request_id} if request_id else {})
 
 
+def _sides(hit: Hit) -> dict[str, float]:
+    return {name: score for name in ("keyword_score", "similarity") if (score := getattr(hit, name)) is not None}
+
+
 def _show_hit(rank: int, hit: Hit) -> None:
     title, location = hit.document.get("title"), hit.location or Location()
     # A file's path says more than its id, but a message or record shares its file with others.
     names_id = title and not (location.path and hit.id.endswith(Path(location.path).name))
     label = (f"{safe(hit.id)}, " if names_id else "") + f"{hit.score:.2f}" + (", pinned" if hit.pinned else "")
+    label += "".join(f", {name.removesuffix('_score')} {score:.2f}" for name, score in _sides(hit).items())
     typer.echo(
         f"{rank}. {typer.style(safe(str(title or hit.id))[:200], bold=True)}  {typer.style(f'({label})', dim=True)}"
     )

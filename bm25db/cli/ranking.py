@@ -21,6 +21,7 @@ Split = Annotated[str, Option(help="Which judgments of a BEIR folder.")]
 Queries = Annotated[Path | None, Option(help="The queries for a qrels file.")]
 Metric = Annotated[str, Option(help="ndcg@K, precision@K, recall@K, map or mrr.")]
 _SIDE = "Search options, as in 'k1=0.9 mode=hybrid', or as JSON."
+_DECLARED = "if not what the model declares."
 _SHOWN_QUERIES = 5
 
 
@@ -135,11 +136,22 @@ def embed(
     db: Database,
     model: Annotated[str | None, Option(help="An ONNX model's name on the Hugging Face Hub, or its folder.")] = None,
     fields: Annotated[list[str] | None, Option(help="The keys to embed, if not all searched ones.")] = None,
-    replace: Annotated[bool, Option("--replace", help="Discard vectors of another model or other fields.")] = False,
+    query_prompt: Annotated[str | None, Option(help=f"What goes before a query, as in 'query: ', {_DECLARED}")] = None,
+    document_prompt: Annotated[str | None, Option(help=f"What goes before a document, {_DECLARED}")] = None,
+    pooling: Annotated[str | None, Option(help=f"mean, cls, max or lasttoken, {_DECLARED}")] = None,
+    replace: Annotated[bool, Option("--replace", help="Discard vectors that were made in another way.")] = False,
 ) -> None:
     """Store vectors for semantic and hybrid search. Resumes where it stopped."""
     with existing(db) as index, progress_bar("Embedding") as report:
-        count = index.embed(model, fields=list(pairs(fields) or ()) or None, replace=replace, progress=report)
+        count = index.embed(
+            model,
+            fields=list(pairs(fields) or ()) or None,
+            query_prompt=query_prompt,
+            document_prompt=document_prompt,
+            pooling=pooling,
+            replace=replace,
+            progress=report,
+        )
     print(f"{count:,} embedded")
 
 

@@ -32,7 +32,7 @@ def search(db: Database, query: Query = None, as_json: Json = False, **options: 
             note(" ".join([*([] if results else ["No hits."]), *([f"Did you mean: {better}"] if better else [])]))
 
 
-@search_flags(only=(*VISIBLE, "match", "syntax", "prefix", "fuzzy", "synonyms", "timezone"))
+@search_flags(only=(*VISIBLE, "match", "syntax", "prefix", "fuzzy", "synonyms", "timezone", "mode", "min_similarity"))
 def count(db: Database, query: Query = None, **options: Any) -> None:
     """Count the matches or, without a query, the documents."""
     with existing(db) as index:
@@ -94,7 +94,7 @@ def _show_texts(lines: list[str], value: Any, as_json: bool) -> None:
         print(*map(safe, lines), sep="\n")
 
 
-@search_flags(only=(*PAGE, *VISIBLE, "mode", "diversify"))
+@search_flags(only=(*PAGE, *VISIBLE, "mode", "min_similarity", "diversify"))
 def similar(db: Database, id: Id, as_json: Json = False, **options: Any) -> None:
     """Show the documents that are most like one."""
     options.setdefault("snippets", not as_json)

@@ -86,15 +86,22 @@ class Models(IndexBase):
         model: Model | None = None,
         *,
         fields: Sequence[str] | None = None,
+        query_prompt: str | None = None,
+        document_prompt: str | None = None,
+        pooling: str | None = None,
         replace: bool = False,
         progress: ProgressCallback | None = None,
     ) -> int:
         """Give a vector to each document that lacks one, and to all later ones. Returns how many got one now.
 
         Args:
-            model: An ONNX model's name or folder, or a function from a list of texts to their vectors.
+            model: An ONNX model's name or folder, a function from a list of texts to their vectors, or an object with
+                `embed_query` and `embed_documents`.
             fields: The keys whose text is embedded, if not all searched ones.
-            replace: Discard the vectors of another model or of other fields.
+            query_prompt: What is put before each query, such as "query: ", if not what the model declares.
+            document_prompt: The same for each passage of a document. The index stores both.
+            pooling: For an ONNX model that declares none: "mean", "cls", "max" or "lasttoken".
+            replace: Discard the vectors of another model, or of other fields, prompts or pooling.
             progress: Called with how much is done and the total. Returning False stops; the next call resumes.
 
         Raises:
@@ -102,7 +109,8 @@ class Models(IndexBase):
         """
         live = self._live
         live.catch_up()
-        live.embeddings.adopt(live.store, model, fields, replace)
+        prompts = {"query": query_prompt, "document": document_prompt}
+        live.embeddings.adopt(live.store, model, fields, replace, prompts, pooling)
         return live.embeddings.fill(live.store, progress)
 
     def add_vectors(self, vectors: Mapping[Any, Any], *, model: str | None = None) -> None:

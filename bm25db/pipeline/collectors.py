@@ -40,6 +40,10 @@ def results(ranking: Ranking, shown: Matches, classes: Mapping[str, type]) -> Re
     )
     for hit in hits[: max(0, len(ranking.found.pinned) - options.offset)]:
         hit.pinned = True
+    if ranking.found.cosine:
+        by_words, by_meaning = ranking.found.sides(shown.slots)
+        for hit, slot in zip(hits, slots, strict=True):
+            hit.keyword_score, hit.similarity = by_words.get(slot), by_meaning.get(slot)
     if options.snippets and hits:
         highlights = list(ranking.found.keyword.highlights())
         for hit, snippets in zip(hits, snippets_of(reader, highlights, slots, records, lengths), strict=True):

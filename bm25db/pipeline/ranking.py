@@ -22,7 +22,7 @@ class Ranking:
 
     def __init__(self, plan: Plan, reader: Reader, embeddings: Embeddings) -> None:
         self.plan, self.reader, self.options = plan, reader, plan.options
-        self.found = Retrieval(plan, reader, embeddings)
+        self.found, self._embeddings = Retrieval(plan, reader, embeddings), embeddings
 
     @cached_property
     def matching(self) -> Mask:
@@ -85,10 +85,10 @@ class Ranking:
         return Matches(slots, scores).top(len(slots)), float(scores.min() - before.min() - 1)
 
     def _second_stage(self, slots: Integers) -> Floats:
-        if not callable(self.options.rerank):
+        if self.options.rerank == "learned":
             return learning.installed(self.reader).scores(self.feature_rows(slots))
         texts = [text_of(record, self.reader.settings) for record in self.reader.records(slots.tolist())]
-        given = self.options.rerank(self.plan.question, texts)
+        given = self._embeddings.reranker(self.options.rerank)(self.plan.question, texts)
         try:
             scores = np.fromiter(given, np.float64)
         except (TypeError, ValueError) as error:
@@ -120,14 +120,14 @@ class Ranking:
     def _explain_score(self, slot: int) -> Explanation:
         first = self.found.matcher.explain(slot)
         if first is None:
-            return Explanation(0.0, "does not match")
+            return self.found.explain_miss(slot)
         if not self.options.rerank or self.options.sort:
             return first
         (slots, scores), shift = self._reranked
         if slot not in slots:
             return Explanation(first.value + shift, "sum of", (first, Explanation(shift, "below the reranked hits")))
         value = scores[slots == slot].item()
-        if callable(self.options.rerank):
+        if self.options.rerank != "learned":
             return Explanation(value, "the reranker's score, in place of", (first,))
         row = self.feature_rows(np.array([slot]))[0]
         return Explanation(value, "learned ranker, the sum of", learning.installed(self.reader).explain(row, first))

@@ -19,6 +19,7 @@ Whole: TypeAlias = Annotated[int, Meta(ge=0, description="a whole number from 0"
 Count: TypeAlias = Annotated[int, Meta(ge=1, description="a whole number from 1")]
 Amount: TypeAlias = Annotated[float, Meta(ge=0, le=1.7e308, description="a finite number from 0")]
 Share: TypeAlias = Annotated[float, Meta(ge=0, le=1, description="a finite number from 0 to 1")]
+Cosine: TypeAlias = Annotated[float, Meta(ge=-1, le=1, description="a number from -1 to 1, or 'auto'")]
 Weight: TypeAlias = Annotated[float, Meta(ge=0, le=MAX_WEIGHT, description="a finite number from 0 to 1,000,000")]
 
 

@@ -3,11 +3,14 @@
 Type checkers, the checks at run time, the command line's flags and the reference page all follow from that.
 """
 
+import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import date, tzinfo
 from difflib import get_close_matches
 from functools import cache
+from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, TypedDict, get_args
 from uuid import UUID
 
@@ -16,7 +19,7 @@ from sqlalchemy import ClauseElement, SelectBase
 from bm25db.documents import as_id
 from bm25db.errors import OptionError
 from bm25db.query import checks
-from bm25db.query.checks import UNLIMITED, Amount, Check, Count, Share, Weight, Whole
+from bm25db.query.checks import UNLIMITED, Amount, Check, Cosine, Count, Share, Weight, Whole
 from bm25db.query.facets import parse_facets
 from bm25db.query.filters import check_key, parse_filter
 from bm25db.query.functions import parse_function
@@ -75,11 +78,23 @@ def _moment(name: str, value: Any) -> int:
 
 
 def _reranker(name: str, value: Any) -> Any:
-    if not (value is False or callable(value) or (isinstance(value, str) and value == "learned")):
-        raise OptionError(
-            f"{name} is 'learned', a function of the query and a list of texts, or False, not {value!r:.60}"
-        )
-    return value
+    """A folder becomes its full path, since an index that stores it may be opened from anywhere."""
+    if value is False or callable(value) or (isinstance(value, str) and value == "learned"):
+        return value
+    if isinstance(value, str | os.PathLike) and value:
+        with suppress(OSError, ValueError, RuntimeError):
+            if (folder := Path(value).expanduser()).is_dir():
+                return str(folder.resolve())
+        if "/" in str(value):
+            return str(value)
+    raise OptionError(
+        f"{name} is 'learned', a cross-encoder's folder or name on the Hub, a function of the query and a list of "
+        f"texts, or False, not {value!r:.60}"
+    )
+
+
+def _similarity(name: str, value: Any) -> Any:
+    return value if isinstance(value, str) and value == "auto" else checks.check_of(Cosine)(name, value)
 
 
 def _values(name: str, value: Any) -> Any:
@@ -147,8 +162,12 @@ class StoredOptions(ScoringOptions, total=False):
 
     match: Annotated[Literal["any", "all"] | None, Option("any", "Whether any or all words must match.")]
     fuzzy: Annotated[bool | None, Option(False, "Words may be misspelt.")]
+    min_similarity: Annotated[
+        Cosine | Literal["auto"] | None,
+        Option(None, "The lowest cosine by which meaning alone makes a hit; auto in hybrid mode.", _similarity),
+    ]
     rerank: Annotated[
-        Literal["learned", False] | Reranker | None, Option(False, "What reorders the best hits.", _reranker)
+        str | Path | Literal[False] | Reranker | None, Option(False, "What reorders the best hits.", _reranker)
     ]
     candidates: Annotated[Count | None, Option(100, "How many hits are reranked.")]
     diversify: Annotated[

@@ -94,7 +94,7 @@ def plan_request(catalog: Catalog, body: Any, given: Mapping[str, Any]) -> Plan:
         _interpreter(catalog, options), list(catalog.weights), lambda name: searched_fields(catalog, {name: None})
     )
     node = translator.request(body)
-    if callable(options.rerank) and not translator.texts:
+    if options.rerank not in (False, "learned") and not translator.texts:
         raise QueryError("a reranker needs a query's text, and this request has no `match` or `multi_match`")
     return _plan_of(node, " ".join(translator.texts), catalog, options, merged)
 

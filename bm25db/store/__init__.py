@@ -21,6 +21,7 @@ from bm25db.store.tables.sorted_values import SortedValues
 from bm25db.store.tables.state import (
     MAX_FIELDS,
     Followed,
+    Prompts,
     Related,
     Retention,
     Selection,
@@ -49,6 +50,7 @@ __all__ = [
     "Impression",
     "Join",
     "Places",
+    "Prompts",
     "Reader",
     "Related",
     "Request",

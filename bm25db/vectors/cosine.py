@@ -23,8 +23,7 @@ class Cosine(Matcher):
 
     def __init__(self, reader: Reader, query: NDArray[np.float32], allowed: Mask) -> None:
         mean = query.mean(axis=0)  # Of the passages of a long query.
-        parts = list(_cosines(reader, mean / (np.linalg.norm(mean) or 1), allowed))
-        self._matches = Matches(*map(np.concatenate, zip(NO_MATCHES, *parts, strict=True)))
+        self._matches = cosines(reader, mean / (np.linalg.norm(mean) or 1), allowed)
         self.cost = len(self._matches.slots)
 
     def matches(self) -> Matches:
@@ -34,7 +33,11 @@ class Cosine(Matcher):
         return "cosine of the query and the closest passage", []
 
 
-def _cosines(reader: Reader, query: NDArray[np.float32], allowed: Mask) -> Iterator[Matches]:
+def cosines(reader: Reader, query: NDArray[np.float32], allowed: Mask) -> Matches:
+    return Matches(*map(np.concatenate, zip(NO_MATCHES, *_by_segment(reader, query, allowed), strict=True)))
+
+
+def _by_segment(reader: Reader, query: NDArray[np.float32], allowed: Mask) -> Iterator[Matches]:
     for segment, base in reader.segments.by_id.values():
         if not (wanted := allowed[base : base + segment.size]).any():
             continue

@@ -6,35 +6,22 @@ from os import PathLike
 from typing import Any, TypeAlias
 
 import numpy as np
-import regex
+from msgspec import structs
 from numpy.typing import NDArray
 
 from bm25db.documents import as_id
 from bm25db.errors import ModelError, OptionError
 from bm25db.query.filters import check_key
+from bm25db.query.options import Reranker
 from bm25db.records import Encoded, Record, decode
-from bm25db.store import Settings, Store, Tables, Vector, VectorModel
+from bm25db.store import Prompts, Reader, Settings, Store, Tables, Vector, VectorModel
 from bm25db.vectors import reuse
+from bm25db.vectors.encoder import Embedder, Encoder, QueryEmbedder, as_onnx, name_of, unit_rows
+from bm25db.vectors.floor import nonsense_vector
 
-Embedder: TypeAlias = Callable[[list[str]], Any]
 Model: TypeAlias = Embedder | str | PathLike[str]
 
 BATCH = 64
-# For an embedder without a `passages` method: about 200 words, which every common model reads whole.
-_PASSAGE = regex.compile(r"(?s).{1,1000}(?:\s+|$)|.{1000}")
-
-
-def unit_rows(given: Any, dimension: int | None, source: str) -> NDArray[np.float32]:
-    try:
-        rows = np.atleast_2d(np.asarray(given if hasattr(given, "__len__") else list(given), np.float64))
-    except (TypeError, ValueError) as error:
-        raise ModelError(f"{source} is not a vector of numbers, or rows of equal length: {error}") from None
-    if rows.ndim != 2 or not rows.size or not np.isfinite(rows).all():
-        raise ModelError(f"{source} is empty, nested too deep or not finite")
-    if dimension and rows.shape[1] != dimension:
-        raise ModelError(f"{source} has {rows.shape[1]} dimensions, but the index's vectors have {dimension}")
-    unit: NDArray[np.float32] = (rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1e-300)).astype("<f4")
-    return unit
 
 
 def text_of(record: Record, settings: Settings) -> str:
@@ -44,22 +31,23 @@ def text_of(record: Record, settings: Settings) -> str:
     return "\n".join(text for _, text in texts if text.strip())
 
 
-def _name(embedder: Embedder) -> str:
-    return str(getattr(embedder, "name", None) or getattr(embedder, "__name__", type(embedder).__name__))
-
-
 class Embeddings:
     """Holds an index's embedder. One that was given by name, now or when the vectors were made, loads on first use."""
 
     def __init__(self, model: Model | None) -> None:
-        if not (model is None or callable(model) or isinstance(model, str | PathLike)):
-            raise OptionError(f"an embedder is a function of a list of texts, or a model's name, not {model!r:.60}")
+        if not (model is None or callable(model) or isinstance(model, str | PathLike | QueryEmbedder)):
+            raise OptionError(
+                "an embedder is a model's name, a function of a list of texts, or an object with `embed_query` and "
+                f"`embed_documents`, not {model!r:.60}"
+            )
         self._model = model
         self._loaded: dict[str, Embedder] = {}
+        self._rerankers: dict[str, Reranker] = {}
+        self._nonsense: dict[str, list[float]] = {}
         self._lock = threading.Lock()
 
     def _load(self, model: Model) -> Embedder:
-        if callable(model):
+        if not isinstance(model, str | PathLike):
             return model
         from bm25db.vectors.onnx import OnnxEmbedder
 
@@ -69,26 +57,46 @@ class Embeddings:
                 self._loaded[str(model)] = self._loaded[embedder.name] = embedder
             return self._loaded[str(model)]
 
-    def _embedder(self, stored: VectorModel) -> Embedder:
+    def _embedder(self, stored: VectorModel) -> Encoder:
         if self._model is None and not stored.loadable:
             raise ModelError(
                 f"the index's vectors come from {stored.name or 'the caller'!r}, which it cannot load by itself; "
                 "open it with `embedder`, or pass the query's `vector`"
             )
         embedder = self._load(stored.name if self._model is None else self._model)
-        if stored.name not in ("", _name(embedder)):
+        if stored.name not in ("", name_of(embedder)):
             raise ModelError(
-                f"the index's vectors come from {stored.name!r}, not {_name(embedder)!r}; "
+                f"the index's vectors come from {stored.name!r}, not {name_of(embedder)!r}; "
                 "to change the model, embed again with `replace`"
             )
-        return embedder
+        return _encoder(embedder, stored.prompts, stored.pooling)
 
     def of_query(self, settings: Settings, text: str, given: Any) -> NDArray[np.float32]:
         if settings.embedding is None:
             raise ModelError("the index has no vectors; `embed` it first")
         if given is None:
-            return self._embed(self._embedder(settings.embedding), [text], settings.embedding.dimension)[0]
+            return self._embedder(settings.embedding).embed([text], settings.embedding.dimension, queries=True)[0]
         return unit_rows(given, settings.embedding.dimension, "the query's vector")
+
+    def of_nonsense(self, reader: Reader, may_embed: bool) -> NDArray[np.float32] | None:
+        """What the model makes of nonsense. `embed` stores it; for other vectors, each opening asks the model once."""
+        vector, stored = reader.resource("nonsense"), reader.settings.embedding
+        if not vector and may_embed and stored:
+            if (key := str(stored.definition())) not in self._nonsense:
+                self._nonsense[key] = nonsense_vector(self._embedder(stored), stored.dimension)
+            vector = self._nonsense[key]
+        return np.array(vector, np.float32) if vector else None
+
+    def reranker(self, given: Reranker | str) -> Reranker:
+        """The function itself, or the cross-encoder of that name or folder, which is loaded once."""
+        if callable(given):
+            return given
+        from bm25db.vectors.onnx import CrossEncoder
+
+        with self._lock:
+            if given not in self._rerankers:
+                self._rerankers[given] = CrossEncoder(given)
+            return self._rerankers[given]
 
     def of_records(self, tables: Tables, records: Sequence[Encoded]) -> dict[str, Vector]:
         """The vectors for documents that are about to be written. Only texts that are new to the index are embedded."""
@@ -107,21 +115,23 @@ class Embeddings:
         if new and not (settings.embedding.given and self._model is None):
             embedder = self._embedder(settings.embedding)
             for ids in (new[start : start + BATCH] for start in range(0, len(new), BATCH)):
-                rows = self._embed(embedder, [texts[id] for id in ids], settings.embedding.dimension)
+                rows = embedder.embed([texts[id] for id in ids], settings.embedding.dimension)
                 found |= {id: _vector(row, texts[id], settings.embedding) for id, row in zip(ids, rows, strict=True)}
         return found
 
-    def _embed(self, embedder: Embedder, texts: list[str], dimension: int | None) -> list[NDArray[np.float32]]:
-        """For each text, a row for each of its passages."""
-        passages = list(map(getattr(embedder, "passages", _PASSAGE.findall), texts))
-        flat = [passage for parts in passages for passage in parts]
-        rows = unit_rows(embedder(flat), dimension, f"the output of {_name(embedder)!r}")
-        if len(rows) != len(flat):
-            raise ModelError(f"{_name(embedder)!r} gave {len(rows)} vectors for {len(flat)} texts")
-        return np.split(rows, np.cumsum(list(map(len, passages)))[:-1])
-
-    def adopt(self, store: Store, model: Model | None, fields: Sequence[str] | None, replace: bool) -> None:
-        """Make this the index's model. Its first vector settles the dimension."""
+    def adopt(
+        self,
+        store: Store,
+        model: Model | None,
+        fields: Sequence[str] | None,
+        replace: bool,
+        prompts: Mapping[str, str | None],
+        pooling: str | None,
+    ) -> None:
+        """Make this the index's model. Its first vector settles the dimension. A prompt of None was not given."""
+        given = {side: prompt for side, prompt in prompts.items() if prompt is not None}
+        if wrong := [side for side, prompt in given.items() if not isinstance(prompt, str)]:
+            raise OptionError(f"{wrong[0]}_prompt is a text, not {given[wrong[0]]!r:.60}")
         fields = None if fields is None else list(map(check_key, [fields] if isinstance(fields, str) else fields))
         chosen = Embeddings(self._model if model is None else model)._model
         with store.read() as reader:
@@ -134,29 +144,49 @@ class Embeddings:
                 raise OptionError(f"no document has text under {', '.join(map(repr, fields))}")
             number, record = next(reader.blocks.scan(), (-1, None))
             sample = (record and text_of(decode(record), reader.settings)) or "sample"
-            known = reader.vectors.read([number]).get(number)
+            known, has_nonsense = reader.vectors.read([number]).get(number), bool(reader.resource("nonsense"))
         if chosen is None and stored and stored.loadable:
             chosen = stored.name
         if chosen is None:
             raise ModelError("name a model to embed with, such as Xenova/all-MiniLM-L6-v2, or pass a function")
         embedder = self._load(chosen)
+        onnx = as_onnx(embedder)
+        if pooling is not None and not onnx:
+            raise OptionError("`pooling` is for an ONNX model; a function gives its vectors ready")
         if stored and not replace:
-            Embeddings(embedder)._embedder(stored)
-            if (
-                known and embedder is not self._model and not (stored.loadable or stored.given)
-            ):  # Functions can share a name, as all lambdas do.
-                again = self._embed(embedder, [sample], stored.dimension)[0][0]
+            encoder, kept = Embeddings(embedder)._embedder(stored), stored.prompts or Prompts()
+            # Functions can share a name, as all lambdas do.
+            if known and embedder is not self._model and not (stored.loadable or stored.given):
+                again = encoder.embed([sample], stored.dimension)[0][0]
                 if np.linalg.norm(again - np.frombuffer(known.data, "<f4", stored.dimension)) > 0.2:
                     raise ModelError("this function gives other vectors than the index has; embed again with `replace`")
-            if fields not in (None, stored.fields):
-                raise ModelError("the index's vectors are of other fields; to change them, embed again with `replace`")
+            for what, differs in (
+                ("are of other fields", fields not in (None, stored.fields)),
+                ("were made with other prompts", structs.replace(kept, **given) != kept),
+                ("have another pooling", onnx and pooling not in (None, onnx._with_pooling(stored.pooling).pooling)),
+            ):
+                if differs:
+                    raise ModelError(f"the index's vectors {what}; to change that, embed again with `replace`")
+            if not has_nonsense and (nonsense := nonsense_vector(encoder, stored.dimension)):
+                with store.write() as writer:
+                    if writer.settings.embedding and writer.settings.embedding.definition() == stored.definition():
+                        writer.resources.write("nonsense", nonsense)
         else:
-            from bm25db.vectors.onnx import OnnxEmbedder
-
-            dimension = getattr(embedder, "dimension", None) or self._embed(embedder, [sample], None)[0].shape[1]
+            is_same = stored and stored.name == name_of(embedder) and (stored.loadable or model is None)
+            if stored and stored.prompts and is_same:  # What was once said about a model still holds.
+                made_with = structs.replace(stored.prompts, **given)
+                pooling = pooling or (None if embedder is model else stored.pooling)
+            else:
+                made_with = Prompts(**(onnx.prompts if onnx and len(given) < 2 else {}) | given)
+            pooling = pooling or (onnx.pooling if onnx else None)
+            encoder = _encoder(embedder, made_with, pooling)
+            dimension = getattr(embedder, "dimension", None) or encoder.embed([sample], None)[0].shape[1]
+            nonsense = nonsense_vector(encoder, dimension)
             with store.write() as writer:
-                embedding = VectorModel(_name(embedder), dimension, isinstance(embedder, OnnxEmbedder), fields)
-                writer.vectors.reset(embedding)
+                writer.resources.write("nonsense", nonsense)
+                writer.vectors.reset(
+                    VectorModel(name_of(embedder), dimension, bool(onnx), fields, prompts=made_with, pooling=pooling)
+                )
         self._model = embedder
 
     def fill(self, store: Store, progress: Callable[[int, int], object] | None) -> int:
@@ -174,9 +204,7 @@ class Embeddings:
                 return embedded
             after, done = next(reversed(numbers)), done + len(numbers)
             if texts := {id: text for id, text in texts.items() if text}:
-                rows = self._embed(
-                    self._embedder(settings.embedding), list(texts.values()), settings.embedding.dimension
-                )
+                rows = self._embedder(settings.embedding).embed(list(texts.values()), settings.embedding.dimension)
                 with store.write() as writer:
                     if not same_model(writer.settings, settings):
                         raise ModelError("another writer changed the index's model meanwhile")
@@ -194,6 +222,11 @@ class Embeddings:
 
 def _vector(rows: NDArray[np.float32], text: str, model: VectorModel) -> Vector:
     return Vector(rows.tobytes(), reuse.digest(text, model))
+
+
+def _encoder(embedder: Embedder, prompts: Prompts | None, pooling: str | None) -> Encoder:
+    onnx = as_onnx(embedder)
+    return Encoder(onnx._with_pooling(pooling) if onnx else embedder, prompts)
 
 
 def same_model(one: Settings, other: Settings) -> bool:
@@ -227,4 +260,5 @@ def store_given(store: Store, by_id: Mapping[Any, Any], model: str | None) -> No
 def remove_vectors(store: Store) -> None:
     with store.write() as writer:
         writer.vectors.reset(None)
+        writer.resources.write("nonsense", None)
         writer.settings.defaults.pop("mode", None)

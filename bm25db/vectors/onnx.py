@@ -2,9 +2,12 @@
 
 import json
 import re
+import warnings
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from copy import copy
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,12 +16,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bm25db.errors import ModelError, needs_extra
+from bm25db.vectors import hub
 
 Floats: TypeAlias = NDArray[np.float32]
 
-_GRAPHS = ("onnx/model.onnx", "model.onnx")
-_DOWNLOADS = [*_GRAPHS, *(f"{graph}?data" for graph in _GRAPHS), "tokenizer.json", "modules.json", "*config.json"]
+_POOLING = "1_Pooling/config.json"
 _BATCH_TOKENS = 1024  # Larger batches fall out of the processor's cache and run slower.
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _LAST_SPACE = re.compile(r".*\s", re.DOTALL)
 
 # From the vectors of one text's tokens to the text's vector, under the names that sentence-transformers uses.
@@ -45,13 +49,14 @@ class _Model:
         self.name = str(name_or_folder)
         with self._failing_to("load"):
             folder = Path(name_or_folder).expanduser()
-            if folder.is_dir():
+            self._from_hub = not folder.is_dir()
+            if not self._from_hub:
                 self._folder = folder.resolve()
                 self.name = str(self._folder)  # An index stores the name, and may be opened from anywhere.
             else:
-                self._folder = _download(self.name)
-            if not (graph := _graph_in(self._folder)):
-                raise ValueError(f"it has no {' or '.join(_GRAPHS)}; use an ONNX export of the model")
+                self._folder = hub.download(self.name)
+            if not (graph := hub.graph_in(self._folder)):
+                raise ValueError(f"it has no {' or '.join(hub.GRAPHS)}; use an ONNX export of the model")
             self.window: int = self._settings("sentence_bert_config.json").get("max_seq_length") or min(
                 self._usual_window,
                 self._settings("tokenizer_config.json").get("model_max_length") or self._usual_window,
@@ -76,11 +81,13 @@ class _Model:
         except Exception as error:  # ONNX Runtime's errors have no narrower base.
             raise ModelError(f"cannot {verb} the model {self.name!r}: {error}") from error
 
-    def _run(self, texts: Sequence[str], query: str | None = None) -> Iterator[tuple[int, int, Floats]]:
+    def _run(
+        self, texts: Sequence[str], query: str | None = None, prompt: str = ""
+    ) -> Iterator[tuple[int, int, Floats]]:
         """Each text's place, token count and output. Longest first, so that a batch holds little padding."""
         if isinstance(texts, str):
             raise TypeError("it takes a list of texts, not one text")
-        encodings = self._tokenizer.encode_batch([text if query is None else (query, text) for text in texts])
+        encodings = self._tokenizer.encode_batch([prompt + text if query is None else (query, text) for text in texts])
         waiting = sorted(range(len(encodings)), key=lambda place: len(encodings[place]))
         while waiting:
             width = max(1, len(encodings[waiting[-1]]))
@@ -103,6 +110,8 @@ class OnnxEmbedder(_Model):
 
     Args:
         name_or_folder: A model's name on the Hugging Face Hub, or a folder with its ONNX export.
+        pooling: How the tokens' vectors become one: "mean", "cls", "max" or "lasttoken". By default it is what the
+            model declares. If it declares none, the mean is taken with a warning.
 
     Raises:
         ModelError: The model cannot be downloaded or loaded, or is of another kind.
@@ -110,35 +119,98 @@ class OnnxEmbedder(_Model):
 
     _usual_window = 256  # Sentence embedders are trained on short texts, and do worse on all that would fit.
 
-    def __init__(self, name_or_folder: str | PathLike[str]) -> None:
+    def __init__(self, name_or_folder: str | PathLike[str], *, pooling: str | None = None) -> None:
         super().__init__(name_or_folder)
         with self._failing_to("load"):
             ((_, _, sample),) = self._run(["sample"])
             self.dimension: int = sample.shape[-1] if sample.ndim else 1
             if self.dimension == 1:
                 raise ValueError("it gives one score for a text, as a cross-encoder does, not a vector")
-            self._pool = self._pooling() if sample.ndim == 2 else None
+            self._pools = sample.ndim == 2  # Otherwise the graph does.
+            if self._pools and any(module["type"].endswith("Dense") for module in self._settings("modules.json")):
+                raise ValueError(
+                    "its ONNX graph lacks the model's dense layer; export it with a sentence_embedding output"
+                )
+            self._chosen_pooling = self._allowed(pooling or self._own_pooling())
 
-    def __call__(self, texts: Sequence[str]) -> Floats:
-        """An array with one row for each text. Raises ModelError if the model fails."""
+    def _own_pooling(self) -> str | None:
+        return _pooling_in(self._settings(_POOLING)) if self._pools else None
+
+    def _allowed(self, pooling: str | None) -> str | None:
+        if pooling and not self._pools:
+            raise ValueError("its graph does its own pooling; leave `pooling` out")
+        if pooling not in (None, *_POOLINGS):
+            raise ValueError(f"its pooling is {pooling!r}, not one of {', '.join(_POOLINGS)}")
+        return pooling
+
+    @cached_property
+    def pooling(self) -> str | None:
+        """The pooling in use; None if the graph does its own."""
+        if self._chosen_pooling or not self._pools:
+            return self._chosen_pooling
+        with self._failing_to("load"):
+            if declared := self._allowed(_pooling_in(self._declared(_POOLING))):
+                return declared
+        warnings.warn(
+            f"the model {self.name!r} declares no pooling, so the mean is taken; give `pooling` as its card says: "
+            + ", ".join(_POOLINGS),
+            stacklevel=3,
+        )
+        return "mean"
+
+    @cached_property
+    def prompts(self) -> dict[str, str]:
+        """What the model wants before a "query" and before a "document". An index puts them there by itself."""
+        with self._failing_to("load"):
+            settings = self._declared("config_sentence_transformers.json")
+            prompts = settings.get("prompts") or {}
+            default = prompts.get(settings.get("default_prompt_name"), "")
+            document = prompts.get("document") or prompts.get("passage") or prompts.get("corpus")
+            return {"query": prompts.get("query") or default, "document": document or default}
+
+    def _declared(self, file: str) -> Any:
+        """A file of sentence-transformers. An export on the Hub often leaves these with the model that it came from."""
+        if not self._from_hub or (self._folder / file).exists():
+            return self._settings(file)
+        if self._settings("modules.json"):
+            return hub.settings(self.name, file, self._folder.name)  # An older download may have left it out.
+        origin = self._settings("config.json").get("_name_or_path") or ""
+        return hub.settings(origin, file) if _HUB_NAME.fullmatch(origin) else {}
+
+    def _with_pooling(self, pooling: str | None) -> "OnnxEmbedder":
+        """The same model with an index's pooling. Release 0.1 stored none: it took the folder's own, or the mean."""
+        same = copy(self)
+        with self._failing_to("load"):
+            same.pooling = self._allowed(pooling or self._own_pooling() or ("mean" if self._pools else None))
+        return same
+
+    def __call__(self, texts: Sequence[str], prompt: str = "") -> Floats:
+        """An array with one row for each text, read with `prompt` before it. Raises ModelError if the model fails."""
+        pooling = self.pooling
         with self._failing_to("run"):
-            vectors = np.empty((len(texts), self.dimension), np.float32)
-            for place, length, output in self._run(texts):
-                vectors[place] = self._pool(output[:length]) if self._pool else output
+            vectors, first = np.empty((len(texts), self.dimension), np.float32), self._first_pooled(prompt)
+            for place, length, output in self._run(texts, prompt=prompt):
+                vectors[place] = _POOLINGS[pooling](output[min(first, length - 1) : length]) if pooling else output
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
         return vectors
 
-    def passages(self, text: str) -> list[str]:
-        """Pieces of the text that each fit the window, overlap by an eighth, and end between words where they can."""
+    def _first_pooled(self, prompt: str) -> int:
+        """Some models leave their prompt out of the pooling. Encoded alone, it has a closing token more."""
+        if not prompt or self.pooling == "cls" or self._settings(_POOLING).get("include_prompt", True):
+            return 0
+        return len(self._tokenizer.encode(prompt)) - 1
+
+    def passages(self, text: str, prompt: str = "") -> list[str]:
+        """Pieces of the text that each fit the window after `prompt`, overlap by an eighth, and end between words."""
         with self._failing_to("run"):
-            if self._fits(text):
+            if self._fits(prompt + text):
                 return [text]
             passages: list[str] = []
             start = 0
             while True:
                 # The tokenizer gives no offsets, so search for the cut; only nearby, to keep the time linear.
                 ahead = text[start : start + 12 * self.window]
-                length = self._fitting_length(ahead)
+                length = self._fitting_length(ahead, prompt)
                 if start + length == len(text):
                     return [passage for passage in (*passages, ahead) if not passage.isspace()]
                 length = _word_start(ahead, length)
@@ -148,21 +220,12 @@ class OnnxEmbedder(_Model):
     def _fits(self, text: str) -> bool:
         return len(self._tokenizer.encode(text, truncation=None)) <= self.window
 
-    def _fitting_length(self, text: str) -> int:
-        if self._fits(text):
+    def _fitting_length(self, text: str, prompt: str) -> int:
+        if self._fits(prompt + text):
             return len(text)
-        return 1 + bisect_left(range(2, len(text)), True, key=lambda length: not self._fits(text[:length]))
-
-    def _pooling(self) -> Callable[[Floats], Floats]:
-        if any(module["type"].endswith("Dense") for module in self._settings("modules.json")):
-            raise ValueError("its ONNX graph lacks the model's dense layer; export it with a sentence_embedding output")
-        settings = self._settings("1_Pooling/config.json")
-        flags = [key for key, on in settings.items() if key.startswith("pooling_mode_") and on]
-        flagged = "+".join(re.sub("^pooling_mode_|_tokens?$", "", flag) for flag in flags)
-        mode = str(settings.get("pooling_mode") or flagged or "mean")
-        if mode not in _POOLINGS:
-            raise ValueError(f"its pooling is {mode!r}, not one of {', '.join(_POOLINGS)}")
-        return _POOLINGS[mode]
+        if not self._fits(prompt + " " + prompt):
+            raise ValueError(f"the prompt takes over half of the {self.window} tokens that it reads")
+        return 1 + bisect_left(range(2, len(text)), True, key=lambda length: not self._fits(prompt + text[:length]))
 
 
 class CrossEncoder(_Model):
@@ -193,23 +256,10 @@ class CrossEncoder(_Model):
         return scores
 
 
-def _download(name: str) -> Path:
-    with needs_extra("semantic", "Downloading a model"):
-        import huggingface_hub
-
-    # The cache comes first: no network is needed, and a new upload cannot change the vectors under an index.
-    with suppress(OSError, ValueError):
-        cached = Path(huggingface_hub.snapshot_download(name, allow_patterns=_DOWNLOADS, local_files_only=True))
-        if _graph_in(cached):
-            return cached
-    try:
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=_DOWNLOADS))
-    except (OSError, ValueError) as error:
-        raise ValueError(f"it is not a folder, and the Hugging Face Hub did not supply it ({error})") from error
-
-
-def _graph_in(folder: Path) -> Path | None:
-    return next((folder / graph for graph in _GRAPHS if (folder / graph).is_file()), None)
+def _pooling_in(settings: Any) -> str | None:
+    flags = [key for key, on in settings.items() if key.startswith("pooling_mode_") and on]
+    flagged = "+".join(re.sub("^pooling_mode_|_tokens?$", "", flag) for flag in flags)
+    return str(settings.get("pooling_mode") or flagged) or None
 
 
 def _word_start(text: str, position: int) -> int:

@@ -1,6 +1,8 @@
 import json
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatch
 from itertools import pairwise
 
 import huggingface_hub
@@ -8,8 +10,12 @@ import numpy as np
 import onnx
 import pytest
 
+from bm25db import Index
+from bm25db.cli import main
 from bm25db.errors import Error, ModelError
 from bm25db.vectors.onnx import CrossEncoder, OnnxEmbedder
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 VOCABULARY = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "moon", "tide", "潮", *(f"w{n}" for n in range(200))]
 TABLE = np.random.default_rng(0).normal(size=(len(VOCABULARY), 4)).astype(np.float32)
@@ -44,6 +50,7 @@ CROSS_ENCODER = """scorer (int64[n, t] input_ids, int64[n, t] token_type_ids) =>
     total = ReduceSum<axes = [1]>(second)
     logits = Cast<to = 1>(total)
 }"""
+POOLING, PROMPTS = "1_Pooling/config.json", "config_sentence_transformers.json"
 WINDOW_OF_20 = {"sentence_bert_config.json": {"max_seq_length": 20}}
 
 
@@ -54,7 +61,7 @@ def folder(tmp_path):
         if graph is EMBEDDER:
             model.graph.initializer.append(onnx.numpy_helper.from_array(TABLE, "table"))
         onnx.save(model, tmp_path / "model.onnx")
-        for name, content in {"tokenizer.json": TOKENIZER, **(files or {})}.items():
+        for name, content in {"tokenizer.json": TOKENIZER, POOLING: {"pooling_mode": "mean"}, **(files or {})}.items():
             (tmp_path / name).parent.mkdir(exist_ok=True)
             (tmp_path / name).write_text(json.dumps(content))
         return tmp_path
@@ -65,7 +72,7 @@ def folder(tmp_path):
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
-        ({}, TABLE[[2, 4, 3]].mean(axis=0)),
+        ({"pooling_mode_mean_tokens": True}, TABLE[[2, 4, 3]].mean(axis=0)),
         ({"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}, TABLE[2]),
         ({"pooling_mode_max_tokens": True}, TABLE[[2, 4, 3]].max(axis=0)),
         ({"pooling_mode": "lasttoken"}, TABLE[3]),
@@ -163,18 +170,157 @@ def test_the_missing_extra_is_named(monkeypatch):
         OnnxEmbedder("any/model")
 
 
-def test_a_cached_model_loads_without_the_network(folder, monkeypatch):
-    def cache_only(name, *, allow_patterns, local_files_only=False):
-        assert local_files_only
-        return str(folder())
+def pooled(*ids):
+    mean = TABLE[list(ids)].mean(axis=0)
+    return mean / np.linalg.norm(mean)
 
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", cache_only)
-    assert OnnxEmbedder("some/model").name == "some/model"
+
+def similarity(path, query):
+    """Of the only document, in a new opening."""
+    with Index(path) as index:
+        return index.search(query, mode="semantic")[0].similarity
+
+
+@pytest.mark.parametrize(
+    ("files", "given", "query", "document"),
+    [
+        ({PROMPTS: {"prompts": {"query": "w0 ", "document": "w1 "}}}, {}, (2, 7, 4, 3), (2, 8, 5, 3)),
+        ({PROMPTS: {"prompts": {"query": "w0 ", "passage": "w1 "}}}, {"query_prompt": ""}, (2, 4, 3), (2, 8, 5, 3)),
+        ({PROMPTS: {"prompts": {"any": "w1 "}, "default_prompt_name": "any"}}, {}, (2, 8, 4, 3), (2, 8, 5, 3)),
+        ({}, {"query_prompt": "w2 "}, (2, 9, 4, 3), (2, 5, 3)),
+        ({POOLING: {"pooling_mode": "mean", "include_prompt": False}}, {"query_prompt": "w2 "}, (4, 3), (2, 5, 3)),
+        ({POOLING: {}}, {"pooling": "cls"}, (2,), (2,)),
+    ],
+)
+def test_an_index_keeps_its_prompts_and_pooling(folder, texts, path, files, given, query, document):
+    index = texts(a="tide")
+    index.embed(folder(files), **given)
+    folder({PROMPTS: {"prompts": {"query": "w9 "}}, POOLING: files.get(POOLING, {}) | {"pooling_mode": "max"}})
+    assert similarity(path, "moon") == pytest.approx(pooled(*query) @ pooled(*document), abs=1e-6)
+    index.embed(replace=True)
+    assert similarity(path, "moon") == pytest.approx(pooled(*query) @ pooled(*document), abs=1e-6)
+
+
+def test_a_pooling_is_never_guessed_silently_and_never_changes(folder, texts):
+    index, model = texts(a="tide"), folder({POOLING: {}})
+    with pytest.warns(UserWarning, match="declares no pooling"):
+        index.embed(model)
+    assert (index.embed(model, pooling="mean"), index.stats()["vectors"]["pooling"]) == (0, "mean")
+    with pytest.raises(ModelError, match="another pooling"):
+        index.embed(pooling="cls")
+    with pytest.raises(ModelError, match="pooling is 'median'"):
+        index.embed(pooling="median", replace=True)
+    assert index.stats()["vectors"]["documents"] == 1
+
+
+def test_vectors_of_release_0_1_stay_without_prompts_until_they_are_replaced(folder, texts, path):
+    index, model = texts(a="tide"), folder({POOLING: {}, PROMPTS: {"prompts": {"query": "w0 "}}})
+    index.embed(model, query_prompt="", pooling="mean")
+    with index._live.store.write() as writer:  # That release stored none of these.
+        writer.settings.embedding.prompts = writer.settings.embedding.pooling = None
+        writer.resources.write("nonsense", None)
+    assert index.embed(model) == 0
+    assert similarity(path, "moon") == pytest.approx(pooled(2, 4, 3) @ pooled(2, 5, 3), abs=1e-6)
+    index.embed(replace=True, pooling="mean")
+    assert similarity(path, "moon") == pytest.approx(pooled(2, 7, 4, 3) @ pooled(2, 5, 3), abs=1e-6)
+
+
+def test_passages_leave_room_for_the_prompt(folder):
+    passages = OnnxEmbedder(folder(WINDOW_OF_20)).passages
+    assert max(len(passage.split()) for passage in passages("moon " * 18, "w0 w1 ")) == 16
+    with pytest.raises(ModelError, match="prompt takes over half"):
+        passages("moon " * 18, "w0 " * 18)
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    """Serves the files of `folder` as "some/model", and those under its "origin" as "some/origin".
+
+    Like the real cache, its snapshot holds links. Returns the list of what was fetched.
+    """
+    snapshot, fetched = tmp_path / "cache/snapshots/abc", []
+
+    def one(name, file, revision=None):
+        source = tmp_path / {"some/model": "", "some/origin": "origin"}[name] / file
+        if not source.exists():
+            raise huggingface_hub.errors.LocalEntryNotFoundError("offline")
+        fetched.append(file)
+        if name == "some/model":
+            (snapshot / file).parent.mkdir(parents=True, exist_ok=True)
+            (snapshot / file).symlink_to(source)
+        return str(source)
+
+    def some(name, *, allow_patterns, local_files_only=False):
+        for file in [] if local_files_only else [file.name for file in tmp_path.iterdir()]:
+            if any(fnmatch(file, pattern) for pattern in allow_patterns):
+                one(name, file)
+        return str(snapshot)
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", some)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", one)
+    return fetched
+
+
+def test_every_shard_is_downloaded_and_only_once(folder, hub):
+    graph = folder() / "model.onnx"
+    model = onnx.load(graph)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(TABLE + 1, "unused"))
+    for tensor, shard in zip(model.graph.initializer, ["Constant_7_attr__value", "model.onnx_data_1"], strict=True):
+        onnx.external_data_helper.set_external_data(tensor, shard)
+    onnx.save(model, graph)
+    for _ in range(2):
+        embedder = OnnxEmbedder("some/model", pooling="mean")
+        assert sorted(hub) == ["Constant_7_attr__value", "model.onnx", "model.onnx_data_1", "tokenizer.json"]
+    assert (embedder.name, embedder(["moon"])[0]) == ("some/model", pytest.approx(pooled(2, 4, 3), abs=1e-6))
+
+
+def test_an_export_takes_its_settings_from_the_model_that_it_came_from(folder, hub, tmp_path):
+    (tmp_path / "origin").mkdir()
+    folder({"config.json": {"_name_or_path": "some/origin"}, f"origin/{POOLING}": {"pooling_mode_cls_token": True}})
+    embedder = OnnxEmbedder("some/model")
+    assert embedder.pooling == "cls"
+    with pytest.warns(UserWarning, match="did not supply config_sentence_transformers.json"):
+        assert embedder.prompts == {"query": "", "document": ""}
+    folder({f"origin/{PROMPTS}": {"prompts": {"query": "w0 "}}})
+    assert OnnxEmbedder("some/model").prompts == {"query": "w0 ", "document": ""}
+
+
+@pytest.fixture
+def command(path, capsys):
+    def command(verb, *arguments):
+        with pytest.raises(SystemExit):
+            main([verb, str(path), *map(str, arguments)])
+        return capsys.readouterr()
+
+    return command
+
+
+def test_prompts_and_the_floor_on_the_command_line(folder, texts, command):
+    warnings.simplefilter("default")
+    texts(a="tide")
+    model = folder({POOLING: {}})
+    assert command("embed", "--model", model).err.startswith("warning: the model")
+    assert not command("embed", "--replace", "--pooling=mean", "--query-prompt=w0 ", "--document-prompt=w1 ").err
+    [hit] = json.loads(command("search", "moon", "--mode=hybrid", "--min-similarity=-1", "--json").out)
+    assert hit["similarity"] == pytest.approx(pooled(2, 7, 4, 3) @ pooled(2, 8, 5, 3), abs=1e-6)
+    assert command("count", "moon", "--mode=hybrid", "--min-similarity=.999").out == "0\n"
+    assert ", keyword 0." in command("search", "tide", "--mode=hybrid", "--min-similarity=auto").out
+
+
+def test_a_cross_encoder_is_named_and_stored(folder, texts, command, monkeypatch):
+    index = texts(a="moon", b="moon w50")
+    monkeypatch.chdir(model := folder(graph=CROSS_ENCODER))
+    assert command("ids", "moon", "--rerank", ".").out.split() == ["b", "a"]
+    assert "cross-encoder's folder or name" in command("ids", "moon", "--rerank", "lerned").err
+    assert "cannot load the model" in command("configure", "--rerank", "1_Pooling").err
+    command("configure", "--rerank", ".")
+    monkeypatch.chdir(model.parent)
+    assert index.search("moon")[0].score == index.explain("moon", "b").value == 4 + 57 + 3
 
 
 @pytest.mark.usefixtures("models")
 def test_a_real_model_matches_by_meaning():
     embedder = OnnxEmbedder("Xenova/all-MiniLM-L6-v2")
     query, related, unrelated = embedder(["why does the sea rise", "Tides follow the moon", "Bake it for an hour"])
-    assert (embedder.dimension, embedder.window) == (384, 256)
+    assert (embedder.dimension, embedder.window, embedder.pooling) == (384, 256, "mean")
     assert query @ related > query @ unrelated + 0.2

@@ -44,7 +44,7 @@ def test_cosines_are_exact_and_filters_come_first(embedded):
 
 @pytest.mark.parametrize(
     ("query", "expected"),
-    [("(car -engine)^2", "bc"), ("car AND NOT engine", "b"), ("car AND kayak", "b"), ("(+car)", "b")],
+    [("(car -engine)^2", "b"), ("car AND NOT engine", "b"), ("car AND kayak", "b"), ("(+car)", "b")],
 )
 def test_operators_bind_the_semantic_side_too(embedded, query, expected):
     assert ids(embedded.search(query, mode="hybrid")) == list(expected)
@@ -69,9 +69,9 @@ def test_vectors_keep_their_fields_through_a_rebuild(embedded, model):
 
 
 def test_fusion(embedded):
-    expected = {"a": 0.75, "b": 0.25 + 0.75 * 10**-0.5, "c": 0}
+    expected = {"a": 0.75, "b": 0.25 + 0.75 * 10**-0.5}
     assert scores(embedded.search("car", mode="hybrid", fusion="sum", semantic_weight=0.75)) == pytest.approx(expected)
-    expected = {"a": 0.5 / 61, "b": 0.5 / 61 + 0.5 / 62, "c": 0.5 / 63}
+    expected = {"a": 0.5 / 61, "b": 0.5 / 61 + 0.5 / 62}
     assert scores(embedded.search("car", mode="hybrid", fusion="rrf", semantic_weight=0.5)) == pytest.approx(expected)
 
 
@@ -162,6 +162,45 @@ def test_vectors_of_ones_own(index, tiny):
     assert ids(index.similar(7, mode="semantic", limit=3)) == order[1:4]
     index.remove_vectors()
     assert index.stats()["vectors"] is None
+
+
+class TwoSided:
+    """Like one of LangChain's embeddings, it cannot be called."""
+
+    def __init__(self, model="small"):
+        self.model, self.queries, self.documents = model, Topics(), Topics()
+
+    def embed_query(self, text):
+        return self.queries([text])[0]
+
+    def embed_documents(self, texts):
+        return self.documents(texts)
+
+
+def test_an_embedder_tells_queries_from_documents_and_prompts_are_stored(texts, path):
+    texts(a="automobile").embed(TwoSided(), query_prompt="ask: ", document_prompt="read: ")
+    with Index(path, embedder=(model := TwoSided())) as again:
+        again.add({"id": "b", "text": "soup " * 300})
+        assert ids(again.search("car", mode="hybrid")) == ["a"]
+        assert again.stats()["vectors"]["prompts"] == {"query": "ask: ", "document": "read: "}
+    assert model.queries.seen == ["ask: car"]
+    assert [text[:10] for text in model.documents.seen] == ["read: soup"] * 2
+    with Index(path, embedder=TwoSided("large")) as other, pytest.raises(ModelError, match=r"TwoSided\(small\)"):
+        other.search("car", mode="hybrid")
+
+
+def test_prompts_change_only_with_all_vectors(embedded, model):
+    with pytest.raises(ModelError, match="other prompts"):
+        embedded.embed(query_prompt="ask: ")
+    with pytest.raises(OptionError, match="document_prompt is a text"):
+        embedded.embed(document_prompt=3, replace=True)
+    with pytest.raises(OptionError, match="for an ONNX model"):
+        embedded.embed(pooling="cls", replace=True)
+    assert embedded.embed(query_prompt="ask: ", replace=True) == 3
+    assert embedded.embed(document_prompt="read: ", replace=True) == 3
+    assert embedded.embed(query_prompt="ask: ") == 0
+    embedded.search("car", mode="hybrid")
+    assert model.seen[-2:] == ["read: lentil soup", "ask: car"]
 
 
 def test_a_named_model_loads_itself(models, path):

@@ -224,8 +224,8 @@ def test_filters_hold_by_meaning_and_are_not_embedded(index, mode):
     index.add_many(MAILS)
     index.embed(lambda texts: seen.extend(texts) or [[1, len(text)] for text in texts])
     seen.clear()
-    assert found(index, "(year:2023 OR size:<0) drip -read:true", mode=mode) == {"c"}
-    assert found(index, "title:roof wet", mode=mode) == found(index, "year:2024", mode=mode) == {"a"}
+    assert found(index, "(year:2023 OR size:<0) drip -read:true", mode=mode, min_similarity=-1) == {"c"}
+    assert found(index, "title:roof wet", mode=mode, min_similarity=-1) == found(index, "year:2024", mode=mode) == {"a"}
     assert seen == ["drip", "wet"]
 
 

@@ -111,7 +111,7 @@ def test_within_holds_everywhere(index, within):
     assert found(index, within=within) == {"2", "3"}
     index.embed(lambda texts: [[1, len(text)] for text in texts])
     for mode in "semantic", "hybrid":
-        assert found(index, "salary", mode=mode, within=within) == {"2", "3"}
+        assert found(index, "salary", mode=mode, within=within, min_similarity=-1) == {"2", "3"}
         assert ids(index.similar(2, mode=mode, within=within)) == ["3"]
 
 

@@ -75,6 +75,13 @@ class Followed(Selection, kw_only=True):
         return list(dict.fromkeys([self.key, *super().used_columns()]))
 
 
+class Prompts(msgspec.Struct, frozen=True):
+    """What is put before each text that a model reads."""
+
+    query: str = ""
+    document: str = ""
+
+
 class VectorModel(msgspec.Struct):
     name: str
     dimension: int
@@ -83,9 +90,11 @@ class VectorModel(msgspec.Struct):
     given: bool = False  # Whether the caller brings the vectors, so that a document may arrive without one.
     token: int = msgspec.field(default_factory=lambda: new_token())  # Changes when stored documents get vectors.
     salt: int = msgspec.field(default_factory=lambda: new_token())  # Keeps the digests of two models' texts apart.
+    prompts: Prompts | None = None  # None for the vectors of release 0.1, and for given ones.
+    pooling: str | None = None  # That of an ONNX model. Release 0.1 stored none.
 
     def definition(self) -> list[Any]:
-        return [self.name, self.dimension, self.fields]
+        return [self.name, self.dimension, self.fields, self.pooling, msgspec.to_builtins(self.prompts)]
 
 
 class Retention(msgspec.Struct):

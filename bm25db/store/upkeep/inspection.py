@@ -38,7 +38,9 @@ def stats(reader: Reader) -> dict[str, Any]:
         "sources": reader.claims.sources(),
         "set_aside": reader.set_aside.reasons(),
         "vectors": embedding
-        and {"model": embedding.name, "dimension": embedding.dimension, "documents": reader.vectors.count()},
+        and {"model": embedding.name, "dimension": embedding.dimension, "documents": reader.vectors.count()}
+        | ({"pooling": embedding.pooling} if embedding.pooling else {})
+        | ({"prompts": prompts} if any((prompts := msgspec.to_builtins(embedding.prompts) or {}).values()) else {}),
         "ranker": ranker and {key: msgspec.to_builtins(value) for key, value in ranker.items() if key != "trees"},
         "log": state.log and {"on": state.logging, "logged": reader.log.count(), **msgspec.to_builtins(state.log)},
     }

@@ -1,0 +1,63 @@
+"""A model's files, from the Hugging Face Hub. The cache comes first, so a known model needs no network."""
+
+import json
+import mmap
+import re
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from bm25db.errors import needs_extra
+
+GRAPHS = ("onnx/model.onnx", "model.onnx")
+_DOWNLOADS = [*GRAPHS, "tokenizer.json", "modules.json", "*config.json", "config_sentence_transformers.json"]
+# How a graph names a file of weights, in protobuf: the key "location", then the length of its value.
+_LOCATION = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")
+
+
+def download(name: str) -> Path:
+    """The model's folder. It stays at the cached revision, so a new upload cannot change the vectors under an index."""
+    with needs_extra("semantic", "Downloading a model"):
+        import huggingface_hub
+
+    folder = None
+    with suppress(OSError, ValueError):
+        # The cache is asked for no more than every release has downloaded.
+        folder = Path(huggingface_hub.snapshot_download(name, allow_patterns=list(GRAPHS), local_files_only=True))
+    try:
+        if not (folder and graph_in(folder) and (folder / "tokenizer.json").exists()):
+            folder = Path(huggingface_hub.snapshot_download(name, allow_patterns=_DOWNLOADS))
+        for shard in _shards(graph) if (graph := graph_in(folder)) else ():
+            if not shard.exists():
+                huggingface_hub.hf_hub_download(name, shard.relative_to(folder).as_posix(), revision=folder.name)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"it is not a folder, and the Hugging Face Hub did not supply it ({error})") from error
+    return folder
+
+
+def graph_in(folder: Path) -> Path | None:
+    return next((folder / graph for graph in GRAPHS if (folder / graph).is_file()), None)
+
+
+def _shards(graph: Path) -> set[Path]:
+    """The files that hold a large graph's weights. Exporters name them as they like, so only the graph can tell."""
+    with graph.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        names = {data[found.end() : found.end() + ord(found[1])] for found in _LOCATION.finditer(data)}
+    return {graph.parent / name.decode() for name in names}
+
+
+def settings(name: str, file: str, revision: str | None = None) -> Any:
+    """One JSON file of a model; empty if there is no such file or model, and with a warning if the Hub does not say."""
+    import huggingface_hub
+    from huggingface_hub import errors
+
+    path = huggingface_hub.try_to_load_from_cache(
+        name, file, revision=revision
+    )  # A marker if it is known not to exist.
+    try:
+        path = path or huggingface_hub.hf_hub_download(name, file, revision=revision)
+    except (errors.LocalEntryNotFoundError, errors.HfHubHTTPError) as error:
+        if getattr(getattr(error, "response", None), "status_code", None) not in (401, 404):
+            warnings.warn(f"the Hugging Face Hub did not supply {file} of {name!r}, so it is ignored", stacklevel=2)
+    return json.loads(Path(path).read_bytes()) if isinstance(path, str) else {}
