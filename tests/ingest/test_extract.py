@@ -8,7 +8,7 @@ from importlib.util import find_spec
 import pytest
 
 from bm25db.errors import SourceError
-from bm25db.ingest.formats import Reading, read_file
+from bm25db.ingest.formats import READERS, Reading, read_file
 from bm25db.outline import outline_of
 
 
@@ -215,9 +215,9 @@ def test_markdown_keeps_its_words_on_their_lines(write):
         "un**believ**able [link](https://example.org/x) `a": "unbelievable link a b",
         "b` [[Note|alias]] snake_case &amp; <b>B</b>old[^1] [ref][r]": " alias snake_case & Bold^1 ref",
         "> quoted": "quoted",
-        "```python": "```python",
+        "```python": "",
         "# **kept**": "# **kept**",
-        "```": "```",
+        "```": "",
         "| a | b |": "a\tb",
         "|---|---|": "",
         " ": "",
@@ -258,3 +258,35 @@ def test_a_notebook_gives_its_cells_and_what_they_show(write):
     cells = [{"cell_type": "markdown", "source": "# *Rain*"}, {"source": ["plot()"], "outputs": outputs}]
     document = extract(write("a.ipynb", json.dumps({"cells": cells})))
     assert (document["title"], document["text"]) == ("Rain", "Rain\nplot()\nprinted\ncell\nKeyError: tide")
+
+
+SAVED_PAGE = (
+    "Subject: Sea\nContent-Type: multipart/related; boundary=b\n\n"
+    "--b\nContent-Type: text/html\nContent-Transfer-Encoding: quoted-printable\n\n<p id=3Dx>Spring ti=\ndes\n"
+    "--b\nContent-Type: text/css\n\np {color: red}\n--b--\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "text"),
+    [
+        (
+            "a.svg",
+            '<?xml version="1.0"?><svg><path d="M0 0"/><text>Spring</text><text>tides</text></svg>',
+            "Spring\ntides",
+        ),
+        ("a.mhtml", SAVED_PAGE, "Spring tides"),
+        ("a.mht", SAVED_PAGE.replace("\n", "\r"), "Spring tides"),
+        ("a.css", "url(data:image/png;base64,iVBOR+w0K/Ggo=) red", "url(data:image/png;base64,) red"),
+    ],
+)
+def test_markup_and_embedded_files_are_no_text(write, name, content, text):
+    assert extract(write(name, content))["text"] == text
+
+
+def test_an_ending_that_passes_to_another_reader_is_read_again(index, root, write, monkeypatch):
+    write("a.page", "<p>tides</p>")
+    index.sync(root, name="n")
+    monkeypatch.setitem(READERS, ".page", READERS[".html"])
+    index.sync(root, name="n")
+    assert index.get("n/a.page")["text"] == "tides"

@@ -213,3 +213,13 @@ def test_outlook_with_only_rich_text(read):
 def test_spaces_after_a_header_change_nothing(read):
     data = b"\nContent-Type: text/plain; charset=utf-8 \nContent-Transfer-Encoding: quoted-printable \n\nK=C3=B6ln"
     assert read("a.eml", data)["text"] == "Köln"
+
+
+@pytest.mark.parametrize("name", ["old.mbox", "Inbox"])
+@pytest.mark.parametrize("line_end", [b"\r", b"\r\n"])
+def test_an_mbox_reads_the_same_with_any_line_ends(index, root, write, name, line_end):
+    data = mbox(*(f"kayak {number}\n" + "and more\n" * 900 for number in range(20)))
+    write(name, data.replace(b"\n", line_end))
+    assert index.sync(root).added == 20
+    write(name, data)
+    assert index.sync(root).unchanged == 20

@@ -1,6 +1,7 @@
 """The files in office/ were written by python-docx, openpyxl and python-pptx, and converted by LibreOffice."""
 
 import io
+import re
 import sys
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
@@ -42,7 +43,7 @@ def members(name):
         ("book.ods", BOOK + MARGINS, "", ["Sheet", "Budget"]),
         ("book.xls", BOOK, "", ["Sheet", "Budget"]),
         ("slides.pptx", SLIDES, "Slide0", ["Slide0", "Slide2"]),
-        ("slides.odp", SLIDES + " <number>", "Slide0", ["Slide0", "Slide2"]),
+        ("slides.odp", SLIDES, "Slide0", ["Slide0", "Slide2"]),
     ],
 )
 def test_all_that_is_shown_is_read_and_nothing_else(name, words, title, headings):
@@ -111,3 +112,20 @@ def test_installing_the_extra_changes_the_version(monkeypatch):
     assert version_of("a.docx", Reading()) != installed
     with pytest.raises(SourceError, match=r"bm25db\[office\]"):
         read_file(FILES / "letter.docx", Reading())
+
+
+def test_a_presentation_without_slides_is_empty_and_not_broken():
+    parts = {name: content for name, content in members("slides.pptx").items() if "slides/" not in name.lower()}
+    parts["ppt/presentation.xml"] = re.sub(rb"<p:sldIdLst>.*</p:sldIdLst>", b"", parts["ppt/presentation.xml"])
+    assert read("blank.potx", zipped(parts), Reading())["text"] == ""
+
+
+@pytest.mark.parametrize("name", ["letter.odt", "book.ods", "slides.odp"])
+def test_flat_opendocument_reads_like_the_zipped_one(name):
+    parts = members(name)
+    styles = re.search(rb"<office:master-styles>.*</office:master-styles>", parts["styles.xml"], re.DOTALL)[0]
+    flat = parts["content.xml"].replace(b"<office:body>", styles + b"<office:body>")
+    flat = flat.replace(b"<office:document-content", b'<office:document office:mimetype="%s"' % parts["mimetype"])
+    flat = flat.replace(b"</office:document-content", b"</office:document")
+    text = read(name.replace(".", ".f"), flat, Reading())["text"]
+    assert text == read_file(FILES / name, Reading())["text"] and "<number>" not in text

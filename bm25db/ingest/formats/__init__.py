@@ -27,19 +27,20 @@ class Reader(NamedTuple):
 
 
 _PLAIN = Reader(plain.read, 1)
-_OFFICE = Reader(office.read, 1, binary=True, needs="anydoc")
+_OFFICE = Reader(office.read, 2, binary=True, needs="anydoc")
 READERS: dict[str, Reader] = {
     suffix: reader
     for suffixes, reader in {
         ".txt .text .rst": Reader(plain.underlined, 1),
         ".md .markdown .mdown .mkd .mdx .rmd .qmd": Reader(markdown.read, 1),
-        ".html .htm .xhtml": Reader(html.read, 1),
+        ".html .htm .xhtml .svg": Reader(html.read, 1),
+        ".mht .mhtml": Reader(mail.saved_page, 1, binary=True),
         ".pdf": Reader(pdf.read, 1, binary=True, needs="pypdfium2"),
-        ".doc .docx .docm .dotx .rtf .odt .ott .epub": _OFFICE,
-        ".xls .xlsx .xlsm .xlsb .xltx .ods .ots": _OFFICE,
-        ".ppt .pps .pptx .pptm .ppsx .potx .odp .otp": _OFFICE,
+        ".doc .docx .docm .dotx .rtf .odt .fodt .ott .epub": _OFFICE,
+        ".xls .xlsx .xlsm .xlsb .xltx .ods .fods .ots": _OFFICE,
+        ".ppt .pps .pptx .pptm .ppsx .potx .odp .fodp .otp": _OFFICE,
         ".ipynb": Reader(notebook.read, 1),
-        ".eml": Reader(mail.read, 2, binary=True, has_attachments=True),
+        ".eml": Reader(mail.read, 3, binary=True, has_attachments=True),
         ".mbox .mbx": Reader(mail_mbox.read, 1, binary=True, has_attachments=True),
         ".msg": Reader(mail_outlook.read, 1, binary=True, has_attachments=True),
     }.items()
@@ -78,7 +79,8 @@ def version_of(name: str, reading: Reading) -> str:
 
 
 def _version(reader: Reader) -> str:
-    return f"v{reader.version}{'' if not reader.needs or find_spec(reader.needs) else ' without its extra'}"
+    name = reader.read.__module__.rpartition(".")[2]  # An ending may pass to another reader of the same version.
+    return f"{name} v{reader.version}{'' if not reader.needs or find_spec(reader.needs) else ' without its extra'}"
 
 
 def suffix_of(name: str) -> str:

@@ -33,9 +33,18 @@ class _AsWritten(Compat32):
 
 
 def read(data: bytes, reading: Reading) -> Document:
-    return _document(
-        email.message_from_bytes(data.removeprefix(codecs.BOM_UTF8).lstrip(), policy=_AsWritten()), reading
-    )
+    return _document(_parsed(data), reading)
+
+
+def saved_page(data: bytes, reading: Reading) -> Document:
+    """MHTML: a web page packed as a message, whose other parts are its styles and pictures."""
+    message = _parsed(data)
+    return {"title": _header(message.get("subject", ""), reading), "text": _body(message, reading)}
+
+
+def _parsed(data: bytes) -> Message:
+    data = data if b"\n" in data else data.replace(b"\r", b"\n")  # Quoted-printable knows no lone CR as a line's end.
+    return email.message_from_bytes(data.removeprefix(codecs.BOM_UTF8).lstrip(), policy=_AsWritten())
 
 
 def _document(message: Message, reading: Reading) -> Document:

@@ -4,7 +4,6 @@ import codecs
 import io
 import re
 from collections.abc import Iterator
-from functools import partial
 from hashlib import blake2b
 from itertools import chain, pairwise
 from typing import BinaryIO, NamedTuple
@@ -31,15 +30,16 @@ class Entry(NamedTuple):
 
 
 def is_mbox(start: bytes) -> bool:
-    first, _, rest = start.removeprefix(codecs.BOM_UTF8).lstrip().partition(b"\n")
-    return bool(_SEPARATOR.fullmatch(first) and _HEADER.match(rest))
+    lines = start.removeprefix(codecs.BOM_UTF8).lstrip().splitlines()
+    return len(lines) > 1 and bool(_SEPARATOR.fullmatch(lines[0]) and _HEADER.match(lines[1]))
 
 
 def entries(file: BinaryIO, max_size: int) -> Iterator[Entry]:
     """Each message once, however many copies there are. Of a larger one, only `max_size` bytes are kept."""
     seen = set()
     for raw in _split(file, max_size + 1):
-        data = _ESCAPED.sub(rb"\1", raw.replace(b"\r\n", b"\n")).rstrip() + b"\n"
+        line_end = b"\r\n" if b"\n" in raw else b"\r"  # Among line feeds, a lone CR may be an attachment's byte.
+        data = _ESCAPED.sub(rb"\1", raw.replace(line_end, b"\n")).rstrip() + b"\n"
         head, _, body = data.partition(b"\n\n")
         is_cut = len(raw) > max_size
         # Where a message is cut depends on the length of its flags.
@@ -51,7 +51,7 @@ def entries(file: BinaryIO, max_size: int) -> Iterator[Entry]:
 
 def _split(file: BinaryIO, limit: int) -> Iterator[bytes]:
     message: bytearray | None = None
-    lines = iter(partial(file.readline, _LINE), b"")
+    lines = _lines(file)
     for line, following in pairwise(chain([next(lines, b"").removeprefix(codecs.BOM_UTF8)], lines, [b""])):
         if line.startswith(b"From ") and _SEPARATOR.fullmatch(line) and _HEADER.match(following):
             if message:
@@ -61,6 +61,18 @@ def _split(file: BinaryIO, limit: int) -> Iterator[bytes]:
             message += line
     if message:
         yield bytes(message)
+
+
+def _lines(file: BinaryIO) -> Iterator[bytes]:
+    """With their ends, which may be LF, CR or both. A very long one comes in pieces."""
+    rest = b""
+    while block := file.read(_LINE):
+        *lines, rest = (rest + block).splitlines(keepends=True)
+        yield from lines
+        if len(rest) > _LINE:
+            yield rest
+            rest = b""
+    yield rest
 
 
 def message(entry: Entry, reading: Reading) -> Document:

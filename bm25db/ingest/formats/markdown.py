@@ -40,7 +40,7 @@ def lines(source: str) -> list[Part]:
             continue
         first, end = token.map
         if token.type in ("fence", "code_block"):
-            text = "\n".join(typed[first:end])
+            text = ("\n" if token.type == "fence" else "") + token.content
         elif token.type == "definition" and not token.meta["label"].startswith("^"):  # The latter is a footnote.
             text = ""
         elif token.type == "html_block":

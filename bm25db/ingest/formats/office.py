@@ -12,7 +12,7 @@ from bm25db.documents import Document
 from bm25db.errors import SourceError, needs_extra
 from bm25db.ingest.formats import html, plain
 from bm25db.ingest.formats.layout import Part, assembled, confirmed
-from bm25db.ingest.formats.office_zip import Package, opened
+from bm25db.ingest.formats.office_zip import Package, opened, packed
 from bm25db.ingest.formats.reading import Reading, is_binary
 
 if TYPE_CHECKING:
@@ -25,12 +25,15 @@ _RTF_MARGIN = re.compile(rb"\{\s*(?:\\\*\s*)?\\(?:(?:header|footer)[lrf]?|annota
 
 def read(data: bytes, reading: Reading) -> Document:
     data = data[max(data.find(rb"{\rtf", 0, 12), 0) :]  # An editor may have put a byte-order mark before it.
+    data = packed(data)
     if not data.startswith((b"PK", _OLE, rb"{\rtf")):
         return _misnamed(data, reading)
     with needs_extra("office", "Reading this format"):
         import anydoc
 
     package = opened(data, reading) if data.startswith(b"PK") else Package(data)
+    if package.is_blank:
+        return assembled([])
     kind = anydoc.format_from_bytes(package.data)
     data = _RTF_MARGIN.sub(rb"{\\footnote", data) if kind == "rtf" else package.data
     content = anydoc.to_document(data, kind or "docx")  # Asked for Word, it tells a password from damage.

@@ -21,6 +21,7 @@ _MARGINS = {
     r"styles\.xml": "master-styles",
 }
 _PROPERTIES = ("docProps/core.xml", "meta.xml")
+_FLAT = re.compile(rb'[^<]{0,9}<\?xml[^<]*<office:document\s[^<>]*office:mimetype="([^"]+)"')
 _UNSEEN = {
     *("del", "moveFrom", "instrText", "Fallback", "rPh", "posOffset", "align", "pctWidth", "pctHeight"),
     *("creator", "creator-initials", "date", "page-number", "page-count", "sheet-name", "frame", "notes"),
@@ -30,8 +31,11 @@ _SHEET_MARGIN = re.compile(rb"<((?:odd|even|first)(?:Header|Footer))\b[^<>]*>[^<
 _SHEET_CODE = re.compile(r'&(?:"[^"]*"|K[\w+-]{6}|\d+|[A-Z])')  # Position, font, colour, page number and so on.
 _BODY = re.compile(r"content\.xml|word/document\.xml|.*\.x?html?")
 # The library would run ruby readings, and OpenDocument's comments with their dates, into the word that they stand at.
+# Of a slide's number it would give the placeholder, "<number>".
 _INTRUDING = re.compile(
-    rb"<(office(?:ooo)?:annotation|text:ruby-text|w:rt|rt|rp)(?:\s[^<>]*)?(?<!/)>(?:(?!<\1[\s>]).)*?</\1>", re.DOTALL
+    rb"<(office(?:ooo)?:annotation|text:ruby-text|text:page-number|w:rt|rt|rp)"
+    rb"(?:\s[^<>]*)?(?<!/)>(?:(?!<\1[\s>]).)*?</\1>",
+    re.DOTALL,
 )
 # It would also drop the word under a reading in Word, so that word's runs are lifted out of the run around them.
 _WORD_RUBY = {b"<w:ruby>": b"", b"<w:rubyBase>": b"</w:r>", b"</w:rubyBase>": b"<w:r>", b"</w:ruby>": b""}
@@ -41,6 +45,20 @@ class Package(NamedTuple):
     data: bytes  # For the library to read.
     title: str = ""
     margins: Sequence[str] = ()
+    is_blank: bool = False  # A presentation without slides, such as a template, which the library takes for damaged.
+
+
+def packed(flat: bytes) -> bytes:
+    """OpenDocument as one XML file, in the archive that the library needs. Anything else comes back as it is."""
+    from zipfile import ZipFile
+
+    if not (kind := _FLAT.match(flat)):
+        return flat
+    with ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("mimetype", kind[1])
+        for part in b"content", b"styles":
+            archive.writestr(f"{part.decode()}.xml", re.sub(rb"(</?office:document)(?=[\s>])", rb"\1-" + part, flat))
+    return buffer.getvalue()
 
 
 def opened(data: bytes, reading: Reading) -> Package:
@@ -57,7 +75,8 @@ def opened(data: bytes, reading: Reading) -> Package:
             margins += _texts(archive.read("content.xml"), "annotation") if "content.xml" in names else []
             data = _without_intrusions(archive)
     lines = [" ".join(words) for line in "\n".join(margins).split("\n") if (words := line.split())]
-    return Package(data, titles[0] if titles else "", lines)
+    is_blank = "ppt/presentation.xml" in names and not any(name.startswith("ppt/slides/") for name in names)
+    return Package(data, titles[0] if titles else "", lines, is_blank)
 
 
 def _margins(archive: "ZipFile", name: str) -> Iterator[str]:
