@@ -62,6 +62,8 @@ def _show_hit(rank: int, hit: Hit) -> None:
         typer.echo(_INDENT + _place(location.path, location) + heading)
     if hit.snippet and hit.snippet.text:
         typer.echo(_wrapped(hit.snippet))
+    if location.path and (reason := hit.document.get("not_read")):
+        typer.echo(_INDENT + typer.style(safe(f"not read: {reason}"), dim=True))
 
 
 def _place(path: str, location: Location) -> str:

@@ -37,7 +37,10 @@ def snippets_of(
     reader: Reader, highlights: Sequence[Highlight], slots: list[int], records: list[Record], lengths: Lengths | None
 ) -> list[dict[str, Snippet]]:
     """For each hit, a snippet of each field in `lengths`; or, without those, the best one of any searched field."""
-    texts = [list(record.texts(reader.settings.weights if lengths is None else lengths)) for record in records]
+    texts = [
+        _telling(record, reader.settings.weights) if lengths is None else list(record.texts(lengths))
+        for record in records
+    ]
     regions = list(_regions(reader, highlights, slots, texts, lengths))
     marker = Marker([one.text[one.start : one.end] for one in regions], [one.field for one in regions], highlights)
     bounds = marker.marks.texts.searchsorted(np.arange(len(regions) + 1)).tolist()
@@ -66,6 +69,13 @@ def snippets_of(
 def marked_whole(text: str, highlights: Sequence[Highlight], field: str) -> Snippet:
     marker = Marker([text], [None], highlights)
     return cut(field, text, list(map(marker.span, range(len(marker.marks.texts)))), 0, len(text))
+
+
+def _telling(record: Record, fields: Mapping[str, float]) -> list[tuple[str, str]]:
+    """A file's hit shows its path, so its name or folder is the snippet only if it has no other text."""
+    texts = list(record.texts(fields))
+    path = str(record.document.get("path", "")) if "path" in record.unsearched else ""
+    return [(field, text) for field, text in texts if text not in path] or texts
 
 
 def _longest_field(texts: list[tuple[str, str]]) -> str:

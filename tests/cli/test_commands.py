@@ -203,6 +203,13 @@ def test_operators_are_stored_and_typed(run):
     assert run("configure", "db", "--operator", "none").json == {}
 
 
+def test_a_hit_says_why_its_file_was_not_read(run):
+    Path("drive").mkdir()
+    Path("drive/lease.txt").touch()
+    run("sync", "db", "drive")
+    assert "not read: it has no text" in run("search", "db", "lease").out
+
+
 def test_a_hit_from_a_file_says_where_it_is(run, tmp_path, monkeypatch):
     (tmp_path / "my notes").mkdir()
     (file := tmp_path.resolve() / "my notes/trip.md").write_text(

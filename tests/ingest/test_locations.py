@@ -45,3 +45,10 @@ def test_a_pdf_names_its_page(index, tmp_path):
 def test_a_document_cannot_name_a_place_of_its_own(index):
     index.add({"id": 1, "text": "kayak", "path": "/etc/passwd", "outline": {"line": 7}})
     assert index.search("kayak", snippets=True)[0].location == Location()
+
+
+@pytest.mark.parametrize("query", ["taxes", "receipts", "txt"])
+def test_a_file_found_by_its_path_shows_the_start_of_its_text(index, root, write, query):
+    write("Taxes/receipts.txt", "Paid in March.")
+    index.sync(root)
+    assert index.search(query, snippets=True)[0].snippet.text == "Paid in March."
