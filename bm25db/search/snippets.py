@@ -71,7 +71,7 @@ def marked_whole(text: str, highlights: Sequence[Highlight], field: str) -> Snip
     return cut(field, text, list(map(marker.span, range(len(marker.marks.texts)))), 0, len(text))
 
 
-def _telling(record: Record, fields: Mapping[str, float]) -> list[tuple[str, str]]:
+def _telling(record: Record, fields: Mapping[str, float] | None) -> list[tuple[str, str]]:
     """A file's hit shows its path, so its name or folder is the snippet only if it has no other text."""
     texts = list(record.texts(fields))
     path = str(record.document.get("path", "")) if "path" in record.unsearched else ""
