@@ -1,7 +1,7 @@
 """Where the parts of a document's `text` were in its file. A reader stores this under the unsearched key `outline`."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from operator import itemgetter
 from typing import Any
 
@@ -15,6 +15,7 @@ class Outline(msgspec.Struct, frozen=True, omit_defaults=True):
     line: int | None = None  # The file's line on which the text begins, if the text's lines are the file's.
     page: int | None = None  # The page on which it begins, if PAGE_BREAK stands between its pages.
     headings: tuple[tuple[int, str], ...] = ()  # Each with the offset at which it begins, ascending.
+    code: tuple[tuple[int, int], ...] = ()  # The start and end of each code block that the text does not show as one.
 
     def stored(self) -> dict[str, Any]:
         value: dict[str, Any] = msgspec.to_builtins(self)
@@ -26,13 +27,18 @@ class Outline(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def of_part(self, text: str, start: int, end: int) -> "Outline":
         """The outline of `text[start:end]`. It begins with the heading that it stands under."""
-        first, last = (bisect_right(self.headings, offset, key=itemgetter(0)) for offset in (start, end - 1))
-        headings = self.headings[max(0, first - 1) : max(first, last)]
-        return Outline(
-            line=self.line and self.line + text.count("\n", 0, start),
-            page=self.page and self.page + text.count(PAGE_BREAK, 0, start),
-            headings=tuple((max(0, offset - start), heading) for offset, heading in headings),
-        )
+        return next(self.of_parts(text, [(start, end)]))
+
+    def of_parts(self, text: str, spans: Iterable[tuple[int, int]]) -> Iterator["Outline"]:
+        """Like `of_part` for each start and end, in one pass. The starts ascend."""
+        line, page, counted = self.line, self.page, 0
+        for start, end in spans:
+            line = line and line + text.count("\n", counted, start)
+            page = page and page + text.count(PAGE_BREAK, counted, start)
+            counted = start
+            first, last = (bisect_right(self.headings, offset, key=itemgetter(0)) for offset in (start, end - 1))
+            headings = self.headings[max(0, first - 1) : max(first, last)]
+            yield Outline(line, page, tuple((max(0, offset - start), heading) for offset, heading in headings))
 
 
 def outline_of(document: Mapping[str, Any]) -> Outline:

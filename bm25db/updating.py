@@ -6,6 +6,7 @@ from typing import Any
 
 from bm25db.documents import Document, as_id, as_text, id_key, id_of
 from bm25db.errors import DocumentError
+from bm25db.ingest.joining import CITATION_KEYS
 from bm25db.live import LiveStore
 from bm25db.records import Record, decode, decode_for_indexing, encode
 from bm25db.store import Writer
@@ -74,6 +75,8 @@ def _amend(writer: Writer, id: str, values: Document, number: int, head: Record)
 def _changed(id: str, record: Record, values: Document) -> Record:
     if "id" in values or id_key(record.document) in values:
         raise DocumentError(f"`update` cannot change the id of {id!r}; add the document anew, and delete this one")
+    if record.parent and (cited := [key for key in CITATION_KEYS if key in values and key in record.unsearched]):
+        raise DocumentError(f"the {cited[0]!r} of {id!r} comes from its text, so `update` cannot change it")
     return Record(record.document | values, record.unsearched, record.parent)
 
 

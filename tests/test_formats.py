@@ -108,6 +108,8 @@ def test_settings_vectors_and_the_log_go_on_working(old):
 def test_passages_stay_with_their_parent(old):
     with Index(old) as index:
         assert found(index, "sun") == {"long#1", "long#2"}
+        whole = index.get("long")["text"]
+        assert all(whole[one["start"] : one["end"]] == one["text"] for one in map(index.get, ["long#1", "long#2"]))
         assert len(index.search("sun", diversify="parent")) == 1 and not found(index, "sun", hide=["long"])
         index.add_many([{"id": "long", "text": "rain"}], passages=20)
         assert (found(index, "rain sun"), index.check()) == ({"long"}, [])

@@ -260,7 +260,7 @@ def _summarise(summary: Summary, as_json: bool, verbose: bool = False) -> int:
 
 
 def get(db: Database, id: str, as_json: Annotated[bool, Option("--json", hidden=True)] = True) -> None:
-    """Print a document as JSON."""
+    """Print a document as JSON: a passage, or the whole that it was split from."""
     with existing(db) as index:
         document = index.get(id)
     if document is None:

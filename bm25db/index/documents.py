@@ -7,8 +7,17 @@ from bm25db import store, updating, writing
 from bm25db.contexts import contextmanager
 from bm25db.documents import Document, as_id
 from bm25db.index.base import IndexBase
+from bm25db.ingest.joining import joined
 from bm25db.ingest.passages import Passages, as_passages
-from bm25db.store import Changes
+from bm25db.records import Record
+from bm25db.store import Changes, Reader
+
+
+def _passages(reader: Reader, parent: str) -> Iterator[Record]:
+    for number in reader.blocks.numbers_of(reader.claims.numbered([parent])).values():
+        (record,) = reader.blocks.read([number])
+        if record.parent == parent:
+            yield record
 
 
 class Documents(IndexBase):
@@ -74,18 +83,21 @@ class Documents(IndexBase):
             yield self
 
     def get(self, id: str | int) -> Document | None:
-        """The document with this id, as it was added, or None."""
+        """The document with this id, as it was added, or None. One that was split is put together again."""
+        id = as_id(id)
         with self._live.read() as reader:
-            records = reader.blocks.read(reader.blocks.numbers_of([as_id(id)]).values())
-        return records[0].document if records else None
+            records = reader.blocks.read(reader.blocks.numbers_of([id]).values()) or list(_passages(reader, id))
+        if not records:
+            return None
+        return joined(records) if records[0].whole_id == id else records[0].document
 
     def __contains__(self, id: object) -> bool:
-        """Whether a document has this id."""
+        """Whether `get` finds a document with this id."""
         with self._live.read() as reader:
-            return bool(reader.blocks.numbers_of([as_id(id)]))
+            return bool(reader.blocks.numbers_of([as_id(id)])) or any(_passages(reader, as_id(id)))
 
     def __len__(self) -> int:
-        """The number of documents."""
+        """The number of documents. Each passage counts as one."""
         with self._live.read() as reader:
             return reader.document_count
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Unpack
 
 from bm25db.documents import as_id
-from bm25db.errors import ModelError
+from bm25db.errors import DocumentError, ModelError
 from bm25db.index.base import IndexBase
 from bm25db.pipeline import collectors, highlighting
 from bm25db.pipeline.catalog import ReaderCatalog
@@ -14,7 +14,7 @@ from bm25db.query.options import Keys, Options, SearchOptions, Within
 from bm25db.query.plan import Plan, keys_of, plan_request, plan_search, plan_similar
 from bm25db.query.syntax import check_query
 from bm25db.results import Results
-from bm25db.search import suggestions
+from bm25db.search import policy, suggestions
 from bm25db.search.explanation import Explanation
 from bm25db.search.snippet import Snippet
 from bm25db.store import Reader
@@ -86,7 +86,7 @@ class Searching(IndexBase):
 
         Args:
             query: A text as for `search`, or the body of a `request`.
-            id: The document, which need not match.
+            id: The document, which need not match. Of one that was split, the best passage is explained.
             options: Those of the search that is to be explained.
 
         Raises:
@@ -98,10 +98,17 @@ class Searching(IndexBase):
                 plan = plan_request(catalog, query, options)
             else:
                 plan = plan_search(catalog, query, options)
-            return self._run(plan, reader).explain(reader.slot_of(as_id(id)))
+            ranking, slots = self._run(plan, reader), _slots(reader, as_id(id))
+            slot = ranking.best_of(slots)
+            explanation, explained = ranking.explain(slot), reader.records([slot], ())[0].id
+        if explained == as_id(id):
+            return explanation
+        return Explanation(explanation.value, f"its best passage, {explained}", (explanation,))
 
     def similar(self, id: str | int, **options: Unpack[SearchOptions]) -> Results:
         """The documents that are most like the one with this id: by its telling words or, with `mode`, its vector.
+
+        A parent's id stands for all its passages, and none of them is a hit.
 
         Raises:
             DocumentError: There is no such document.
@@ -109,12 +116,13 @@ class Searching(IndexBase):
         """
         given: dict[str, Any] = dict(options)
         with self._live.read(_waits(options)) as reader:
-            slot, settings = reader.slot_of(as_id(id)), reader.settings
+            slots, settings = _slots(reader, as_id(id)), reader.settings
             if settings.embedding:
-                given["vector"] = stored_vectors(reader, [slot])
+                given["vector"] = stored_vectors(reader, slots)
             elif given.get("mode") not in (None, "keyword"):
                 raise ModelError("the index has no vectors; `embed` it first")
-            words, text = suggestions.similar(reader, slot), text_of(reader.records([slot])[0], settings)
+            records = reader.records(slots)
+            words, text = suggestions.similar(reader, records), "\n".join(text_of(one, settings) for one in records)
             ranking = self._run(plan_similar(ReaderCatalog(reader), as_id(id), words, text, given), reader)
             return collectors.results(ranking, collectors.page(ranking), self._live.classes)
 
@@ -167,6 +175,14 @@ class Searching(IndexBase):
 
     def _run(self, plan: Plan, reader: Reader) -> Ranking:
         return Ranking(plan, reader, self._live.embeddings)
+
+
+def _slots(reader: Reader, id: str) -> list[int]:
+    """That of the document, or those of its passages."""
+    found = policy.slots_of(reader, [id])
+    if not found:
+        raise DocumentError(f"there is no document {id!r}")
+    return sorted(found[0])
 
 
 def _waits(options: SearchOptions) -> bool:

@@ -1,16 +1,19 @@
 """Long documents as overlapping passages."""
 
-import re
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from bm25db import outline
-from bm25db.documents import MAX_DEPTH, Document, id_key, id_of
-from bm25db.errors import DocumentError, OptionError
-from bm25db.records import MAX_BYTES, encode
+import msgspec
+import numpy as np
 
-KEYS = ("parent", "start", "end")
+from bm25db import outline
+from bm25db.documents import MAX_DEPTH, Document, Marked, id_key, id_of
+from bm25db.errors import DocumentError, OptionError
+from bm25db.ingest import cutting, structure
+from bm25db.ingest.joining import PLACE_KEYS, SPLIT_KEY, Split
+from bm25db.records import MAX_BYTES, encode
 
 # A text of more characters is kept in the first passage only. The limit is lower within a list, where tags and
 # permissions must be copied but paragraphs must not.
@@ -19,18 +22,16 @@ MAX_COPIED_LIST_ITEM = 256
 # Copied values of up to this many bytes are always accepted; larger ones only while all copies fit in MAX_BYTES.
 ALWAYS_COPIED = 4096
 
-# Scripts without spaces (Thai to Myanmar, Khmer, kana, Han) count two characters as a word, or they would never split.
-_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-_COUNTED_WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\s{_UNSPACED}]+")
-
 
 @dataclass(frozen=True)
 class Passages:
     """How to split long documents into overlapping passages, each of which is indexed as a document.
 
+    A passage ends at a heading, a page, a paragraph or a sentence, and a code block stays whole if it fits.
+
     Args:
         words: The most words in a passage.
-        overlap: How many words neighbouring passages share; by default a fifth of `words`.
+        overlap: The most words that a passage repeats of the one before it; by default a fifth of `words`.
         key: The key of the text to split; by default "text" or, in a document without one, that of its longest text.
 
     Raises:
@@ -58,36 +59,39 @@ class Passages:
 
         Returns:
             The passages, with ids like "report#1", the document's id as `parent`, and their offsets in its text as
-            `start` and `end`. A short document gives one passage, which keeps the document's id.
+            `start` and `end`. They have the `heading`, `page` and `line` at which they begin, where those are known.
+            A short document gives one passage, which keeps the document's id.
 
         Raises:
-            DocumentError: The document has no id or already has one of those three keys; its long text is not
-                under `key`; or the values that every passage repeats are too large.
+            DocumentError: The document has no id or already has `parent`, `start`, `end` or `_split`; its long text
+                is not under `key`; or the values that every passage repeats are too large.
         """
         parent = id_of(document)
-        if taken := [key for key in KEYS if key in document]:
+        if taken := [key for key in (*PLACE_KEYS, SPLIT_KEY) if key in document]:
             raise DocumentError(f"document {parent!r} has a key {taken[0]!r}, which passages need: rename it")
         key = self._key_to_split(document)
         if not isinstance(text := document.get(key), str):
             return [document | {"parent": parent}]
-        starts = [word.start() for word in _COUNTED_WORD.finditer(text)]
+        is_outlined = key == "text" and outline.KEY in filtered and outline.KEY in document
+        shape = outline.outline_of(document) if is_outlined else structure.markdown_outline(text)
+        starts = np.fromiter((word.start() for word in structure.WORD.finditer(text)), np.int64)
         if len(starts) <= self.words:
-            return [document | {"parent": parent, "start": 0, "end": len(text)}]
+            cited = _citation(shape, structure.headings(text, shape), len(text) - len(text.lstrip()))
+            return [_with_unsearched(document | {"parent": parent, "start": 0, "end": len(text)}, cited)]
         overlap = self.words // 5 if self.overlap is None else self.overlap
-        firsts = range(0, len(starts) - overlap, self.words - overlap)
-        outlined = outline.outline_of(document) if outline.KEY in filtered and outline.KEY in document else None
-        copied = _copied(
-            document | {key: ""} | ({outline.KEY: {}} if outlined else {}), (id_key(document), *filtered), len(firsts)
-        )
-        passages = []
-        for number, first in enumerate(firsts, 1):
-            start, after = starts[first], first + self.words
-            part = text[start : starts[after] if after < len(starts) else None].rstrip()
-            place: Document = {"parent": parent, "start": start, "end": start + len(part)}
-            if outlined:
-                place[outline.KEY] = outlined.of_part(text, start, start + len(part)).stored()
-            others = document if number == 1 else copied
-            passages.append(others | {id_key(document): f"{parent}#{number}", key: part} | place)
+        spans = list(cutting.spans(text, starts, shape, self.words, overlap))
+        replaced = {name: document[name] for name in (id_key(document), *([outline.KEY] if is_outlined else ()))}
+        copied = _copied(document | {key: ""} | ({outline.KEY: {}} if is_outlined else {}), filtered, len(spans))
+        headings, passages = structure.headings(text, shape), []
+        for number, ((start, end), part) in enumerate(zip(spans, shape.of_parts(text, spans), strict=True), 1):
+            own: Document = {id_key(document): f"{parent}#{number}", key: text[start:end]}
+            own |= {"parent": parent, "start": start, "end": end} | (
+                {outline.KEY: part.stored()} if is_outlined else {}
+            )
+            added = _citation(part, headings, start)
+            if number == 1:
+                added[SPLIT_KEY] = msgspec.structs.asdict(Split(key, _gaps(text, spans), replaced))
+            passages.append(_with_unsearched((document if number == 1 else copied) | own, added))
         return passages
 
     def _key_to_split(self, document: Document) -> str:
@@ -109,11 +113,28 @@ class Passages:
         raise DocumentError(f"document {id_of(document)!r} cannot be split, because it {problem}")
 
 
+def _citation(part: outline.Outline, headings: list[structure.Heading], start: int) -> Document:
+    above = bisect_right(headings, start, key=lambda heading: heading.start)
+    cited = {"heading": headings[above - 1].name if above else None, "page": part.page, "line": part.line}
+    return {key: value for key, value in cited.items() if value}
+
+
+def _with_unsearched(passage: Document, values: Document) -> Document:
+    """Where the document has such a key of its own, that stays."""
+    added = {key: value for key, value in values.items() if key not in passage}
+    return Marked({**passage, **added}, (*getattr(passage, "unsearched", ()), *added))
+
+
+def _gaps(text: str, spans: list[tuple[int, int]]) -> list[tuple[int, str]]:
+    ends, starts = [0, *(end for _, end in spans)], [*(start for start, _ in spans), len(text)]
+    return [(end, text[end:start]) for end, start in zip(ends, starts, strict=True) if end < start]
+
+
 def _prose_words(value: Any) -> int:
     """The words of a text, or of the sentences in a list or mapping. Tags and names, however many, are no long text."""
     if isinstance(value, str):
-        return len(_COUNTED_WORD.findall(value))
-    return sum(words for text in _texts(value) if (words := len(_COUNTED_WORD.findall(text))) >= 10)
+        return len(structure.WORD.findall(value))
+    return sum(words for text in _texts(value) if (words := len(structure.WORD.findall(text))) >= 10)
 
 
 def _texts(value: Any, depth: int = 0) -> Iterator[str]:
@@ -127,7 +148,8 @@ def _texts(value: Any, depth: int = 0) -> Iterator[str]:
 
 def _copied(document: Document, whole: tuple[str, ...], passages: int) -> Document:
     """What every passage repeats."""
-    copied: Document = _without_long_texts(document) | {key: document[key] for key in whole if key in document}
+    kept = {key: document[key] for key in (id_key(document), *whole) if key in document}
+    copied: Document = _without_long_texts(document) | kept
     id, record = encode(copied)
     if len(record) > ALWAYS_COPIED and len(record) * passages > MAX_BYTES:
         largest = max(copied, key=lambda key: len(repr(copied[key])))

@@ -34,6 +34,6 @@ def _paths(origins: dict[str, str]) -> dict[str, str | None]:
 def _location(path: str | None, record: Record, snippet: Snippet | None) -> Location:
     text = record.document.get("text")
     if outline.KEY not in record.unsearched or snippet is None or not isinstance(text, str):
-        return Location(path)
+        return Location(path, heading=record.document.get("heading") if "heading" in record.unsearched else None)
     here = outline.outline_of(record.document).of_part(text, snippet._match, snippet._match + 1)
     return Location(path, here.page, here.line, here.heading_at(0))

@@ -102,6 +102,13 @@ class Ranking:
     def feature_rows(self, slots: Integers) -> list[dict[str, float]]:
         return features.as_rows(features.features(self.found, slots), len(slots))
 
+    def best_of(self, slots: list[int]) -> int:
+        """The first of these among the hits. If none is shown, one that matches, or else any."""
+        if len(slots) == 1:
+            return slots[0]
+        shown = self.first(self.reader.segments.slots).slots
+        return int([*shown[np.isin(shown, slots)], *(slot for slot in slots if self.matching[slot]), *slots][0])
+
     def explain(self, slot: int) -> Explanation:
         found = self.found
         if found.allowed is not None and not found.allowed[slot]:

@@ -1,7 +1,7 @@
 """Completions, corrections and related documents, from the words that live documents have."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
@@ -15,6 +15,7 @@ from bm25db.query import tree
 from bm25db.query.keys import Keys
 from bm25db.query.syntax import blanked, parse
 from bm25db.query.text import Interpreter, allowed_edits
+from bm25db.records import Record
 from bm25db.search import completions
 from bm25db.search.expansion import prefixes
 from bm25db.search.lexicon import forms_of
@@ -127,19 +128,24 @@ def _closest(known: _VisibleWords, spelling: str) -> str | None:
     return min(rows, key=lambda row: (near[row.word], -row.documents)).spelling if rows else None
 
 
-def similar(reader: Reader, slot: int) -> tree.Node:
-    """A query of the words that best set a document apart, and that another document has too."""
-    vocabulary, analyzer = Vocabulary(), reader.analyzer
-    tokens = vocabulary.tokens([text for _, text in reader.records([slot])[0].texts(reader.settings.weights)])
-    occurrences = zip(vocabulary.spellings, np.bincount(tokens.words).tolist(), strict=True)
-    telling = {word: count for word, count in occurrences if not (word.startswith(MARK) or analyzer.is_stop_word(word))}
+def similar(reader: Reader, records: Sequence[Record]) -> tree.Node:
+    """A query of the words that best set a document or its passages apart, and that another document has too."""
+    analyzer = reader.analyzer
     counts: Counter[str] = Counter()
+    own: Counter[str] = Counter()  # How many of the records have each term.
     spelling_of = {}
-    for spelling, (term, *_) in zip(telling, analyzer.terms(list(telling)), strict=True):
-        counts[term] += telling[spelling]
-        spelling_of[term] = spelling
+    for record in records:
+        vocabulary = Vocabulary()
+        tokens = vocabulary.tokens([text for _, text in record.texts(reader.settings.weights)])
+        found = zip(vocabulary.spellings, np.bincount(tokens.words).tolist(), strict=True)
+        telling = {word: count for word, count in found if not (word.startswith(MARK) or analyzer.is_stop_word(word))}
+        terms = [term for term, *_ in analyzer.terms(list(telling))]
+        own.update(set(terms))
+        for spelling, term in zip(telling, terms, strict=True):
+            counts[term] += telling[spelling]
+            spelling_of[term] = spelling
     scorer, total = BM25(), reader.document_count
-    shared = [row for row in reader.find_terms(counts) if row.documents > 1]
+    shared = [row for row in reader.find_terms(counts) if row.documents > own[row.term]]
     shared.sort(key=lambda row: (-(counts[row.term] ** 0.5) * scorer.idf(row.documents, total), row.term))
     chosen = [row.term for row in shared[:SIMILAR_WORDS]]
     return tree.Bool(should=tuple(tree.boosted(tree.Word(spelling_of[term]), counts[term] ** 0.5) for term in chosen))

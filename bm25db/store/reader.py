@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 from bm25db.analysis.loose import MARK
 from bm25db.arrays import Floats, Integers, Mask, ranges, union
 from bm25db.documents import values_at
-from bm25db.errors import DocumentError
 from bm25db.records import LONG_TEXT, Record, decode, decode_for_indexing
 from bm25db.store.cache import Cache, Memory, Sized
 from bm25db.store.postings.codec import Postings
@@ -159,12 +158,6 @@ class Reader(Tables):
             for number, offset in zip(own, offsets.tolist(), strict=True)
         }
         return {id: slots[number] for id, number in numbers.items()}
-
-    def slot_of(self, id: str) -> int:
-        slot = self.slots_of([id]).get(id)
-        if slot is None:
-            raise DocumentError(f"there is no document {id!r}")
-        return slot
 
     def numbers(self, slots: Sequence[int]) -> list[int]:
         segments, numbers = self.segments, []

@@ -62,7 +62,7 @@ def test_html_gives_what_is_shown_but_the_navigation(write):
     page = "<div>top</div><main><nav><nav>up</nav></nav><p><b>C</b>a&shy;fé\nnoir<h2>Two</h2><script>x</script>"
     document = extract(write("a.html", page + "<pre>a\nb</pre></main><footer><input value=typed></footer>"))
     assert document["text"] == "top\nCafé noir\nTwo\na\nb\ntyped"
-    assert document["outline"] == {"headings": ((14, "Two"),)}
+    assert document["outline"] == {"headings": ((14, "Two"),), "code": ((18, 21),)}
 
 
 def test_front_matter_is_read_as_it_was_typed(write):

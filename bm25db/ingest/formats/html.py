@@ -28,8 +28,8 @@ _BLOCKS = (
     "address, article, aside, blockquote, br, button, caption, center, dd, details, div, dt, figcaption, footer, "
     f"form, header, hr, legend, li, main, option, p, pre, section, summary, td, text, textarea, th, {_HEADINGS}"
 )
-# Noncharacters, which stand in the page's text for a line's end and a heading's start and end.
-_BREAK, _HEADING = "\ufdd0", "\ufdd1"
+# Noncharacters, which stand in the page's text for a line's end, and the edges of a heading or a code block.
+_BREAK, _HEADING, _CODE = "\ufdd0", "\ufdd1", "\ufdd2"
 
 
 def read(data: bytes, reading: Reading) -> Document:
@@ -66,13 +66,15 @@ def _parts(body: "LexborNode") -> Iterator[Part]:
     for node in body.css("pre, textarea"):
         for child in [child for child in node.traverse(include_text=True) if child.is_text_node]:
             child.replace_with((child.text_content or "").replace("\n", _BREAK))
-    for node in body.css(_HEADINGS):
-        node.insert_before(_HEADING)
-        node.insert_after(_HEADING)
+    for selector, edge in (_HEADINGS, _HEADING), (f"pre:not(:is(pre, {_HEADINGS}) pre)", _CODE):
+        for node in body.css(selector):
+            node.insert_before(edge)
+            node.insert_after(edge)
     # Break lines at blocks only: a break at every tag would cut "<b>B</b>old" in two.
     for node in body.css(_BLOCKS):
         node.insert_before(_BREAK)
         node.insert_after(_BREAK)
     for number, section in enumerate(body.text().replace("\xad", "").split(_HEADING)):
-        if text := "\n".join(" ".join(words) for line in section.split(_BREAK) if (words := line.split())):
-            yield Part(text, text if number % 2 else "")
+        for position, piece in enumerate(section.split(_CODE)):
+            if text := "\n".join(" ".join(words) for line in piece.split(_BREAK) if (words := line.split())):
+                yield Part(text, text if number % 2 else "", is_code=position % 2 == 1)

@@ -15,19 +15,23 @@ _PLACEHOLDER = re.compile(r"(?i)microsoft \w+ - .*|\(?(?:anonymous|untitled|(?:u
 class Part(NamedTuple):
     text: str
     heading: str = ""  # The heading with which the part begins.
+    is_code: bool = False
 
 
 def assembled(parts: Iterable[Part], *, line: int | None = None, page: int | None = None) -> Document:
     """The parts, each on a line of its own. The title is the heading that opens them, if there is one."""
-    texts, headings, offset = [], [], 0
+    texts, headings, code, offset = [], [], [], 0
     for part in parts:
         if heading := " ".join(part.heading.split())[:_MAX_HEADING]:
             headings.append((offset, heading))
+        if part.is_code:
+            code.append((offset, offset + len(part.text)))
         texts.append(part.text)
         offset += len(part.text) + 1
     text = "\n".join(texts)
     title = headings[0][1] if headings and not text[: headings[0][0]].strip() else ""
-    return {"title": title, "text": text, outline.KEY: outline.Outline(line, page, tuple(headings)).stored()}
+    stored = outline.Outline(line, page, tuple(headings), tuple(code)).stored()
+    return {"title": title, "text": text, outline.KEY: stored}
 
 
 def confirmed(title: str, text: str) -> str:

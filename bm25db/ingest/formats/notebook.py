@@ -20,7 +20,8 @@ def read(data: bytes, reading: Reading) -> Document:
 
 def _parts(cell: dict[str, Any]) -> Iterator[Part]:
     source = "".join(cell.get("source", ""))  # Every text is a string or a list of lines.
-    yield from markdown.lines(source) if cell.get("cell_type") == "markdown" else [Part(source)]
+    kind = cell.get("cell_type")
+    yield from markdown.lines(source) if kind == "markdown" else [Part(source, is_code=kind == "code")]
     for output in cell.get("outputs", ()):
         if text := plain.uncoloured(_shown(output)).rstrip():
             yield Part(text)

@@ -67,7 +67,7 @@ def _parts(blocks: Iterable["Block"]) -> Iterator[Part]:
         elif block.kind == "block_quote":
             yield from _parts(block.blocks or ())
         elif text := (block.text or _text(block.content or ())).replace("\xad", "").strip():
-            yield Part(text, text if block.kind == "heading" else "")
+            yield Part(text, text if block.kind == "heading" else "", is_code=block.kind == "code_block")
 
 
 def _text(inlines: Iterable["Inline"]) -> str:
