@@ -20,7 +20,7 @@ from bm25db.errors import OptionError
 
 Language: TypeAlias = str | Iterable[str] | None
 
-RULES = 2
+RULES = 3
 # The languages of each script. The first stems a word of that script where the index has none of them.
 _SCRIPTS = {
     "Cyrillic": ("russian", "serbian"),

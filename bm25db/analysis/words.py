@@ -77,7 +77,7 @@ def is_unspaced(spelling: str) -> bool:
 
 
 def is_plural_acronym(written: str) -> bool:
-    return len(written) > 2 and written[-1] == "s" and written[:-1].isupper()
+    return len(written) > 2 and written[-1] == "s" and written[-2] != "'" and written[:-1].isupper()
 
 
 def _parts(written: str) -> tuple[str, ...]:

@@ -171,3 +171,8 @@ def test_whole_numbers_are_found_only_where_all_text_is(index):
     assert [bool(found(index, query, match="all")) for query in ("chicago 60614", "7", "1")] == [True, False, False]
     index.rebuild(fields=["address.city"])
     assert not found(index, "60614")
+
+
+def test_a_possessive_is_no_plural_acronym(texts):
+    index = texts(a="NASA's grades were E's")
+    assert (index.ids("nasa"), index.ids("nas", fuzzy=False), index.check()) == (["a"], [], [])
