@@ -76,7 +76,7 @@ class Marker:
         self._found: dict[Wanted, Integers] = {}
         self._chunks: dict[tuple[int, int], list[Occurrence]] = {}
         found = [
-            (one, self._find(one, np.array([field is None or field in one.fields for field in fields])))
+            (one, self._find(one, np.array([field is None or field in one.fields for field in fields], bool)))
             for one in highlights
         ]
         chosen = union(np.zeros(0, np.intp), *(at for one, at in found if one.marks))

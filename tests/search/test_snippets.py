@@ -82,3 +82,8 @@ def test_highlight_marks_every_match_in_a_text_that_is_not_indexed(texts, query,
     snippet = texts(a="other").highlight(query, text * 3, **options)
     assert snippet.text == text * 3
     assert [part for part, is_match in snippet.parts() if is_match] == expected * 3
+
+
+def test_a_field_that_no_hit_has_gives_an_empty_snippet(texts):
+    (hit,) = texts(a="tide").search("tide", snippets={"title": 50})
+    assert hit.snippets["title"].text == ""
