@@ -19,6 +19,7 @@ VERBS = {
     "searching": ("search", "count", "ids", "highlight", "explain", "suggest", "correct", "similar", "request"),
     "settings": ("configure", "synonyms", "rule"),
     "ranking": ("evaluate", "compare", "tune", "embed", "train", "log", "feedback"),
+    "agents": ("mcp",),
     "admin": ("stats", "terms", "analyze", "check", "rebuild", "optimize", "backup", "restore", "migrate"),
 }
 

@@ -1,0 +1,28 @@
+"""The command that serves an index to a language model."""
+
+import os
+import signal
+from typing import Any
+
+from bm25db.cli.flags import Database, search_flags
+from bm25db.cli.output import report_upgrade
+from bm25db.index import Index
+
+
+@search_flags(only=("mode", "min_similarity", "rerank"))
+def mcp(db: Database, **options: Any) -> None:
+    """Serve search and get to an MCP client, read-only, on standard input and output."""
+    with Index(db, create=False, readonly=True, progress=report_upgrade) as index:
+        from bm25db.integrations.mcp import server
+
+        def stop(*_: object) -> None:
+            """KeyboardInterrupt would wait for the SDK's thread, which reads on until the input ends."""
+            try:
+                index.close()
+            finally:
+                os._exit(130)
+
+        tools = server(index, **options)
+        signal.signal(signal.SIGINT, stop)
+        signal.signal(signal.SIGTERM, stop)
+        tools.run()
