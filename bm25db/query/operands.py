@@ -4,6 +4,7 @@ import re
 from calendar import monthrange
 from collections.abc import Collection
 from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
 from typing import NamedTuple
 
 from bm25db.query.filters import Between, Filter, OneOf, Operand, Or
@@ -39,7 +40,7 @@ def day_of(now: date | str | None, zone: Zone) -> date:
 def span_of(text: str, kind: int, today: date) -> Span | None:
     value: Operand | None = None
     if kind == NUMBER and (number := _NUMBER.fullmatch(text)):
-        value = float(text) if number["fraction"] else int(text)
+        value = Decimal(text) if number["fraction"] else int(text)
     elif kind == BOOLEAN:
         value = BOOLEANS.get(text.lower())
     elif kind == TIME and ":" in text:

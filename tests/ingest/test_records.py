@@ -109,7 +109,7 @@ def test_options_settle_what_is_ambiguous():
         ('{"id": 1}\n[]', "line 2: a record is an object"),
         ('[{"id": 1},\n{"id": 2}', "line 2: .*complete"),
         ('[{"id": 1},\n{"id": 2, "n": nan}]', "line 2: not valid JSON"),
-        (gzip.compress(b'{"id": 1}')[:-4], "cannot be read"),
+        (gzip.compress(b'{"id": 1}', mtime=0)[:-4], "cannot be read"),
     ],
 )
 def test_bad_input_is_named(content, message):

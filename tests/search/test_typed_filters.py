@@ -1,4 +1,5 @@
 from datetime import UTC, date, datetime, time
+from decimal import Decimal
 
 import pytest
 
@@ -285,3 +286,8 @@ def test_operators_are_stored_replaced_and_removed(index, path):
 def test_operators_are_checked(index, operators, message):
     with pytest.raises(OptionError, match=message):
         index.configure(operators=operators)
+
+
+def test_a_typed_fraction_keeps_all_its_digits(index):
+    index.add_many([{"id": "long", "sum": Decimal("0.10000000000000000001")}, {"id": "short", "sum": 0.1}])
+    assert (found(index, "sum:0.10000000000000000001"), found(index, "sum:0.1")) == ({"long"}, {"short"})
