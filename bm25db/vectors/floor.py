@@ -2,9 +2,10 @@
 
 No one cosine suits every model: unrelated texts get about 0 from one and 0.75 from another. Nor does one suit every
 document, as a table of codes is close to any gibberish. So a document's floor starts from its own cosine with nonsense.
-That depends on no other document, and so not on the index's history.
+Nothing is fitted to the documents, so a floor does not depend on the index's history.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -17,7 +18,6 @@ from bm25db.store import Reader
 from bm25db.vectors.cosine import cosines
 from bm25db.vectors.encoder import Encoder
 
-MARGIN = 0.25  # The share of the way from the cosine with nonsense up to 1.
 _NONSENSE = (
     "kvbe, tuplgomn, hrwaodj, yfci, mqelsvuzt, dnopx, gbiwrk, sjuh, ocvtel bxan, wplifgyr uemk, zadhq rtnoivs, "
     "eljcm pgtuwaf, nyrbo fxdk, ivhsgaeq lmzu, cuwtj okr ybnesd, afgmpi vlqo hdtercw"
@@ -33,13 +33,18 @@ def nonsense_vector(encoder: Encoder, dimension: int) -> list[float]:
     return list(map(float, np.concatenate(rows).mean(axis=0)))
 
 
+def _margin(documents: int) -> float:
+    """The share of the way from the cosine with nonsense up to 1. The best of n chance scores grows as sqrt(ln n)."""
+    return 0.11 * math.sqrt(math.log(documents + 20))
+
+
 def floors(reader: Reader, nonsense: NDArray[np.float32]) -> Floats:
     """The floor of each slot."""
 
     def compute() -> Floats:
         by_slot, (slots, scores) = np.zeros(reader.segments.slots), cosines(reader, nonsense, reader.live)
         by_slot[slots] = scores
-        return by_slot + MARGIN * (1 - by_slot)
+        return by_slot + _margin(reader.document_count) * (1 - by_slot)
 
     return reader.once("floors", compute)
 

@@ -11,7 +11,8 @@ from typing import Any
 from bm25db.errors import needs_extra
 
 GRAPHS = ("onnx/model.onnx", "model.onnx")
-_DOWNLOADS = [*GRAPHS, "tokenizer.json", "modules.json", "*config.json", "config_sentence_transformers.json"]
+_NEEDED = [*GRAPHS, "tokenizer.json", "modules.json", "*config.json"]
+PROMPTS = "config_sentence_transformers.json"  # Release 0.1 did not download it, so a cache is complete without it.
 # How a graph names a file of weights, in protobuf: the key "location", then the length of its value.
 _LOCATION = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")
 
@@ -23,11 +24,10 @@ def download(name: str) -> Path:
 
     folder = None
     with suppress(OSError, ValueError):
-        # The cache is asked for no more than every release has downloaded.
-        folder = Path(huggingface_hub.snapshot_download(name, allow_patterns=list(GRAPHS), local_files_only=True))
+        folder = Path(huggingface_hub.snapshot_download(name, allow_patterns=_NEEDED, local_files_only=True))
     try:
         if not (folder and graph_in(folder) and (folder / "tokenizer.json").exists()):
-            folder = Path(huggingface_hub.snapshot_download(name, allow_patterns=_DOWNLOADS))
+            folder = Path(huggingface_hub.snapshot_download(name, allow_patterns=[*_NEEDED, PROMPTS]))
         for shard in _shards(graph) if (graph := graph_in(folder)) else ():
             if not shard.exists():
                 huggingface_hub.hf_hub_download(name, shard.relative_to(folder).as_posix(), revision=folder.name)
@@ -58,6 +58,7 @@ def settings(name: str, file: str, revision: str | None = None) -> Any:
     try:
         path = path or huggingface_hub.hf_hub_download(name, file, revision=revision)
     except (errors.LocalEntryNotFoundError, errors.HfHubHTTPError) as error:
-        if getattr(getattr(error, "response", None), "status_code", None) not in (401, 404):
+        response = getattr(error, "response", getattr(error.__cause__, "response", None))  # A mirror's is the cause.
+        if response is None or response.status_code not in (401, 404):
             warnings.warn(f"the Hugging Face Hub did not supply {file} of {name!r}, so it is ignored", stacklevel=2)
     return json.loads(Path(path).read_bytes()) if isinstance(path, str) else {}

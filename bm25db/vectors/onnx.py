@@ -162,7 +162,7 @@ class OnnxEmbedder(_Model):
     def prompts(self) -> dict[str, str]:
         """What the model wants before a "query" and before a "document". An index puts them there by itself."""
         with self._failing_to("load"):
-            settings = self._declared("config_sentence_transformers.json")
+            settings = self._declared(hub.PROMPTS)
             prompts = settings.get("prompts") or {}
             default = prompts.get(settings.get("default_prompt_name"), "")
             document = prompts.get("document") or prompts.get("passage") or prompts.get("corpus")

@@ -61,6 +61,17 @@ def test_every_collector_agrees_with_the_floor_and_no_score_changes(embedded, mo
     assert ids(embedded.search("car", pin="far", **options))[0] == "far"
 
 
+def test_the_floor_rises_with_the_chances_of_a_coincidence_and_falls_again(texts):
+    index = texts(faint="automobile soup soup soup soup")
+    index.embed(topics)
+    assert index.count("car", mode="hybrid") == 1
+    index.add_many({"id": at, "text": "boat"} for at in range(200))
+    assert index.count("car", mode="hybrid") == 0
+    for at in range(190):
+        index.delete(at)
+    assert index.count("car", mode="hybrid") == 1
+
+
 def test_a_hit_shows_the_score_of_each_side(embedded):
     [by_words] = embedded.search("car")
     sides = {hit.id: (hit.keyword_score, hit.similarity) for hit in embedded.search("car", mode="hybrid")}
