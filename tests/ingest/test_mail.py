@@ -215,6 +215,12 @@ def test_spaces_after_a_header_change_nothing(read):
     assert read("a.eml", data)["text"] == "Köln"
 
 
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
+def test_spaces_after_a_soft_line_break_do_not_split_the_word(read, line_end):
+    data = "Content-Transfer-Encoding: Quoted-Printable\n\nkay= \t\nak in Köln =3D=20\nfun".encode()
+    assert read("a.eml", data.replace(b"\n", line_end))["text"].split() == ["kayak", "in", "Köln", "=", "fun"]
+
+
 @pytest.mark.parametrize("name", ["old.mbox", "Inbox"])
 @pytest.mark.parametrize("line_end", [b"\r", b"\r\n"])
 def test_an_mbox_reads_the_same_with_any_line_ends(index, root, write, name, line_end):

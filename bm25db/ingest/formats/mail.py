@@ -3,9 +3,11 @@
 import codecs
 import email
 import mimetypes
+import quopri
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from copy import copy
 from email.errors import HeaderParseError
 from email.header import decode_header
 from email.message import Message
@@ -82,6 +84,10 @@ def _parts(part: Message) -> list[Message]:
 
 
 def _bytes(part: Message) -> bytes:
+    if part.get("content-transfer-encoding", "").lower() == "quoted-printable" and not part.is_multipart():
+        raw = copy(part)  # Python's decoder misses a line's closing = if spaces follow it, as RFC 2045 allows.
+        del raw["content-transfer-encoding"]
+        return quopri.decodestring(re.sub(rb"=[ \t]+(?=\r?\n)", b"=", _bytes(raw)))
     data = part.get_payload(decode=True)
     return data if isinstance(data, bytes) else b""
 
