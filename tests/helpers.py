@@ -50,8 +50,9 @@ def bm25f(documents, query, weights, k1=1.2, b=0.75):
 def with_bonuses(documents, query, weights):
     """The same with the bonuses for a title, a phrase and a line. No word may have a second form."""
     totals, words = bm25f(documents, query, weights), query.split()
-    counts = [sum(any(word in words_of(one, field) for field in weights) for one in documents) for word in words]
-    idf = sum(math.log(1 + (len(documents) - n + 0.5) / (n + 0.5)) for n in counts)
+    counts = {word: sum(any(word in words_of(one, field) for field in weights) for one in documents) for word in words}
+    idf = {word: math.log(1 + (len(documents) - n + 0.5) / (n + 0.5)) for word, n in counts.items()}
+    total = sum(idf[word] for word in words)
 
     def has_phrase(text):
         return f" {query} " in f" {' '.join(text.split())} "
@@ -64,10 +65,16 @@ def with_bonuses(documents, query, weights):
             default=0,
         )
         gain = 0.5 * (share == 1) if len(words) == 1 else 0.5 * any(map(has_phrase, texts)) + 2 * share**2
-        if set(words) <= set(title := words_of(document, "title")):
-            gain += sum(min(title.count(word), words.count(word)) for word in set(words)) / max(len(title), len(words))
+        gain *= total
+        title, factor = words_of(document, "title"), max(0, min(len(idf) - 1, 2, (7 - len(idf)) * 2 / 3))
+        shared = idf.keys() & set(title)
+        if shared == idf.keys():
+            covered = sum(min(title.count(word), words.count(word)) for word in shared)
+            gain += (factor + 1) * total * covered / max(len(title), len(words))
+        elif shared:
+            gain += factor * sum(idf[word] for word in shared) * len(shared) / len(title)
         if gain:
-            totals[document["id"]] += gain * idf
+            totals[document["id"]] += gain
     return totals
 
 

@@ -83,7 +83,7 @@ class History(RuleBasedStateMachine):
         documents = list(self.model.values())
         assert {document["id"]: document for document in self.index} == self.model
         assert len(self.index) == len(documents)
-        for query in ("ant", "bat cat cat", "elk ant"):
+        for query in ("ant", "bat cat cat", "elk ant", "ant bat cat dog elk fox"):
             expected = bm25f(documents, query, WEIGHTS)
             assert scores(self.index.search(query, limit=100, bonuses=False)) == pytest.approx(expected, rel=1e-12)
             expected = with_bonuses(documents, query, WEIGHTS)

@@ -22,7 +22,7 @@ from bm25db.search.scoring import TFIDF
 from bm25db.store import Reader
 from bm25db.values import DATE, DAY, NUMBER, order_key
 
-SCHEMA = 2  # Raised when a feature's name comes to mean another number.
+SCHEMA = 3  # Raised when a feature's name comes to mean another number.
 MAX_FIELDS = 16
 
 

@@ -49,10 +49,9 @@ def with_bonuses(
 
 
 def title_fields(weights: Mapping[str, float]) -> tuple[str, ...]:
-    """Those called title or subject; failing that, the one called name, or the one that weighs most."""
-    for names in ("title", "subject"), ("name",):
-        if found := tuple(field for field in weights if field.lower() in names):
-            return found
+    """Those called title, subject or name; failing that, the one that weighs most."""
+    if found := tuple(field for field in weights if field.lower() in ("title", "subject", "name")):
+        return found
     most = max(weights.values(), default=0)
     heaviest = tuple(field for field, weight in weights.items() if weight == most)
     return heaviest if len(heaviest) == 1 < len(weights) else ()

@@ -78,7 +78,7 @@ class Typed(Struct, frozen=True):
 
 
 class Bonuses(Struct, frozen=True):
-    """Adds to a match if its title, a phrase or a whole line is the query, or if it has the forms that were typed."""
+    """Adds to a match for the query in its title, as a phrase or as a whole line, and for the forms that were typed."""
 
     node: "Node"
     wording: Phrase

@@ -2,15 +2,14 @@
 
 With T the sum of the idf of the query's words, in which stop words count a quarter:
 
-    title    T * the share of the title's words that are the query's, if it has them all
+    title    see titles.py
     phrase   T / 2, if the query's words stand in a row
     line     2 * T * (the share of its line that this phrase fills) ** 2, which finds the headings of any text.
              One word earns T / 2, and only alone on its line, since that is as often a label or a table's cell
 
-Each needs every word of the query, so the few documents that have them all are found first.
+A phrase needs every word of the query, so the few documents that have them all are found first.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 
@@ -26,13 +25,15 @@ from bm25db.search.boolean import BoolMatcher
 from bm25db.search.expansion import Tier, tier_of_rows
 from bm25db.search.explanation import Explanation
 from bm25db.search.lexicon import forms_of
-from bm25db.search.matches import NO_MATCHES, Highlight, Listed, Matcher, Matches, by_slot, summed
+from bm25db.search.matches import NO_MATCHES, Highlight, Listed, Matcher, Matches, summed
 from bm25db.search.phrases import places_in, spans_of
 from bm25db.search.scope import Scope
 from bm25db.search.terms import WordMatcher, match_word
+from bm25db.search.titles import FACTORS, with_all, with_some
 from bm25db.store import Reader
 
 PHRASE, LINE, LONE_WORD = 0.5, 2.0, 0.5
+_FEW = 1000  # Scoring this many documents takes less than finding out which of them matter.
 
 
 class TypedMatcher(Matcher):
@@ -91,26 +92,49 @@ class BonusMatcher(Matcher):
         if words[-1].broad and not any(share == 1 for share in self._node.shares[:-1]):
             return {}
         slots = _having_all(words) if len(words) > 1 else None
-        if not all(word.cost for word in words) or (slots is not None and not len(slots)):
-            return {}
+        has_all = all(word.cost for word in words) and (slots is None or len(slots) > 0)
         total = sum(word.weight * share for word, share in zip(words, self._node.shares, strict=True))
-        titled, title_shares = self._title_shares(words, slots)
+        parts = {"title": self._title(total, has_all, slots)}
+        if not has_all:
+            return parts
         phrased, line_shares = self._line_shares()
-        gains = {"title": (Matches(titled, title_shares), "the share of the title that is the query")}
         if slots is None:
-            gains["line"] = Matches(phrased, LONE_WORD * line_shares).where(line_shares == 1), f"{LONE_WORD:g}"
+            gains = {"line": (Matches(phrased, LONE_WORD * line_shares).where(line_shares == 1), f"{LONE_WORD:g}")}
         else:
-            gains["phrase"] = Matches(phrased, np.full(len(phrased), PHRASE)), f"{PHRASE:g}"
+            gains = {"phrase": (Matches(phrased, np.full(len(phrased), PHRASE)), f"{PHRASE:g}")}
             lines = Matches(phrased, LINE * line_shares**2).where(line_shares > 0)
             gains["line"] = lines, f"{LINE:g} * (the share of a line that is the query) ** 2"
-        parts = {
+        parts |= {
             name: Listed(Matches(found.slots, found.scores * total), f"{name} bonus: {factor} * T, T = {total:.7g}")
             for name, (found, factor) in gains.items()
         }
         if slots is not None and self._node.stop_words_lead:
-            best = np.full(len(slots), self._inner.contenders(1, None).kth_score(1))
-            parts["stop words"] = Listed(Matches(slots, best), "has the stop words too: the best score without bonuses")
+            others = parts["title"].matches().within(self._scope.reader.live)
+            best = self._inner.contenders(1, None).kth_score(1) + others.kth_score(1)
+            description = "has the stop words too: the best score without bonuses, plus the best title bonus"
+            parts["stop words"] = Listed(Matches(slots, np.full(len(slots), best)), description)
         return parts
+
+    def _title(self, total: float, has_all: bool, slots: Integers | None) -> Listed:
+        """`slots` are the documents that have every word, if there are several words."""
+        words = self._words
+        main = {word.key: word for word, share in zip(words, self._node.shares, strict=True) if share == 1}
+        factor = FACTORS.get(len(main), 0.0)
+        counted = [word for word in main.values() if word.cost and not word.broad] if factor else []
+        gains = []
+        for field in self._scope.titles:
+            some = with_some(counted, field)
+            whole = with_all(words, self._length, field, slots) if has_all else NO_MATCHES
+            gains.append(
+                Matches(some.slots, factor * some.scores).updated(
+                    Matches(whole.slots, (factor + 1) * total * whole.scores)
+                )
+            )
+        return Listed(
+            summed(gains),
+            f"title bonus: for each title, the share of it that is the query * {factor:.4g} * the idf of those words, "
+            f"or * {factor + 1:.4g} * T if it has them all, T = {total:.7g}",
+        )
 
     def _closest(self, word: tree.Word) -> WordMatcher:
         """Slips count only for an unknown word, and so do completions if it is the whole query."""
@@ -121,23 +145,6 @@ class BonusMatcher(Matcher):
             if (matcher := match_word(self._scope, reading)).cost:
                 break
         return matcher
-
-    def _title_shares(self, words: list[WordMatcher], slots: Integers | None) -> tuple[Integers, Floats]:
-        reader, times = self._scope.reader, Counter(word.key for word in words)
-        found = []
-        for field in (reader.fields[name].id for name in self._node.titles if name in reader.fields):
-            having, covered, lengths = slots, None, np.zeros(0)
-            for word in sorted({word.key: word for word in words}.values(), key=lambda word: word.cost):
-                before, (having, counts, lengths) = having, _in_field(reader, word, field, having)
-                counts = np.minimum(counts, times[word.key])
-                covered = (
-                    counts if covered is None or before is None else covered.take(before.searchsorted(having)) + counts
-                )
-                if not len(having):
-                    break
-            assert having is not None and covered is not None
-            found.append(Matches(having, (covered + self._length - len(words)) / np.maximum(lengths, self._length)))
-        return _best_of(found)
 
     @cached_property
     def _phrase(self) -> Integers:
@@ -181,11 +188,17 @@ class BonusMatcher(Matcher):
         return scores
 
     def contenders(self, k: int, allowed: Mask | None) -> Matches:
-        """A document without a gain can be among the best only if it was before."""
+        """Other documents scored at most as much as the last of the best k, so they need a gain to make up for it."""
         found = self._inner.contenders(k, allowed)
         if not len(self._gains.slots):
             return found
-        slots = union(found.top(k).slots, self._gains.within(allowed).slots)
+        best, gains = found.top(k), self._gains.within(allowed)
+        if len(gains.slots) > _FEW:
+            bar = self._rescored(union(best.slots, gains.top(2 * k).slots)).kth_score(k)
+            gains = gains.where(gains.scores + best.kth_score(k) >= bar)
+        return self._rescored(union(best.slots, gains.slots))
+
+    def _rescored(self, slots: Integers) -> Matches:
         at, scores = self.probe(slots)
         return Matches(slots.take(at), scores)
 
@@ -223,17 +236,6 @@ def _having_all(words: list[WordMatcher]) -> Integers:
         if len(slots):
             slots = slots.take(word.probe(slots).slots)
     return slots
-
-
-def _in_field(reader: Reader, word: WordMatcher, field: int, slots: Integers | None) -> tuple[Integers, Floats, Floats]:
-    """The documents that have a word in a field, how often they have it there, and the field's lengths."""
-    if word.broad and slots is not None:
-        batches = [reader.postings.counts_at(word.windows(slots) << 8)]
-    else:
-        batches = list(reader.postings.counts(word.ids, slots))
-    here = np.concatenate([batch.fields == field for batch in batches])
-    having, _, counts, lengths = (np.concatenate(column)[here] for column in zip(*batches, strict=True))
-    return *by_slot(having, counts.astype(np.float64)), lengths[is_first(having)].astype(np.float64)
 
 
 def _best_of(parts: list[Matches]) -> Matches:

@@ -40,7 +40,9 @@ def bind(node: tree.Node, scope: Scope) -> Matcher:
         case tree.Typed():
             return TypedMatcher(scope, node)
         case tree.Bonuses():
-            return BonusMatcher(scope, node, bind(node.node, scope), [bind(typed, scope) for typed in node.typed])
+            fields = scope.reader.fields
+            titled = replace(scope, titles=tuple(fields[name].id for name in node.titles if name in fields))
+            return BonusMatcher(titled, node, bind(node.node, titled), [bind(typed, scope) for typed in node.typed])
         case tree.Bool():
             if len(node.must) + len(node.should) == 1 and not (node.bonus or node.must_not):
                 return bind((node.must or node.should)[0], scope)

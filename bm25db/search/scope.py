@@ -28,10 +28,11 @@ class Scope:
     loose: bool = True
     zone: Zone = None
     numbers: bool = True  # Whether a typed number also finds stored ones, which are in no field.
+    titles: tuple[int, ...] = ()  # The ids of the fields whose counts are kept beside the scores, for the title bonus.
 
     @cached_property
     def key(self) -> Hashable:
-        return self.scorer, self.alone, *self.weights.items()
+        return self.scorer, self.alone, self.titles, *self.weights.items()
 
     @cached_property
     def by_field(self) -> tuple[Floats, Floats]:

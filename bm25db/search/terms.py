@@ -4,13 +4,13 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import numpy as np
 
-from bm25db.arrays import Integers, Mask
+from bm25db.arrays import Integers, Mask, find
 from bm25db.query.tree import Word
 from bm25db.search.expansion import Tier, expand
 from bm25db.search.explanation import Explanation
 from bm25db.search.matches import Highlight, Matcher, Matches, Wanted
 from bm25db.search.scope import Scope
-from bm25db.search.tiers import Scored
+from bm25db.search.tiers import InField, Scored
 from bm25db.store import Places
 
 # Scoring this many postings takes about as long as looking a term up for a few documents. So a common term is only
@@ -79,6 +79,20 @@ class WordMatcher(Matcher):
             found = self.scope.scores(self.cost, self.scope.frequencies(self._tiers[0], slots))
             return Matches(slots.searchsorted(found.slots), found.scores)
         return self._scored().probe(slots)
+
+    def in_title(self, field: int, slots: Integers | None = None) -> InField:
+        """In one of the scope's titles: all documents, deleted ones too, or those with these ascending slots."""
+        if slots is None:
+            return self._scored().in_title(field)
+        postings = self.scope.reader.postings
+        if self.broad:
+            return InField.of([postings.counts_at(self.windows(slots) << 8)], field)
+        if self._is_sparing(len(slots)):
+            return InField.of(list(postings.counts(self.ids, slots)), field)
+        found = self._scored().in_title(field)
+        places, present = find(found.slots, slots)
+        at = places[present]
+        return InField(found.slots.take(at), found.counts.take(at), found.lengths.take(at))
 
     def places(self) -> Places:
         """All of them, which is slow for a broad prefix."""

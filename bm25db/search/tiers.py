@@ -4,16 +4,17 @@ Each tier scores as one term, plus the best score of the tiers below it, so the 
 A tier's n counts the documents with any word that is as close, so a rare expansion gets no high idf.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from bm25db.arrays import Integers, Mask
+from bm25db.arrays import Floats, Integers, Mask, is_first
 from bm25db.search.expansion import Tier
-from bm25db.search.matches import NO_MATCHES, Matches
+from bm25db.search.matches import NO_MATCHES, Matches, by_slot
 from bm25db.search.scope import Scope
+from bm25db.store import Counts
 
 
 class _Flat(NamedTuple):
@@ -27,6 +28,24 @@ class _Flat(NamedTuple):
         return Matches(at, np.full(len(at), self.score))
 
 
+class InField(NamedTuple):
+    """The ascending slots that have a word in a field, how often they have it there, and the field's lengths."""
+
+    slots: Integers
+    counts: Floats
+    lengths: Integers
+
+    @staticmethod
+    def of(batches: Sequence[Counts], field: int) -> "InField":
+        slots, fields, counts, lengths = (
+            batches[0] if len(batches) == 1 else map(np.concatenate, zip(*batches, strict=True))
+        )
+        here = (fields == field).nonzero()[0]
+        here = here.take(slots.take(here).argsort(kind="stable"))
+        slots = slots.take(here)
+        return InField(*by_slot(slots, counts.take(here).astype(np.float64)), lengths.take(here[is_first(slots)]))
+
+
 class ScoredTier(NamedTuple):
     found: Matches | _Flat
     n: int
@@ -38,10 +57,12 @@ class Scored:
     """What a snapshot keeps of a word. The tiers stay apart, since a page rarely needs the lower ones in full."""
 
     def __init__(self, scope: Scope, tiers: Sequence[Tier]) -> None:
-        counted = [NO_MATCHES if tier.broad else scope.frequencies(tier) for tier in tiers]
+        self._of_titles: list[Counts] = []
+        self._by_title: dict[int, InField] = {}
+        counted = [NO_MATCHES if tier.broad else scope.frequencies_in(self._read(scope, tier)) for tier in tiers]
         n_by_edits = _closer_documents(scope, tiers, counted)
         self.tiers: list[ScoredTier] = []
-        self.ceiling, self.nbytes = 0.0, 0
+        self.ceiling, self.nbytes = 0.0, sum(30 * len(batch.slots) for batch in self._of_titles)
         self.cost = max(n_by_edits.values(), default=0)
         for tier, frequencies in zip(reversed(tiers), reversed(counted), strict=True):
             n, floor = n_by_edits[tier.edits], self.ceiling
@@ -57,6 +78,19 @@ class Scored:
                 self.ceiling = found.scores.item(found.scores.argmax()) if len(found.scores) else floor
                 self.nbytes += 12 * len(found.slots) * min(len(tiers), 2)
             self.tiers.insert(0, ScoredTier(found, n, floor, self.ceiling))
+
+    def _read(self, scope: Scope, tier: Tier) -> Iterator[Counts]:
+        """A tier's postings. Those in titles are set aside on the way, so that none is read twice."""
+        for batch in scope.reader.postings.counts(tier.ids):
+            for field in scope.titles:
+                here = (batch.fields == field).nonzero()[0]
+                self._of_titles.append(Counts(*(column[here] for column in batch)))
+            yield batch
+
+    def in_title(self, field: int) -> InField:
+        if field not in self._by_title:
+            self._by_title[field] = InField.of(self._of_titles, field)
+        return self._by_title[field]
 
     @cached_property
     def matches(self) -> Matches:
