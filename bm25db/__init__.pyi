@@ -1,4 +1,7 @@
 from .analysis.analyzer import Language as Language
+from .cluster import Cluster as Cluster
+from .copying import Copied as Copied
+from .copying import copy as copy
 from .documents import Document as Document
 from .errors import BusyError as BusyError
 from .errors import DamagedError as DamagedError
@@ -9,6 +12,7 @@ from .errors import OptionError as OptionError
 from .errors import QueryError as QueryError
 from .errors import SourceError as SourceError
 from .errors import StorageError as StorageError
+from .errors import UnsupportedError as UnsupportedError
 from .evaluation.collection import Collection as Collection
 from .evaluation.collection import load_collection as load_collection
 from .evaluation.compare import Comparison as Comparison
@@ -48,6 +52,7 @@ from .results import Location as Location
 from .results import Results as Results
 from .search.explanation import Explanation as Explanation
 from .search.snippet import Snippet as Snippet
+from .searchable import Searchable as Searchable
 from .store import Changes as Changes
 from .store import include_name as include_name
 from .vectors.embedder import Model as Model

@@ -8,12 +8,12 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from typing import Any, TypeAlias
+from typing import Any, TextIO, TypeAlias
 from uuid import UUID
 
 import msgspec
 
-from bm25db.errors import DocumentError
+from bm25db.errors import DocumentError, OptionError
 
 Document: TypeAlias = dict[str, Any]
 
@@ -150,6 +150,12 @@ def to_exported(document: Document) -> Any:
     if isinstance(document, Marked):
         exported["$unsearched"] = list(document.unsearched)
     return to_tagged(exported)
+
+
+def write_exported(documents: Iterable[Document], file: TextIO) -> None:
+    if not hasattr(file, "encoding"):
+        raise OptionError(f"`export` takes a text file that is open for writing, not {file!r:.60}")
+    file.writelines(to_json(to_exported(document)) + "\n" for document in documents)
 
 
 def from_exported(value: Any) -> Any:

@@ -20,6 +20,10 @@ class QueryError(OptionError):
     """A query, filter or request is malformed or past a limit."""
 
 
+class UnsupportedError(OptionError):
+    """A cluster was asked for something that only an index in a file can do."""
+
+
 class SourceError(Error):
     """A file, folder or table cannot be read."""
 

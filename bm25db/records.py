@@ -1,7 +1,7 @@
 """A record is a document as it is stored, with what the index must know about it."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 
@@ -13,6 +13,14 @@ LONG_TEXT = msgspec.msgpack.Ext(64, b"")  # Stands for a text in a record's head
 
 RecordBytes: TypeAlias = bytes | msgspec.Raw
 Encoded: TypeAlias = tuple[str, bytes]  # An id, and the bytes of its record.
+
+
+class Entry(NamedTuple):
+    """All that an index keeps about a document."""
+
+    id: str
+    record: bytes
+    owner: tuple[str, str] | None  # The source and the key of the item that it came from.
 
 
 class Record(msgspec.Struct, gc=False):

@@ -12,7 +12,7 @@ from bm25db.search.explanation import Explanation
 from bm25db.search.matchers import Rescored, bind
 from bm25db.search.matches import NO_MATCHES, Matcher, Matches
 from bm25db.search.scope import Scope
-from bm25db.search.scoring import BM25, TFIDF
+from bm25db.search.scoring import scorer_of
 from bm25db.store import Reader
 from bm25db.vectors.cosine import Cosine
 from bm25db.vectors.embedder import Embeddings
@@ -26,9 +26,10 @@ class Retrieval:
 
     def __init__(self, plan: Plan, reader: Reader, embeddings: Embeddings) -> None:
         self.plan, self.reader, options = plan, reader, plan.options
-        scorer = BM25(options.k1, options.b) if options.scorer == "bm25" else TFIDF()
-        self.scope = Scope(reader, scorer, plan.weights, zone=options.timezone, numbers=not plan.names_fields)
-        self.allowed = self._allowed()
+        self.scope = Scope(
+            reader, scorer_of(options), plan.weights, zone=options.timezone, numbers=not plan.names_fields
+        )
+        self.allowed = self.scope.needed = self._allowed()
         self.pinned = self._pinned()
         self.matcher = self.keyword = bind(plan.scored, self.scope)
         self.cosine: Matcher | None = None

@@ -10,7 +10,7 @@ from bm25db.learning.log import plain
 from bm25db.live import LiveStore
 from bm25db.pipeline.catalog import ReaderCatalog
 from bm25db.query.options import STORABLE, Options, field_weights
-from bm25db.query.plan import rule_key, searched_fields, with_defaults
+from bm25db.query.plan import Catalog, rule_key, searched_fields, with_defaults
 from bm25db.query.syntax import check_query
 from bm25db.query.units import phrase
 from bm25db.store import MAX_FIELDS, Settings, default_weight
@@ -67,25 +67,34 @@ def rebuild(store: LiveStore, fields: Any, language: Any, salvage: bool) -> list
 
 
 def configure(store: LiveStore, options: Mapping[str, Any]) -> None:
+    if isinstance(rerank := Options(options).rerank, str) and rerank != "learned":
+        store.embeddings.reranker(rerank)  # One that cannot be loaded would stop every search.
+        options = {**options, "rerank": rerank}
+    with store.write() as writer, store.read() as reader:
+        parsed = storable(options, ReaderCatalog(reader))
+        if parsed.mode != "keyword" and reader.settings.embedding is None:
+            raise OptionError("the index has no vectors; `embed` it first")
+        writer.settings.defaults = with_options(writer.settings.defaults, options, parsed)
+
+
+def storable(options: Mapping[str, Any], catalog: Catalog) -> Options:
     parsed = Options(options)
     if unfit := [name for name in options if name not in STORABLE or callable(options[name])]:
         raise OptionError(f"{unfit[0]!r} cannot be stored; those that can are {', '.join(STORABLE)}, and no function")
-    if parsed.rerank not in (False, "learned"):
-        store.embeddings.reranker(parsed.rerank)  # One that cannot be loaded would stop every search.
-        options = {**options, "rerank": parsed.rerank}
-    with store.write() as writer, store.read() as reader:
-        searched_fields(ReaderCatalog(reader), parsed.fields)
-        if rerank := options.get("rerank", reader.settings.defaults.get("rerank")):
-            with_defaults(ReaderCatalog(reader), {**options, "rerank": rerank})  # The ranker must exist, and agree.
-        if parsed.mode != "keyword" and reader.settings.embedding is None:
-            raise OptionError("the index has no vectors; `embed` it first")
-        merged = writer.settings.defaults | plain(options) | ({"fields": parsed.fields} if parsed.fields else {})
-        if parsed.operators is not None:
-            merged["operators"] = plain(parsed.operators) or None
-        writer.settings.defaults = {name: value for name, value in merged.items() if value is not None}
+    searched_fields(catalog, parsed.fields)
+    if rerank := options.get("rerank", catalog.defaults.get("rerank")):
+        with_defaults(catalog, {**options, "rerank": rerank})  # The ranker must exist, and agree.
+    return parsed
 
 
-def set_synonyms(store: LiveStore, synonyms: Iterable[Iterable[str]] | Mapping[str, Iterable[str]]) -> None:
+def with_options(defaults: dict[str, Any], options: Mapping[str, Any], parsed: Options) -> dict[str, Any]:
+    merged = defaults | plain(options) | ({"fields": parsed.fields} if parsed.fields else {})
+    if parsed.operators is not None:
+        merged["operators"] = plain(parsed.operators) or None
+    return {name: value for name, value in merged.items() if value is not None}
+
+
+def synonym_rules(synonyms: Iterable[Iterable[str]] | Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
     rules: dict[str, dict[str, None]] = {}
     if isinstance(synonyms, Mapping):
         pairs = [(_texts(text), _texts(others)) for text, others in synonyms.items()]
@@ -97,7 +106,7 @@ def set_synonyms(store: LiveStore, synonyms: Iterable[Iterable[str]] | Mapping[s
     for texts, others in pairs:
         for text in texts:
             rules.setdefault(text, {}).update(dict.fromkeys(other for other in others if other != text))
-    _store(store, "synonyms", {text: list(others) for text, others in rules.items()})
+    return {text: list(others) for text, others in rules.items()}
 
 
 def _texts(given: Any) -> list[str]:
@@ -108,14 +117,10 @@ def _texts(given: Any) -> list[str]:
     return list(map(check_query, texts))
 
 
-def set_rule(store: LiveStore, query: str, pin: Any, hide: Any) -> None:
+def rule_of(query: str, pin: Any, hide: Any) -> dict[str, Any]:
     ids = Options({"pin": pin, "hide": hide})
-    with store.write() as writer:
-        rules = writer.resources.read("rules") or {}
-        rules[rule_key(check_query(query))] = {"pin": ids.pin, "hide": ids.hide}
-        _store(store, "rules", {key: rule for key, rule in rules.items() if rule["pin"] or rule["hide"]})
+    return {rule_key(check_query(query)): {"pin": ids.pin, "hide": ids.hide}}
 
 
-def _store(store: LiveStore, name: str, value: Any) -> None:
-    with store.write() as writer:
-        writer.resources.write(name, value)
+def with_rule(rules: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    return {key: rule for key, rule in (rules | new).items() if rule["pin"] or rule["hide"]}

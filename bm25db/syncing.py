@@ -1,15 +1,15 @@
 """The index as the sync engine sees it: marks to compare with, and commits of whole items."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 from bm25db.errors import OptionError
 from bm25db.ingest.source import Origin, Update
 from bm25db.live import LiveStore
-from bm25db.records import same_document
-from bm25db.store import Tables, Writer
+from bm25db.records import RecordBytes, same_document
+from bm25db.store import Tables
 from bm25db.writing import SPLIT, Embedded, delete
 
 
@@ -27,22 +27,21 @@ class SyncTarget:
 
     def sources(self) -> dict[str, Origin | None]:
         with self._live.read() as reader:
-            return dict.fromkeys(reader.claims.source_names()) | _origins(reader)
+            return dict.fromkeys(reader.claims.source_names()) | origins_in(reader.resources.read("sources") or {})
 
     def remember(self, source: str, update: Callable[[Origin | None], Origin]) -> None:
         with self._live.write() as writer:
-            origins = _origins(writer)
-            _store_origins(writer, origins | {source: update(origins.get(source))})
+            stored = writer.resources.read("sources") or {}
+            writer.resources.write("sources", stored | {source: described(update(origins_in(stored).get(source)))})
 
     def remove(self, name: str) -> int:
         with self._live.write() as writer:
-            origins = _origins(writer)
-            if name not in (known := sorted({*writer.claims.sources(), *origins})):
-                raise OptionError(f"there is no source {name!r}; there are {', '.join(map(repr, known)) or 'none'}")
+            stored = writer.resources.read("sources") or {}
+            refuse_unknown(name, {*writer.claims.sources(), *stored})
             deleted = delete(self._live, writer.claims.all_ids(name))
             writer.claims.unmark(name, list(writer.claims.marks_of(name)))
-            origins.pop(name, None)
-            _store_origins(writer, origins)
+            stored.pop(name, None)
+            writer.resources.write("sources", stored)
         return deleted
 
     def commit(
@@ -57,7 +56,8 @@ class SyncTarget:
         ready = Embedded(self._live, records)
         with self._live.write() as writer:
             refused = _refusals(writer, source, updates)
-            refused |= _unfit(writer, source, [update for update in updates if update.key not in refused])
+            accepted = [record for update in updates if update.key not in refused for record in update.records or ()]
+            refused = unfit(source, updates, writer.unfit(accepted)) | refused
             if refused:
                 updates = [update for update in updates if update.key not in refused]
                 records = [record for update in updates for record in update.records or ()]
@@ -71,20 +71,22 @@ class SyncTarget:
         return refused
 
 
-def _origins(tables: Tables) -> dict[str, Origin]:
-    stored = tables.resources.read("sources") or {}
+def origins_in(stored: Mapping[str, str]) -> dict[str, Origin]:
     return {name: Origin(**json.loads(text)) for name, text in stored.items()}
 
 
-def _store_origins(writer: Writer, origins: dict[str, Origin]) -> None:
-    # Each is JSON text of its own, whose escapes can hold a path that is not UTF-8.
-    texts = {name: json.dumps(asdict(origin)) for name, origin in origins.items()}
-    writer.resources.write("sources", texts)
+def described(origin: Origin) -> str:
+    """JSON text of its own, whose escapes can hold a path that is not UTF-8."""
+    return json.dumps(asdict(origin))
 
 
-def _unfit(writer: Writer, source: str, updates: Sequence[Update]) -> dict[str, str]:
-    """A message for each item that the index cannot take."""
-    reasons = writer.unfit([record for update in updates for record in update.records or ()])
+def refuse_unknown(name: str, known: Collection[str]) -> None:
+    if name not in known:
+        raise OptionError(f"there is no source {name!r}; there are {', '.join(map(repr, sorted(known))) or 'none'}")
+
+
+def unfit(source: str, updates: Sequence[Update], reasons: Mapping[str, str]) -> dict[str, str]:
+    """A message for each item that the index cannot take, given the reason for each such id."""
     return {
         update.key: f"{update.key!r} of {source} cannot be indexed: {reasons[id]}"
         for update in updates
@@ -94,16 +96,29 @@ def _unfit(writer: Writer, source: str, updates: Sequence[Update]) -> dict[str, 
 
 
 def _refusals(tables: Tables, source: str, updates: Sequence[Update]) -> dict[str, str]:
+    def records_of(ids: Sequence[str]) -> dict[str, RecordBytes]:
+        numbers = tables.blocks.numbers_of(ids)
+        return dict(zip(numbers, tables.blocks.read_bytes(list(numbers.values())), strict=True))
+
+    return refusals(source, updates, tables.claims.owners, records_of)
+
+
+def refusals(
+    source: str,
+    updates: Sequence[Update],
+    owners_of: Callable[[Sequence[str]], Mapping[str, tuple[str, str]]],
+    records_of: Callable[[Sequence[str]], Mapping[str, RecordBytes]],
+) -> dict[str, str]:
     """A message for each item that has another's id. One that was added directly is adopted if it is the same."""
     ids = [id for update in updates for id, _ in update.records or ()]
-    owners, refused = {id: owner for id, owner in tables.claims.owners(ids).items() if owner[0] != SPLIT}, {}
-    added = tables.blocks.numbers_of([id for id in ids if id not in owners])
+    owners, refused = {id: owner for id, owner in owners_of(ids).items() if owner[0] != SPLIT}, {}
+    added = records_of([id for id in ids if id not in owners])
     for update in updates:
         for id, record in update.records or ():
             if owners.get(id, (source, update.key)) != (source, update.key):
                 owner = f"{owners[id][1]!r} of {owners[id][0]}; if that source has moved, sync under its name (--name)"
                 owner += ", and if both are SQL tables, give one a prefix (--prefix)" if "://" in source else ""
-            elif id in added and not same_document(record, tables.blocks.read_bytes([added[id]])[0]):
+            elif id in added and not same_document(record, added[id]):
                 owner = "a document that was added directly"
             else:
                 continue

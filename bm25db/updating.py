@@ -1,6 +1,6 @@
 """Changing some keys of stored documents."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -10,25 +10,27 @@ from bm25db.ingest.joining import CITATION_KEYS
 from bm25db.live import LiveStore
 from bm25db.records import Record, decode, decode_for_indexing, encode
 from bm25db.store import Writer
-from bm25db.writing import BATCH_DOCUMENTS, SPLIT, add, passages_of
+from bm25db.writing import BATCH_DOCUMENTS, SPLIT, Stored, add, passages_of
 
 _LARGE_VALUES = 64 << 10  # Bytes. They take the way of a whole document, whose size is checked.
 _OWN_KEYS = ("parent", "start", "end")
 
 
 def update(live: LiveStore, changes: Mapping[Any, Mapping[str, Any]] | Iterable[Any]) -> int:
+    with live.write() as writer:
+        return sum(_update(live, writer, batch) for batch in batches(changes))
+
+
+def batches(changes: Mapping[Any, Mapping[str, Any]] | Iterable[Any]) -> Iterator[dict[str, Document]]:
     """Takes a mapping from id to new values, pairs of those, or new values that have their id among them."""
     if isinstance(changes, str | bytes) or not isinstance(changes, Iterable):
         raise DocumentError(f"`update_many` takes a mapping from id to new values, not {type(changes).__name__}")
-    pairs, count = map(_checked, changes.items() if isinstance(changes, Mapping) else changes), 0
-    with live.write() as writer:
-        while batch := list(islice(pairs, BATCH_DOCUMENTS)):
-            merged: dict[str, Document] = {}
-            for id, values in batch:
-                merged.setdefault(id, {}).update(values)
-            _update(live, writer, merged)
-            count += len(merged)
-    return count
+    pairs = map(_checked, changes.items() if isinstance(changes, Mapping) else changes)
+    while batch := list(islice(pairs, BATCH_DOCUMENTS)):
+        merged: dict[str, Document] = {}
+        for id, values in batch:
+            merged.setdefault(id, {}).update(values)
+        yield merged
 
 
 def _checked(item: Any) -> tuple[str, Document]:
@@ -39,30 +41,35 @@ def _checked(item: Any) -> tuple[str, Document]:
     return id, {key: value for key, value in values.items() if not (key in ("id", "_id") and as_text(value) == id)}
 
 
-def _update(live: LiveStore, writer: Writer, changes: dict[str, Document]) -> None:
-    heads = writer.heads(list(changes))
-    if absent := [id for id in changes if id not in heads]:
-        pending = writer.records(absent)
-        for parent in (id for id in absent if id not in pending):
-            values, passages = changes.pop(parent), passages_of(writer, [parent])
-            if not passages:
-                raise DocumentError(f"there is no document {parent!r} to update")
-            _refuse_changing_text(parent, values, writer.records(passages))
-            changes |= {id: values | changes.get(id, {}) for id in passages}
-        heads = writer.heads(list(changes))
-    for id, (source, _) in writer.claims.owners(list(changes)).items():
-        if source != SPLIT:
-            raise DocumentError(f"the id {id!r} belongs to {source}; change it there")
+def _update(live: LiveStore, writer: Writer, given: dict[str, Document]) -> int:
+    heads = writer.heads(list(given))
+    changes = of_stored(writer, given, {*heads, *writer.records([id for id in given if id not in heads])})
+    heads |= writer.heads([id for id in changes if id not in given])
     rest = [id for id, values in changes.items() if not (id in heads and _amend(writer, id, values, *heads[id]))]
     if rest:
-        add(live, (_changed(id, decode(writer.records([id])[id]), changes[id]).marked() for id in rest))
+        add(live, (changed(id, decode(writer.records([id])[id]), changes[id]).marked() for id in rest))
+    return len(changes)
+
+
+def of_stored(stored: Stored, given: dict[str, Document], present: Container[str]) -> dict[str, Document]:
+    """The changes by the id of each stored document. An id that is not `present` must be a parent's."""
+    changes = {id: values for id, values in given.items() if id in present}
+    for parent in (id for id in given if id not in present):
+        if not (passages := passages_of(stored, [parent])):
+            raise DocumentError(f"there is no document {parent!r} to update")
+        _refuse_changing_text(parent, given[parent], stored.records(passages))
+        changes |= {id: given[parent] | changes.get(id, {}) for id in passages}
+    for id, (source, _) in stored.claims.owners(list(changes)).items():
+        if source != SPLIT:
+            raise DocumentError(f"the id {id!r} belongs to {source}; change it there")
+    return changes
 
 
 def _amend(writer: Writer, id: str, values: Document, number: int, head: Record) -> bool:
     """Change the document in place, unless that would change its words or what its vector was made from."""
     _, packed = encode({"id": id} | values)
     checked = decode_for_indexing(packed).document
-    new, model = _changed(id, head, {key: checked[key] for key in values}), writer.settings.embedding
+    new, model = changed(id, head, {key: checked[key] for key in values}), writer.settings.embedding
     if (
         len(packed) > _LARGE_VALUES
         or (head.parent and "parent" in values)
@@ -72,7 +79,7 @@ def _amend(writer: Writer, id: str, values: Document, number: int, head: Record)
     return writer.amend(number, head, new)
 
 
-def _changed(id: str, record: Record, values: Document) -> Record:
+def changed(id: str, record: Record, values: Document) -> Record:
     if "id" in values or id_key(record.document) in values:
         raise DocumentError(f"`update` cannot change the id of {id!r}; add the document anew, and delete this one")
     if record.parent and (cited := [key for key in CITATION_KEYS if key in values and key in record.unsearched]):

@@ -57,6 +57,13 @@ def composed(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
+def as_written(value: Any) -> str:
+    """The text that JSON has for a single value."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return value.isoformat() if isinstance(value, date | time) else str(value)
+
+
 def collation(text: str) -> str:
     """What text sorts by. Each number gets its length in front, so that 2 comes before 10."""
     if not text.isascii():

@@ -1,8 +1,8 @@
 """Getting documents into the store: a batch is checked, encoded and embedded before the lock is taken."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from bm25db.documents import as_id, id_of
 from bm25db.errors import DocumentError
@@ -18,18 +18,31 @@ BATCH_BYTES = 4 << 20
 SPLIT = ""  # The source that claims the passages of documents that were added directly.
 
 
+class Claims(Protocol):
+    def owners(self, ids: Sequence[str]) -> dict[str, tuple[str, str]]: ...
+
+    def numbered(self, ids: Sequence[str]) -> list[str]: ...
+
+
+class Stored(Protocol):
+    """What the rules of writing look up: a `Writer`, or its like on a cluster."""
+
+    @property
+    def claims(self) -> Claims: ...
+
+    def records(self, ids: Sequence[str]) -> dict[str, bytes]: ...
+
+
 def add(live: LiveStore, documents: Iterable[Mapping[str, Any]], passages: Passages | None = None) -> Changes:
-    if isinstance(documents, Mapping | str | bytes) or not isinstance(documents, Iterable):
-        raise DocumentError(f"`add_many` takes an iterable of documents, not {type(documents).__name__}; see `add`")
-    batches = _batches(documents, passages)
-    first = list(islice(batches, 2))
+    rest = batches(documents, passages)
+    first = list(islice(rest, 2))
     ready = Embedded(live, first[0][0] if first else [])
     changes = Changes()
     with live.write(alone=len(first) > 1) as writer:
-        for records, parents, restored in chain((first.pop(0) for _ in range(len(first))), batches):
-            outdated = _outdated(writer, records, parents) if parents or writer.claims.exist() else []
+        for records, parents, restored in chain((first.pop(0) for _ in range(len(first))), rest):
+            replaced = outdated(writer, records, parents) if parents or writer.claims.exist() else []
             embedded = ready.take(writer, records)
-            writer.delete(outdated)
+            writer.delete(replaced)
             changes += writer.put(records, embedded)
             owned = writer.claims.owners(list(restored)) if restored else {}
             writer.claims.claim([(id, SPLIT, parent) for id, parent in (parents | restored).items() if id not in owned])
@@ -42,7 +55,9 @@ class _Batch(NamedTuple):
     restored: dict[str, str]  # Of those that arrive as passages, from an export.
 
 
-def _batches(documents: Iterable[Mapping[str, Any]], passages: Passages | None) -> Iterator[_Batch]:
+def batches(documents: Iterable[Mapping[str, Any]], passages: Passages | None) -> Iterator[_Batch]:
+    if isinstance(documents, Mapping | str | bytes) or not isinstance(documents, Iterable):
+        raise DocumentError(f"`add_many` takes an iterable of documents, not {type(documents).__name__}; see `add`")
     batch, size = _Batch([], {}, {}), 0
     split: set[str] = set()
     for document in documents:
@@ -67,15 +82,15 @@ def _batches(documents: Iterable[Mapping[str, Any]], passages: Passages | None) 
         yield batch
 
 
-def _outdated(writer: Writer, records: list[Encoded], parents: dict[str, str]) -> list[str]:
+def outdated(writer: Stored, records: list[Encoded], parents: dict[str, str]) -> list[str]:
     """The documents and passages that these replace under other ids.
 
     A synced document cannot be replaced: its source would not notice, and the index would differ from it for good.
     """
     ids = {id for id, _ in records}
     wholes = list({parents.get(id, id) for id in ids})
-    outdated = [id for id in (*wholes, *passages_of(writer, wholes)) if id not in ids]
-    owners = writer.claims.owners([*ids, *outdated])
+    replaced = [id for id in (*wholes, *passages_of(writer, wholes)) if id not in ids]
+    owners = writer.claims.owners([*ids, *replaced])
     current = writer.records([*owners, *parents])
     given = dict(records)
     for id in current:
@@ -85,7 +100,7 @@ def _outdated(writer: Writer, records: list[Encoded], parents: dict[str, str]) -
     for at, (id, record) in enumerate(records):
         if id in owners and id in current:
             records[at] = id, _edited_passage(record, current[id]) if owners[id][0] == SPLIT else current[id]
-    return outdated
+    return replaced
 
 
 def _edited_passage(record: bytes, stored: bytes) -> bytes:
@@ -96,21 +111,26 @@ def _edited_passage(record: bytes, stored: bytes) -> bytes:
     return record
 
 
-def passages_of(writer: Writer, ids: list[str]) -> list[str]:
+def passages_of(writer: Stored, ids: list[str]) -> list[str]:
     stored = writer.records(writer.claims.numbered(ids))
     return [id for id, record in stored.items() if decode(record).whole_id != id]
 
 
-def delete(live: LiveStore, ids: Iterable[str | int]) -> int:
+def id_batches(ids: Iterable[str | int]) -> Iterator[list[str]]:
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
         raise DocumentError(f"`delete_many` takes an iterable of ids, not {type(ids).__name__}; see `delete`")
     checked = map(as_id, ids)
-    batch, deleted = list(islice(checked, BATCH_DOCUMENTS)), 0
-    with live.write(alone=len(batch) == BATCH_DOCUMENTS) as writer:
-        while batch:
+    while batch := list(islice(checked, BATCH_DOCUMENTS)):
+        yield batch
+
+
+def delete(live: LiveStore, ids: Iterable[str | int]) -> int:
+    rest = id_batches(ids)
+    first, deleted = next(rest, []), 0
+    with live.write(alone=len(first) == BATCH_DOCUMENTS) as writer:
+        for batch in chain([first], rest):
             follow.refuse_deleting(writer, batch)
             deleted += writer.delete(batch + passages_of(writer, batch))
-            batch = list(islice(checked, BATCH_DOCUMENTS))
     return deleted
 
 

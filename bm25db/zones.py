@@ -1,5 +1,7 @@
 """What the user's clock showed at some moments."""
 
+import time
+from bisect import bisect_left
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any, TypeAlias
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -14,6 +16,7 @@ Zone: TypeAlias = tzinfo | None  # None is the machine's.
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_CHANGES: dict[str, tuple[list[int], list[int]]] = {}
 
 
 def check_zone(name: str, value: Any) -> tzinfo:
@@ -44,3 +47,21 @@ def wall_clock(moments: Integers, zone: Zone) -> Integers:
     offsets[changing] = [offset_at(moment, zone) for moment in moments.take(changing).tolist()]
     local: Integers = moments + offsets
     return local
+
+
+def name_of(zone: Zone) -> str:
+    return repr(zone or (time.tzname, time.timezone))
+
+
+def changes(zone: Zone) -> tuple[list[int], list[int]]:
+    """The moments from 1900 to 2100 at which the zone's clocks change, and its offsets before, between and after."""
+    if (name := name_of(zone)) not in _CHANGES:
+        weeks = range(-25_567 * DAY, 47_482 * DAY, 7 * DAY)
+        moments, offsets = [], [offset_at(weeks[0], zone)]
+        for week in weeks:
+            if (offset := offset_at(week + weeks.step, zone)) != offsets[-1]:
+                within = range(week, week + weeks.step)
+                moments.append(week + bisect_left(within, True, key=lambda one: offset_at(one, zone) != offsets[-1]))
+                offsets.append(offset)
+        _CHANGES[name] = moments, offsets
+    return _CHANGES[name]

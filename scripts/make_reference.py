@@ -18,6 +18,7 @@ ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "reference.md"
 OPTIONS_MODULE = "bm25db.query.options"
 MADE_BY_INDEX = ("AsyncIndex", "FeatureLog")  # Users never call these classes' constructors.
+LIKE_INDEX = ("Cluster", "Searchable")  # Only the methods that have a description of their own are listed.
 PUBLIC_DUNDERS = "__call__", "__contains__", "__iter__", "__len__"
 
 INTRODUCTION = """\
@@ -151,7 +152,7 @@ def class_entries(name: str, module: str, node: ast.ClassDef) -> Iterator[Entry]
         elif name not in MADE_BY_INDEX:
             head = signature(name, home, child)
     yield Entry(name, "\n".join([head, *attributes]), ast.get_docstring(node) or "")
-    yield from methods
+    yield from (method for method in methods if method.docstring or name not in LIKE_INDEX)
 
 
 def entries() -> Iterator[Entry]:

@@ -1,10 +1,15 @@
+import io
+import json
 import os
+import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from bm25db import Index
+from bm25db.cli import main
 from bm25db.store import merger
 from bm25db.store.postings import segments
 from bm25db.store.tables import blocks
@@ -57,3 +62,28 @@ def collections():
 def models():
     if not os.environ.get("BM25DB_TEST_MODELS"):
         pytest.skip("set BM25DB_TEST_MODELS=1 to download models")
+
+
+class Run(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def run(capsys, monkeypatch, tmp_path):
+    """Run a command in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, stdin=b""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        return Run(stop.value.code, *capsys.readouterr())
+
+    return run

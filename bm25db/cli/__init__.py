@@ -20,7 +20,7 @@ VERBS = {
     "settings": ("configure", "synonyms", "rule"),
     "ranking": ("evaluate", "compare", "tune", "embed", "train", "log", "feedback"),
     "agents": ("mcp",),
-    "admin": ("stats", "terms", "analyze", "check", "rebuild", "optimize", "backup", "restore", "migrate"),
+    "admin": ("stats", "terms", "analyze", "check", "rebuild", "optimize", "backup", "restore", "copy", "migrate"),
 }
 
 

@@ -5,12 +5,13 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from bm25db.cli.flags import Database, Fields, Json, Language, Timeout, existing, language_of, pairs
-from bm25db.cli.output import note, safe, show_json, show_table
+from bm25db.cli.flags import Database, Fields, Json, Language, Timeout, existing, language_of, opened, pairs
+from bm25db.cli.output import note, progress_bar, safe, show_json, show_table
 from bm25db.documents import to_json
+from bm25db.errors import OptionError, UnsupportedError
 from bm25db.query.checks import weight
 from bm25db.settings import UNSET
-from bm25db.store import restore_file
+from bm25db.store import is_url, restore_file
 
 
 def stats(db: Database, as_json: Json = False) -> None:
@@ -24,7 +25,7 @@ def stats(db: Database, as_json: Json = False) -> None:
         (f"field {name}", "weight {weight:g}, in {documents:,} documents, {mean_length:.1f} words".format(**field))
         for name, field in found.pop("fields").items()
     ]
-    if ranker := found["ranker"]:
+    if ranker := found.get("ranker"):
         found["ranker"] = (
             "needs training, and is not used until you run `bm25db train`"
             if ranker["needs_training"]
@@ -107,7 +108,7 @@ def optimize(
 ) -> None:
     """Merge segments and shrink the file."""
     with existing(db, timeout) as index:
-        before = index.stats()["bytes"]
+        before = index.stats().get("bytes")
         index.optimize(vacuum=vacuum)
         print(f"{before:,} bytes before, {index.stats()['bytes']:,} now")
 
@@ -122,8 +123,38 @@ def backup(
 
 def restore(db: Database, copy: Path, timeout: Timeout = 30) -> None:
     """Check a backup and put it back, also if the index is in use, damaged or missing."""
-    if aside := restore_file(db, copy.expanduser(), weight("timeout", timeout)):
+    if is_url(db):
+        raise UnsupportedError("`restore` works on an index in a file, and not on a cluster; see `copy`")
+    if aside := restore_file(Path(db), copy.expanduser(), weight("timeout", timeout)):
         note(f"{db} was no database, and is kept as {aside}")
+
+
+def copy(
+    source: Annotated[str, Argument(metavar="FROM", help="An index file, or a cluster's URL.")],
+    target: Annotated[str, Argument(metavar="TO", help="The same. It is created if it is missing.")],
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace and delete what only the target has.")] = False,
+    fields: Fields = None,
+    language: Annotated[str | None, Option(help="Other Snowball languages for the copy, or none.")] = None,
+    shards: Annotated[int | None, Option(help="Into how many parts a new index on a cluster is split.")] = None,
+    replicas: Annotated[int | None, Option(help="How many copies of each part it has: one.")] = None,
+    timeout: Timeout = 30,
+) -> None:
+    """Copy documents and settings between a file and a cluster. Run it again to go on where it stopped."""
+    from bm25db import copying
+
+    layout = {name: value for name, value in (("shards", shards), ("replicas", replicas)) if value is not None}
+    if layout and not is_url(target):
+        raise OptionError("--shards and --replicas apply only to a cluster")
+    with opened(source, create=False, readonly=True, timeout=timeout) as old:
+        stored = copying.settings_of(old)
+        chosen = pairs(fields) or stored.weights, stored.language if language is None else language_of(language)
+        with opened(target, *chosen, timeout=timeout, **layout) as new, progress_bar("Copying") as report:
+            if chosen[0] is None and copying.settings_of(new).weights:
+                raise OptionError("the target searches only some fields, and the source all; name them with --fields")
+            copied = copying.copy(old, new, overwrite=overwrite, progress=report)
+    if copied.left_behind:
+        note(f"note: not copied: {', '.join(copied.left_behind)}")
+    print(f"{copied.written:,} copied, {copied.unchanged:,} there already, {copied.deleted:,} deleted")
 
 
 def migrate(db: Database, timeout: Timeout = 30) -> None:

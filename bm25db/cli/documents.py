@@ -9,8 +9,20 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from bm25db.cli.flags import Database, Fields, Json, Language, Timeout, existing, from_json, language_of, pairs, typed
-from bm25db.cli.output import note, progress_bar, report_upgrade, safe, show_json
+from bm25db.cli.flags import (
+    Database,
+    Fields,
+    Json,
+    Language,
+    Timeout,
+    existing,
+    from_json,
+    language_of,
+    opened,
+    pairs,
+    typed,
+)
+from bm25db.cli.output import note, progress_bar, safe, show_json
 from bm25db.documents import Document, from_tagged
 from bm25db.errors import DocumentError, OptionError, SourceError
 from bm25db.index import Index
@@ -23,6 +35,7 @@ from bm25db.ingest.source import Source
 from bm25db.ingest.sql import SqlTable
 from bm25db.ingest.summary import Summary
 from bm25db.ingest.table import TableOptions
+from bm25db.store import is_url
 
 
 def _records(help: str, *names: str) -> Any:
@@ -47,11 +60,11 @@ Dates = Annotated[str | None, _records("The order in dates such as 01/02/2024: d
 Types = Annotated[list[str] | None, _records("A column's type, as in zip=text: text, number or date.", "--type")]
 
 
-def _open(db: Path | str, fields: list[str] | None, language: str | None, timeout: float, tabular: bool) -> Index:
+def _open(db: str, fields: list[str] | None, language: str | None, timeout: float, tabular: bool) -> Index:
     weights = pairs(fields)
     if weights and tabular:
         weights = {column_name(name): weight for name, weight in weights.items()}
-    return Index(db, weights, language_of(language), timeout=timeout, progress=report_upgrade)
+    return opened(db, weights, language_of(language), timeout=timeout)
 
 
 def _passages(words: int | None, overlap: int | None) -> Passages | None:
@@ -184,7 +197,7 @@ def sync(
         with existing(db, timeout) as index:
             summary = _sync(index, None, RunOptions(dry_run=dry_run, workers=workers))
             if summary == Summary() and not index.stats()["sources"]:
-                note(f"note: {db} has no source with documents; name a folder, a record file or a URL")
+                note("note: the index has no source with documents; name a folder, a record file or a URL")
         raise Exit(1 if _summarise(summary, as_json, verbose) else 0)
     for kind, fits, flags in (
         ("a folder", Path(source).is_dir(), (include, exclude, hidden, follow_links)),
@@ -220,7 +233,7 @@ def sync(
     options = RunOptions(
         passages=_passages(passages, overlap), reset=forget, dry_run=dry_run, allow_empty=allow_empty, workers=workers
     )
-    target = ":memory:" if dry_run and not db.exists() else db
+    target = ":memory:" if dry_run and not (is_url(db) or Path(db).exists()) else db
     with _open(target, fields, language, timeout, isinstance(chosen, RecordFile) and chosen.is_table()) as index:
         if watch:
             for summary in index.watch(chosen, **options):

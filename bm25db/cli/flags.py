@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, cast, get_args, get_origin
 
 from typer import Argument, Option
 
@@ -16,8 +16,9 @@ from bm25db.errors import OptionError, SourceError
 from bm25db.index import Index
 from bm25db.query.options import DECLARED, type_of
 from bm25db.settings import UNSET
+from bm25db.store import is_url
 
-Database = Annotated[Path, Argument(metavar="DB", help="The index file.", show_default=False)]
+Database = Annotated[str, Argument(metavar="DB", help="The index file, or a cluster's URL.", show_default=False)]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Timeout = Annotated[float, Option(help="Seconds to wait for another writer.")]
 Fields = Annotated[list[str] | None, Option("--fields", "--field", help="Fields to search, as in title=2,text.")]
@@ -29,8 +30,17 @@ _CONDITION = re.compile(r"(?s)([^<>=!^]+?)\s*(>=|<=|!=|\^=|=|>|<)\s*(.*)")
 _OPERATORS = {"=": "in", "!=": "not", "^=": "prefix", ">": "gt", ">=": "gte", "<": "lt", "<=": "lte"}
 
 
-def existing(db: Path, timeout: float = 30) -> Index:
-    return Index(db, create=False, timeout=timeout, progress=report_upgrade)
+def opened(db: str, fields: Any = None, language: Any = UNSET, **options: Any) -> Index:
+    """A cluster stands in for an index: it refuses by name what it cannot do."""
+    if not is_url(db):
+        return Index(db, fields, language, progress=report_upgrade, **options)
+    from bm25db.cluster import Cluster
+
+    return cast(Index, Cluster(db, fields, language, **options))
+
+
+def existing(db: str, timeout: float = 30) -> Index:
+    return opened(db, create=False, timeout=timeout)
 
 
 def from_json(text: str, what: str) -> Any:

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from bm25db.cli.flags import PAGE, Database, Json, existing, from_json, read_text, search_flags
 from bm25db.cli.hits import show_results
 from bm25db.cli.output import note, safe, show_json, show_marked
+from bm25db.store import is_url
 
 Query = Annotated[list[str] | None, Argument(help="What to find. Put -- before one that starts with a dash.")]
 Id = Annotated[str, Argument(help="A document's id.")]
@@ -25,7 +26,8 @@ def search(db: Database, query: Query = None, as_json: Json = False, **options: 
         show_results(results, as_json, options.get("offset", 0) + 1)
         if as_json:
             return
-        better = index.correct(text, **{name: options[name] for name in VISIBLE if name in options})
+        visible = {name: options[name] for name in VISIBLE if name in options}
+        better = None if is_url(db) else index.correct(text, **visible)
         if better and results and (options.get("prefix") or options.get("fuzzy") or re.search("[*~]", text)):
             better = None  # The unknown word was meant to stand for others, and did.
         if better or not results:

@@ -24,7 +24,9 @@ class Configuration(IndexBase):
         Raises:
             OptionError: A group has fewer than two texts, or a text has no word.
         """
-        settings.set_synonyms(self._live, synonyms)
+        rules = settings.synonym_rules(synonyms)
+        with self._live.write() as writer:
+            writer.resources.write("synonyms", rules)
 
     def synonyms(self) -> dict[str, list[str]]:
         """The stored synonyms: for each text, what it also finds."""
@@ -36,7 +38,9 @@ class Configuration(IndexBase):
 
         With neither, the query's rule is removed. Case, accents and extra spaces in the query do not matter.
         """
-        settings.set_rule(self._live, query, pin, hide)
+        rule = settings.rule_of(query, pin, hide)
+        with self._live.write() as writer:
+            writer.resources.write("rules", settings.with_rule(writer.resources.read("rules") or {}, rule))
 
     def rules(self) -> dict[str, dict[str, list[str]]]:
         """The stored rules: for each query, its ids under "pin" and "hide"."""

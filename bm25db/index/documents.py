@@ -7,7 +7,7 @@ from bm25db import store, updating, writing
 from bm25db.contexts import contextmanager
 from bm25db.documents import Document, as_id
 from bm25db.index.base import IndexBase
-from bm25db.ingest.joining import joined
+from bm25db.ingest.joining import document_of
 from bm25db.ingest.passages import Passages, as_passages
 from bm25db.records import Record
 from bm25db.store import Changes, Reader
@@ -87,9 +87,7 @@ class Documents(IndexBase):
         id = as_id(id)
         with self._live.read() as reader:
             records = reader.blocks.read(reader.blocks.numbers_of([id]).values()) or list(_passages(reader, id))
-        if not records:
-            return None
-        return joined(records) if records[0].whole_id == id else records[0].document
+        return document_of(id, records)
 
     def __contains__(self, id: object) -> bool:
         """Whether `get` finds a document with this id."""

@@ -21,6 +21,13 @@ class Split(msgspec.Struct, omit_defaults=True):
     replaced: Document = {}  # The parent's values where passages have their own: the id and the outline.
 
 
+def document_of(id: str, records: list[Record]) -> Document | None:
+    """What `get` gives, from the record with this id or else from its passages."""
+    if not records:
+        return None
+    return joined(records) if records[0].whole_id == id else records[0].document
+
+
 def joined(passages: Iterable[Record]) -> Document:
     """The document from which these records were split, in whatever order they come. A whole one stands for itself.
 

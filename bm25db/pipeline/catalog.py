@@ -3,10 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from bm25db.learning.ranker import installed, outdated
 from bm25db.query import filters
+from bm25db.query.options import Options
 from bm25db.query.text import SynonymTable, synonym_table
 from bm25db.search import columns, texts
+from bm25db.search.scoring import scorer_of
 from bm25db.store import Reader
 
 
@@ -25,14 +29,24 @@ class ReaderCatalog:
     def paths(self, key: str) -> set[str]:
         return texts.paths(self._reader, key)
 
-    def kinds(self, key: str) -> set[int]:
-        return columns.kinds(self._reader, key)
+    def kinds(self, key: str, read_long: bool = False) -> set[int]:
+        return columns.kinds(self._reader, key, read_long)
 
     def texts_equal(self, key: str, text: str) -> list[str]:
         return sorted(texts.equal(self._reader, key, text))
 
     def texts_with(self, key: str, wording: str) -> list[str]:
         return sorted(texts.with_wording(self._reader, key, wording))
+
+    def boolean_score(self, key: str, value: bool, options: Options) -> float:
+        """The score of a word in a field whose only words are true and false, and whose every length counts as 1."""
+        reader, scorer = self._reader, scorer_of(options)
+        having = {one: columns.passing(reader, filters.OneOf(key, (one,))) & reader.live for one in (False, True)}
+        documents = int((having[False] | having[True]).sum())
+        mean_length = sum(mask.sum() for mask in having.values()) / documents
+        one = np.ones(1, np.int64)
+        tf = scorer.tf(np.ones(1), one, one, np.array([mean_length]))
+        return scorer.score(scorer.idf(int(having[value].sum()), documents), tf).item()
 
     def synonyms(self) -> SynonymTable | None:
         table: SynonymTable | None = self._reader.resource(

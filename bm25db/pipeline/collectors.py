@@ -11,13 +11,15 @@ from bm25db.learning.log import Entry, Shown
 from bm25db.objects import Rows
 from bm25db.pipeline.locations import locations
 from bm25db.pipeline.ranking import Ranking
-from bm25db.query.options import STORABLE
+from bm25db.query.options import STORABLE, Options
+from bm25db.records import Record
 from bm25db.results import Hit, Results
 from bm25db.search import columns
 from bm25db.search.facets import count_facet
-from bm25db.search.matches import Matches
+from bm25db.search.matches import Matcher, Matches
 from bm25db.search.snippet import Snippet
 from bm25db.search.snippets import snippets_of
+from bm25db.store import Reader
 from bm25db.values import iso_time
 from bm25db.visibility import pending
 
@@ -31,24 +33,15 @@ def page(ranking: Ranking) -> Matches:
 def results(ranking: Ranking, shown: Matches, classes: Mapping[str, type]) -> Results:
     """The hits of a page, with the snippets, facets and total that the plan asks for. `classes` are as for `Rows`."""
     options, reader, slots = ranking.options, ranking.reader, shown.slots.tolist()
-    lengths = None if options.snippets is True else options.snippets or {}
-    needs_all = options.select is None or lengths is None
-    records = reader.records(slots, None if needs_all else {*options.select, *(lengths or ())})
-    hits = Results(
-        Hit(record.id, score, record.document if options.select is None else selected(record.document, options.select))
-        for record, score in zip(records, shown.scores.tolist(), strict=True)
-    )
-    for hit in hits[: max(0, len(ranking.found.pinned) - options.offset)]:
-        hit.pinned = True
+    needs_all = options.select is None or options.snippets is True
+    records = reader.records(slots, None if needs_all else {*options.select, *(options.snippets or ())})
+    hits = hits_of(records, shown.scores.tolist(), options, len(ranking.found.pinned))
     if ranking.found.cosine:
         by_words, by_meaning = ranking.found.sides(shown.slots)
         for hit, slot in zip(hits, slots, strict=True):
             hit.keyword_score, hit.similarity = by_words.get(slot), by_meaning.get(slot)
     if options.snippets and hits:
-        highlights = list(ranking.found.keyword.highlights())
-        for hit, snippets in zip(hits, snippets_of(reader, highlights, slots, records, lengths), strict=True):
-            hit.snippets = snippets
-            hit.snippet = max(snippets.values(), key=lambda snippet: len(snippet.text), default=Snippet("", "", []))
+        add_snippets(hits, reader, ranking.found.keyword, slots, records, options)
         for hit, location in zip(
             hits, locations(reader, records, [hit.snippets.get("text") for hit in hits]), strict=True
         ):
@@ -61,6 +54,27 @@ def results(ranking: Ranking, shown: Matches, classes: Mapping[str, type]) -> Re
         hits._rows = Rows(reader, [hit.id for hit in hits], classes)
         hits.pending = 0 if options.wait else pending(reader)
     return hits
+
+
+def hits_of(records: list[Record], scores: list[float], options: Options, pinned: int) -> Results:
+    hits = Results(
+        Hit(record.id, score, record.document if options.select is None else selected(record.document, options.select))
+        for record, score in zip(records, scores, strict=True)
+    )
+    for hit in hits[: max(0, pinned - options.offset)]:
+        hit.pinned = True
+    return hits
+
+
+def add_snippets(
+    hits: Results, reader: Reader, matcher: Matcher, slots: list[int], records: list[Record], options: Options
+) -> None:
+    lengths = None if options.snippets is True else options.snippets
+    for hit, snippets in zip(
+        hits, snippets_of(reader, list(matcher.highlights()), slots, records, lengths), strict=True
+    ):
+        hit.snippets = snippets
+        hit.snippet = max(snippets.values(), key=lambda snippet: len(snippet.text), default=Snippet("", "", []))
 
 
 def count(ranking: Ranking) -> int:

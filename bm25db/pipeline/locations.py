@@ -13,25 +13,22 @@ from bm25db.store import Reader
 
 def locations(reader: Reader, records: Sequence[Record], snippets: Sequence[Snippet | None]) -> list[Location]:
     """`snippets` has each record's snippet of `text`, if it has one."""
-    paths = reader.resource("sources", _paths) or {}
+    paths = reader.resource("sources", paths_of) or {}
     owners = reader.claims.owners([record.id for record in records]) if paths or reader.claims.exist() else {}
-    found = []
-    for record, snippet in zip(records, snippets, strict=True):
-        source, _ = owners.get(record.id, ("", ""))
-        # A source of release 0.1 has no stored path, but may be named by it.
-        path = paths.get(source) or (source if source and Path(source).is_absolute() else None)
-        if path and "path" in record.unsearched:
-            path = str(Path(path, record.document.get("path", "")))
-        found.append(_location(path, record, snippet))
-    return found
+    sources = [owners.get(record.id, ("", ""))[0] for record in records]
+    return [located(paths, *hit) for hit in zip(sources, records, snippets, strict=True)]
 
 
-def _paths(origins: dict[str, str]) -> dict[str, str | None]:
+def paths_of(origins: dict[str, str]) -> dict[str, str | None]:
     described = {name: json.loads(text) for name, text in origins.items()}
     return {name: origin["path"] for name, origin in described.items() if origin["kind"] != "sql"}
 
 
-def _location(path: str | None, record: Record, snippet: Snippet | None) -> Location:
+def located(paths: dict[str, str | None], source: str, record: Record, snippet: Snippet | None) -> Location:
+    # A source of release 0.1 has no stored path, but may be named by it.
+    path = paths.get(source) or (source if source and Path(source).is_absolute() else None)
+    if path and "path" in record.unsearched:
+        path = str(Path(path, record.document.get("path", "")))
     text = record.document.get("text")
     if outline.KEY not in record.unsearched or snippet is None or not isinstance(text, str):
         return Location(path, heading=record.document.get("heading") if "heading" in record.unsearched else None)

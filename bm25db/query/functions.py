@@ -58,9 +58,9 @@ class Number(Struct, frozen=True, forbid_unknown_fields=True):
         with np.errstate(all="ignore"):
             scaled = self.factor * values
             results = MODIFIERS[self.modifier](np.maximum(scaled, 0) if self.modifier == "saturation" else scaled)
-        usable = np.isfinite(results) & (results >= 0)
+        usable = (results >= 0) & (results <= np.finfo(np.float32 if self.strict else np.float64).max)
         if self.strict and not usable.all():
-            raise QueryError(f"{self} is negative or undefined for the value {values[~usable][0]:g}")
+            raise QueryError(f"{self} is negative, undefined or too large for the value {values[~usable][0]:g}")
         return self.weight * np.where(usable, results, 0)
 
     def at(self, now: int) -> "Number":

@@ -13,6 +13,7 @@ from bm25db.query import request, tree
 from bm25db.query.bonuses import with_bonuses
 from bm25db.query.keys import KeyCatalog, Keys
 from bm25db.query.options import DEFAULTS, SCORING, STORABLE, Options
+from bm25db.query.request_values import Conditions, ValueCatalog
 from bm25db.query.syntax import Parsed, check_query, parse
 from bm25db.query.text import Interpreter, SynonymTable, near_pairs
 
@@ -37,6 +38,10 @@ class Catalog(KeyCatalog, Protocol):
 
     def may_be_field(self, name: str) -> bool:
         """Whether a name that is not among `weights` is a field that has no words yet."""
+
+
+class RequestCatalog(Catalog, ValueCatalog, Protocol):
+    """What planning a request needs to know."""
 
 
 class Plan(Struct, frozen=True):
@@ -84,14 +89,17 @@ def keys_of(catalog: Catalog, fields: Any) -> Keys:
     return Keys(catalog, searched_fields(catalog, options.fields), options, {"fields": fields})
 
 
-def plan_request(catalog: Catalog, body: Any, given: Mapping[str, Any]) -> Plan:
+def plan_request(catalog: RequestCatalog, body: Any, given: Mapping[str, Any]) -> Plan:
     """A request says all about its own ranking, so of the index's defaults only k1 and b apply."""
     neutral = {name: DEFAULTS[name] for name in STORABLE if name not in ("k1", "b")}
     neutral["mode"] = "keyword" if given.get("vector") is None else "hybrid"
     merged = with_defaults(catalog, {**neutral, **request.page(body), **given})
     options = Options(merged)
     translator = request.Translator(
-        _interpreter(catalog, options), list(catalog.weights), lambda name: searched_fields(catalog, {name: None})
+        _interpreter(catalog, options),
+        Conditions(catalog, options),
+        list(catalog.weights),
+        lambda name: searched_fields(catalog, {name: None}),
     )
     node = translator.request(body)
     if options.rerank not in (False, "learned") and not translator.texts:

@@ -1,28 +1,34 @@
 """A small subset of Elasticsearch's request body -> a query tree. Whatever is outside it is refused by name."""
 
-import json
 import re
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 from typing import Any
 
-from bm25db.errors import QueryError
-from bm25db.query import filters, tree
-from bm25db.query.checks import choice, share, weight
-from bm25db.query.functions import MODES, parse_function
+from bm25db.errors import OptionError, QueryError
+from bm25db.query import checks, filters, tree
+from bm25db.query.functions import MODES, MODIFIERS, parse_function
+from bm25db.query.request_boosts import bool_of, boosted, check_distinct, without_functions
+from bm25db.query.request_values import Conditions, written
 from bm25db.query.syntax import check_query
 from bm25db.query.text import Interpreter
 
 _CLAUSES = ("must", "should", "filter", "must_not")
-_LITERAL = re.compile(r"true|false|-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]{1,30})?")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MODIFIERS = [name for name in MODIFIERS if name != "saturation"]  # That one is ours.
 
 
 def page(body: Any) -> dict[str, Any]:
     """The request's `size` and `from`, as search options."""
     body = _settings("a request", body, "query", "size", "from")
-    return {"limit": 10 if body.get("size") is None else body["size"], "offset": body.get("from")}
+    given = {key: _checked(checks.whole, key, body[key]) for key in ("size", "from") if body.get(key) is not None}
+    return {"limit": given.get("size", 10), "offset": given.get("from")}
+
+
+def _checked(check: Callable[..., Any], name: str, *arguments: Any) -> Any:
+    try:
+        return check(name, *arguments)
+    except OptionError as error:
+        raise QueryError(str(error)) from None
 
 
 def _settings(name: str, given: Any, *allowed: str, needs: str | None = None) -> Mapping[str, Any]:
@@ -43,29 +49,29 @@ def _only(name: str, given: Any) -> tuple[str, Any]:
 
 
 def _boost(node: tree.Node, settings: Mapping[str, Any]) -> tree.Node:
-    return tree.boosted(node, weight("boost", settings.get("boost", 1)))
+    return boosted(node, _checked(checks.weight, "boost", settings.get("boost", 1)))
 
 
-def _value(value: Any) -> Any:
-    if value is None or isinstance(value, Mapping | list):
-        raise QueryError(f"a term or bound is text, a number or a boolean, not {value!r:.60}")
-    return value
-
-
-def _as_json(value: Any) -> Any:
-    return json.loads(value) if isinstance(value, str) and _LITERAL.fullmatch(value) else value
-
-
-def _readings(value: Any) -> list[Any]:
-    """Elasticsearch converts a term to its field's type. Our keys have none, so it stands for each."""
-    return [_value(value), json.dumps(value) if isinstance(value, int | float) else _as_json(value)]
+def _patterns(entries: Any) -> dict[str, float]:
+    """The names and patterns in `fields`, with their boosts. Of a repeated one, the last counts."""
+    patterns = {}
+    for entry in entries if isinstance(entries, list | tuple) else [entries]:
+        pattern, caret, boost = filters.check_key(entry).partition("^")
+        try:
+            patterns[pattern] = checks.weight("boost", float(boost) if caret else 1)
+        except ValueError:
+            raise QueryError(f"a field's boost is a number from 0, as in 'title^2', not {entry!r}") from None
+    return patterns
 
 
 class Translator:
     """`fields` are the index's searched fields. `check_field` raises for a name that cannot be one."""
 
-    def __init__(self, interpreter: Interpreter, fields: list[str], check_field: Callable[[str], object]) -> None:
+    def __init__(
+        self, interpreter: Interpreter, conditions: Conditions, fields: list[str], check_field: Callable[[str], object]
+    ) -> None:
         self._interpreter, self._fields, self._check_field = interpreter, fields, check_field
+        self._conditions = conditions
         self.texts: dict[str, None] = {}  # What the request asks to find, in order.
         self._depth = 0
 
@@ -96,12 +102,13 @@ class Translator:
         field, given = _only("match", body)
         given = given if isinstance(given, Mapping) else {"query": given}
         settings = _settings("match", given, "query", "operator", "boost", needs="query")
+        self._conditions.check_words(field)
         return _boost(self._text(settings, field), settings)
 
     def _text(self, settings: Mapping[str, Any], field: str) -> tree.Node:
         self._check_field(field)
-        operator = choice("operator", str(settings.get("operator", "or")).lower(), "or", "and")
-        text = check_query(str(_value(settings["query"])))
+        operator = _checked(checks.choice, "operator", str(settings.get("operator", "or")).lower(), "or", "and")
+        text = check_query(written(field, settings["query"]))
         self.texts[text] = None
         node = self._interpreter._replace(match_all=operator == "and").node(text)
         return tree.Fields(node, ((field, 1.0),), alone=True)
@@ -109,17 +116,15 @@ class Translator:
     def _multi_match(self, body: Any) -> tree.Node:
         allowed = "query", "fields", "type", "tie_breaker", "operator", "boost"
         settings = _settings("multi_match", body, *allowed, needs="query")
-        kind = choice("type", settings.get("type", "best_fields"), "best_fields", "most_fields")
-        tie_breaker = share("tie_breaker", settings.get("tie_breaker", int(kind == "most_fields")))
+        kind = _checked(checks.choice, "type", settings.get("type", "best_fields"), "best_fields", "most_fields")
+        tie_breaker = _checked(checks.share, "tie_breaker", settings.get("tie_breaker", int(kind == "most_fields")))
         boosts: dict[str, float] = {}
-        entries = settings.get("fields") or ["*"]
-        for entry in entries if isinstance(entries, list | tuple) else [entries]:
-            pattern, caret, boost = filters.check_key(entry).partition("^")
-            try:
-                factor = weight("boost", float(boost) if caret else 1)
-            except ValueError:
-                raise QueryError(f"a field's boost is a number from 0, as in 'title^2', not {entry!r}") from None
-            for name in [name for name in self._fields if fnmatchcase(name, pattern)] if "*" in pattern else [pattern]:
+        for pattern, factor in _patterns(settings.get("fields") or "*").items():
+            self._conditions.check_words(pattern)
+            only_stars = re.sub(r"[?[]", r"[\g<0>]", pattern)  # Nothing else is a wildcard.
+            for name in (
+                [name for name in self._fields if fnmatchcase(name, only_stars)] if "*" in pattern else [pattern]
+            ):
                 boosts[name] = boosts.get(name, 1) * factor
         options = tuple(tree.boosted(self._text(settings, name), factor) for name, factor in boosts.items())
         return _boost(tree.Best(options, tie_breaker), settings)
@@ -132,56 +137,38 @@ class Translator:
             return tuple(map(self._query, given if isinstance(given, list | tuple) else [given]))
 
         must, should, filtering = clauses("must"), clauses("should"), clauses("filter")
+        check_distinct(must)
+        check_distinct(should)
         wanted = dict(self.texts)
-        must_not, self.texts = clauses("must_not"), wanted
-        must += tuple(tree.Boost(node, 0) for node in filtering)
+        must_not, self.texts = tuple(map(without_functions, clauses("must_not"))), wanted
+        must += tuple(boosted(node, 0) for node in filtering)
         needed = str(settings.get("minimum_should_match", 0))
         if needed not in ("0", "1"):
             raise QueryError(f"minimum_should_match is supported only as 0 or 1, not {needed:.60}")
-        if needed == "1":
-            must, should = (*must, tree.Bool(should=should)), ()
+        if needed == "1" and (must or should):
+            must, should = (*must, bool_of((), should, ())), ()
         if not (must or should):
             must = (tree.Where(filters.EVERYTHING, 0 if must_not else 1),)
-        return _boost(tree.Bool(must, should, (), must_not), settings)
+        return _boost(bool_of(must, should, must_not), settings)
 
     def _term(self, body: Any) -> tree.Node:
         key, given = _only("term", body)
         given = given if isinstance(given, Mapping) else {"value": given}
         settings = _settings("term", given, "value", "boost", needs="value")
-        return _boost(self._where(key, {"in": _readings(settings["value"])}), settings)
+        return _boost(self._conditions.terms("term", key, [settings["value"]]), settings)
 
     def _terms(self, body: Any) -> tree.Node:
         keys = {key: value for key, value in body.items() if key != "boost"} if isinstance(body, Mapping) else body
         key, values = _only("terms", keys)
         if not isinstance(values, list | tuple):
             raise QueryError(f"terms takes a list of values, not {values!r:.60}")
-        return _boost(self._where(key, {"in": [one for value in values for one in _readings(value)]}), body)
+        return _boost(self._conditions.terms("terms", key, values), body)
 
     def _range(self, body: Any) -> tree.Node:
         key, given = _only("range", body)
         settings = _settings("range", given, "gt", "gte", "lt", "lte", "boost")
-        bounds = {name: _value(bound) for name, bound in settings.items() if name != "boost" and bound is not None}
-        for bound in bounds.values():
-            if isinstance(bound, str) and (
-                bound == "now" or bound.startswith(("now-", "now+", "now/")) or "||" in bound
-            ):
-                raise QueryError(f"date math such as {bound!r} is not supported; give a date")
-        conditions = [bounds or {"exists": True}]
-        numbers = {name: _as_json(bound) for name, bound in bounds.items()}
-        if bounds and all(type(bound) in (int, float) for bound in numbers.values()):
-            conditions = [numbers, *([bounds] if all(isinstance(bound, str) for bound in bounds.values()) else [])]
-            if all(
-                type(bound) is not str and abs(bound) < 6e13 for bound in bounds.values()
-            ):  # On a date, milliseconds.
-                conditions.append({name: _EPOCH + timedelta(milliseconds=bound) for name, bound in bounds.items()})
-        return _boost(self._where(key, *conditions), settings)
-
-    def _where(self, key: str, *conditions: Mapping[str, Any]) -> tree.Node:
-        """Stored values are whole, as under a `.keyword` subfield."""
-        keys = ("id", "_id") if key == "_id" else (key.removesuffix(".keyword"),)
-        return tree.Where(
-            filters.Or(tuple(filters.condition(one, condition) for one in keys for condition in conditions)), 1
-        )
+        bounds = {relation: bound for relation, bound in settings.items() if relation != "boost"}
+        return _boost(self._conditions.range(key, bounds), settings)
 
     def _function_score(self, body: Any) -> tree.Node:
         allowed = "query", "field_value_factor", "boost_mode", "boost"
@@ -195,6 +182,9 @@ class Translator:
             "missing",
             needs="field",
         )
-        mode = choice("boost_mode", settings.get("boost_mode", "multiply"), *MODES)
+        mode = _checked(checks.choice, "boost_mode", settings.get("boost_mode", "multiply"), *MODES)
+        _checked(checks.choice, "modifier", factor.get("modifier", "none"), *_MODIFIERS)
+        self._conditions.check_numbers(filters.check_key(factor["field"]))
         function = parse_function({"missing": None, **factor, "mode": mode, "strict": True})
-        return _boost(tree.Scored(self.request(settings), (function,)), settings)
+        node = self.request(settings)
+        return _boost(tree.Scored(without_functions(node) if mode == "replace" else node, (function,)), settings)

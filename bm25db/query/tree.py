@@ -1,6 +1,6 @@
 """The query tree. Everything that matches or scores is one of these nodes."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from msgspec import Struct
 
@@ -9,6 +9,8 @@ from bm25db.query.functions import Function
 
 # Raised when the same text comes to give another tree. A learned ranker stores it.
 INTERPRETATION = 3
+
+Span: TypeAlias = tuple[Any, Any]  # From the first up to but without the second. None leaves that end open.
 
 
 class Word(Struct, frozen=True):
@@ -43,6 +45,7 @@ class Bool(Struct, frozen=True):
     bonus: tuple["Node", ...] = ()
     must_not: tuple["Node", ...] = ()
     plain: bool = False  # It has the words that stand beside a `key:value`. A search by meaning can do without them.
+    has_functions: bool = False  # Whether there is a `Scored` below it.
 
 
 class Best(Struct, frozen=True):
@@ -106,6 +109,18 @@ class Where(Struct, frozen=True):
     score: float = 0.0
 
 
+class Spans(Struct, frozen=True):
+    """Scores 1 if some value under the key lies in one of the spans, in the order of Elasticsearch.
+
+    If `kind` is DATE, dates are compared as microseconds since 1970, those without a zone as UTC. If it is TEXT, all
+    values are compared as they are written, by code points.
+    """
+
+    key: str
+    kind: int
+    spans: tuple[Span, ...]
+
+
 class Scored(Struct, frozen=True):
     """Changes the score of each match by its stored values."""
 
@@ -113,7 +128,9 @@ class Scored(Struct, frozen=True):
     functions: tuple[Function, ...]
 
 
-Node: TypeAlias = Word | Phrase | Bool | Best | Synonyms | Loose | Typed | Bonuses | Boost | Fields | Where | Scored
+Node: TypeAlias = (
+    Word | Phrase | Bool | Best | Synonyms | Loose | Typed | Bonuses | Boost | Fields | Where | Spans | Scored
+)
 
 NOTHING = Bool()
 ALL = Where(EVERYTHING)
@@ -131,7 +148,7 @@ def leaves(node: Node, bonus: bool = True) -> list[Node]:
             return [leaf for child in children for leaf in leaves(child, bonus)]
         case Boost():
             return [Boost(leaf, node.factor) for leaf in leaves(node.node, bonus)]
-        case Where():
+        case Where() | Spans():
             return []
     return [node]
 

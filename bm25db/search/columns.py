@@ -1,24 +1,25 @@
 """Filters, and the numbers that function scores use, on each segment's values under a key."""
 
 import sys
-import time
+from bisect import bisect_left
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bm25db.arrays import Floats, Integers, Mask
 from bm25db.documents import as_id
-from bm25db.query import filters
+from bm25db.query import filters, tree
 from bm25db.store import Reader, Segment, SortedValues
-from bm25db.values import DATE, KINDS, NUMBER, TEXT, composed, order_key, period_of
-from bm25db.zones import Zone, offset_at, wall_clock
+from bm25db.values import DATE, KINDS, MAPPING, NUMBER, TEXT, as_written, composed, order_key, period_of
+from bm25db.zones import Zone, name_of, offset_at, wall_clock
 
 _MANY_OPERANDS = 50  # For more, going through a column's values is faster than looking each operand up.
-_Condition = filters.OneOf | filters.Between | filters.Prefix
+_Condition = filters.OneOf | filters.Between | tree.Spans | filters.Prefix
 
 
-def passing(reader: Reader, condition: filters.Filter, zone: Zone = None) -> Mask:
+def passing(reader: Reader, condition: filters.Filter | tree.Spans, zone: Zone = None) -> Mask:
     """For each slot, whether it passes the filter. Those of deleted documents may."""
     if isinstance(condition, filters.Not):
         return ~passing(reader, condition.part, zone)
@@ -56,12 +57,8 @@ def _in_segment(reader: Reader, segment: Segment, condition: _Condition | filter
         return column.values.owners(column.passing(condition))
 
     if reader.has_long_values(segment, condition.key):  # They may be too large to keep, while a mask never is.
-        return reader.derived(segment, condition.key, (repr(condition), _name_of(zone)), compute)
+        return reader.derived(segment, condition.key, (repr(condition), name_of(zone)), compute)
     return compute()
-
-
-def _name_of(zone: Zone) -> str:
-    return repr(zone or (time.tzname, time.timezone))
 
 
 class Comparable:
@@ -79,13 +76,15 @@ class Comparable:
         return self._reader.derived(
             self._segment,
             self._path,
-            _name_of(self._zone),
+            name_of(self._zone),
             lambda: np.where(zoned, wall_clock(moments, self._zone), moments),
         )
 
     def passing(self, condition: _Condition) -> Mask:
         if isinstance(condition, filters.Between):
             return np.logical_and.reduce([self.compared(*bound) for bound in condition.bounds])  # type: ignore[no-any-return]
+        if isinstance(condition, tree.Spans):
+            return self._in_spans(condition)
         if isinstance(condition, filters.Prefix):
             prefix = composed(condition.prefix)
             return np.array(
@@ -102,6 +101,20 @@ class Comparable:
             operands = tuple(one for one in operands if type(one) is not str or period_of(one))
         for operand in operands:
             self._mark(wanted, "eq", operand)
+        return wanted
+
+    def _in_spans(self, condition: tree.Spans) -> Mask:
+        values, wanted = self.values, np.zeros(self.values.count, np.bool_)
+        ordered: Any
+        if condition.kind == DATE:
+            ordered, codes = values.dates[0], np.arange(values.count)[values.of_kind(DATE).start :]
+        else:
+            texts = [as_written(values.value(code)) for code in range(values.of_kind(MAPPING).start)]
+            ordered, codes = sorted(texts), np.array(sorted(range(len(texts)), key=texts.__getitem__), np.int64)
+        for first, after in condition.spans:
+            start = 0 if first is None else bisect_left(ordered, first)
+            stop = len(ordered) if after is None else bisect_left(ordered, after)
+            wanted[codes[start:stop]] = True
         return wanted
 
     def compared(self, relation: str, operand: Any) -> Mask:
@@ -129,10 +142,14 @@ class Comparable:
             wanted[dates.start : dates.stop] |= outcomes[relation]
 
 
-def kinds(reader: Reader, path: str) -> set[int]:
-    """The kinds of values that live documents have under a key. Long values are taken for text."""
+def kinds(reader: Reader, path: str, read_long: bool = False) -> set[int]:
+    """The kinds of values that live documents have under a key. Long values are taken for text unless `read_long`."""
     found = set()
     for segment in reader.segments:
+        if read_long and reader.has_long_values(segment, path):
+            owners = reader.derived(segment, path, "kinds", partial(_owners_by_kind, reader, segment, path))
+            found |= {kind for kind in KINDS if (owners[kind] & segment.live()).any()}
+            continue
         values = reader.presence(segment, path)
         codes = values.codes[segment.live().take(values.offsets)] if segment.dead else values.codes
         if "." not in path and reader.has_long_values(segment, path):
@@ -142,6 +159,12 @@ def kinds(reader: Reader, path: str) -> set[int]:
             if (own := values.of_kind(kind)) and ((codes >= own.start) & (codes < own.stop)).any():
                 found.add(kind)
     return found
+
+
+def _owners_by_kind(reader: Reader, segment: Segment, path: str) -> Mask:
+    values = reader.values(segment, path)
+    codes = np.arange(values.count)
+    return np.array([values.owners((codes >= own.start) & (codes < own.stop)) for own in map(values.of_kind, KINDS)])
 
 
 def numbers(reader: Reader, path: str, kind: int, slots: Integers) -> Floats:

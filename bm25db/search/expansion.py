@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from bm25db.analysis.analyzer import Analyzer
 from bm25db.analysis.folding import fold
 from bm25db.query.tree import Word
 from bm25db.search.lexicon import forms_of
@@ -13,7 +14,7 @@ from bm25db.store import Reader, WordRow, has_stored_set
 BROAD = 256  # One or two letters with more completions than this are answered without reading those.
 _SHORTEST_IN_COMPOUND = 4  # A shorter word turns up inside others by chance.
 _SHORTEST_STEM = 5  # That of "Schule" is in "Schulbuch", but that of "Karte" is in "Kartoffel" too.
-_SHORTEST_BEFORE, _SHORTEST_AFTER = 3, 4  # Less beside a word is a prefix or an ending, not another word.
+SHORTEST_BEFORE, SHORTEST_AFTER = 3, 4  # Less beside a word is a prefix or an ending, not another word.
 
 
 class Tier(NamedTuple):
@@ -102,12 +103,25 @@ def _completions(reader: Reader, label: str, starts: Sequence[str], edits: int) 
     return Tier(edits, label, list(ids), prefixes=tuple(starts))
 
 
+class Parts(NamedTuple):
+    terms: tuple[str, ...]  # What the end of a compound may stem to.
+    fronts: set[str]  # How the word may be written further up.
+
+
+def compound_parts(analyzer: Analyzer, spelling: str) -> Parts | None:
+    typed = fold(spelling)
+    if len(typed) < _SHORTEST_IN_COMPOUND or not typed.isalpha() or analyzer.is_stop_word(spelling):
+        return None
+    (terms,) = analyzer.terms([spelling])
+    return Parts(terms, {typed, *(term for term in terms if len(term) >= _SHORTEST_STEM)})
+
+
 def compounds(reader: Reader, spelling: str) -> dict[str, int]:
     """The words that have this one as a part: at their end in any inflection, or further up as typed or as its stem."""
     typed, analyzer = fold(spelling), reader.analyzer
-    if len(typed) < _SHORTEST_IN_COMPOUND or not typed.isalpha() or analyzer.is_stop_word(spelling):
+    if not (parts := compound_parts(analyzer, spelling)):
         return {}
-    (terms,) = analyzer.terms([spelling])
+    terms, fronts = parts
     # A stem need not be the start of its words: that of "huizen" is "huis".
     shared = typed
     while len(shared) > _SHORTEST_IN_COMPOUND and not all(term.startswith(shared) for term in terms):
@@ -118,14 +132,13 @@ def compounds(reader: Reader, spelling: str) -> dict[str, int]:
         for root in roots
         for word in reader.word_list().containing(root)
         for at in {word.find(root), word.rfind(root)}
-        if at == 0 or at >= _SHORTEST_BEFORE
+        if at == 0 or at >= SHORTEST_BEFORE
     ]
     stems = analyzer.terms([word[at:] for word, at in tails])
-    fronts = {typed, *(term for term in terms if len(term) >= _SHORTEST_STEM)}
     found = [
         word
         for (word, at), theirs in zip(tails, stems, strict=True)
         if (at and (word[at:] == typed or not set(terms).isdisjoint(theirs)))
-        or any(word.startswith(front, at) and len(word) - at - len(front) >= _SHORTEST_AFTER for front in fronts)
+        or any(word.startswith(front, at) and len(word) - at - len(front) >= SHORTEST_AFTER for front in fronts)
     ]
     return {row.spelling: row.id for row in _written(reader, found)}

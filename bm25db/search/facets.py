@@ -9,9 +9,9 @@ import numpy as np
 from bm25db.arrays import Integers, Mask, as_bits, is_first
 from bm25db.query.facets import Facet
 from bm25db.search.columns import Comparable
-from bm25db.search.counts import as_counts, typed
+from bm25db.search.counts import commonest, typed
 from bm25db.store import Reader, SortedValues
-from bm25db.values import DATE, MAPPING, composed, order_key
+from bm25db.values import DATE, MAPPING, composed
 from bm25db.zones import Zone
 
 _FEW_VALUES = 32
@@ -39,9 +39,7 @@ def count_facet(reader: Reader, facet: Facet, matching: Mask, zone: Zone) -> Map
         return dict(sorted(counts.items()))
     if facet.edges:
         return {edge: counts[edge] for edge in facet.edges}
-    least = counts.most_common(facet.most)[-1][1] if facet.most and counts else 0
-    common = [(value, count) for value, count in counts.items() if count >= least]
-    return as_counts(sorted(common, key=lambda item: (-item[1], order_key(item[0][1])))[: facet.most])
+    return commonest(counts, facet.most)
 
 
 def _count(values: SortedValues, chosen: Mask, buckets: Integers | None) -> Integers:

@@ -48,6 +48,7 @@ def bind(node: tree.Node, scope: Scope) -> Matcher:
                 return bind((node.must or node.should)[0], scope)
             if len(node.must) + len(node.should) + len(node.bonus) > 1:
                 forms_of(scope.reader, _spellings(node))  # In one look-up.
+            scope = _for_matches_of(node, scope) if node.has_functions else scope
             must, should, bonus = (
                 [bind(child, scope) for child in group] for group in (node.must, node.should, node.bonus)
             )
@@ -71,8 +72,19 @@ def bind(node: tree.Node, scope: Scope) -> Matcher:
             return bind(node.node, replace(scope, weights=dict(node.weights), alone=node.alone))
         case tree.Where():
             return Constant(columns.passing(scope.reader, node.filter, scope.zone) & scope.reader.live, node.score)
+        case tree.Spans():
+            return Constant(columns.passing(scope.reader, node) & scope.reader.live, 1)
         case tree.Scored():
-            return Rescored(scope.reader, bind(node.node, scope), node.functions)
+            return Rescored(scope.reader, bind(node.node, scope), node.functions, needed=scope.needed)
+
+
+def _for_matches_of(node: tree.Node, scope: Scope) -> Scope:
+    """The scope in which only the scores of the node's matches are needed."""
+    if scope.needed is not None and not scope.needed.any():
+        return scope
+    matching = np.zeros(scope.reader.segments.slots, np.bool_)
+    bind(node, replace(scope, needed=matching.copy())).mark(matching)
+    return replace(scope, needed=matching if scope.needed is None else matching & scope.needed)
 
 
 def _spellings(node: tree.Node) -> list[str]:
@@ -167,10 +179,12 @@ class Constant(Matcher):
 
 
 class Rescored(Matcher):
-    """Applies function scores, in order, to every match."""
+    """Applies function scores, in order, to every match, or to those that are `needed`."""
 
-    def __init__(self, reader: Reader, inner: Matcher, functions: Sequence[Function], now: int = 0) -> None:
-        self._reader, self._inner = reader, inner
+    def __init__(
+        self, reader: Reader, inner: Matcher, functions: Sequence[Function], now: int = 0, needed: Mask | None = None
+    ) -> None:
+        self._reader, self._inner, self._needed = reader, inner, needed
         self._functions = [function.at(now) for function in functions]
         self.cost = inner.cost
 
@@ -185,9 +199,13 @@ class Rescored(Matcher):
         at, scores = self._inner.probe(slots)
         return Matches(at, self._apply(slots.take(at), scores))
 
+    def mark(self, mask: Mask) -> None:
+        self._inner.mark(mask)
+
     def _apply(self, slots: Integers, scores: Floats) -> Floats:
+        at, scores = slice(None) if self._needed is None else self._needed.take(slots), scores.copy()
         for function in self._functions:
-            scores = np.minimum(MODES[function.mode](scores, self._values(function, slots)), MAX_SCORE)
+            scores[at] = np.minimum(MODES[function.mode](scores[at], self._values(function, slots[at])), MAX_SCORE)
         return scores
 
     def _values(self, function: Function, slots: Integers) -> Floats:

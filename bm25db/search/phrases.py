@@ -1,13 +1,14 @@
 """Phrases and nearness, on sorted arrays of places."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from bm25db.analysis.folding import normalize
 from bm25db.arrays import Integers, find, is_first, ranges
 from bm25db.query import tree
+from bm25db.records import Record
 from bm25db.search.boolean import BoolMatcher
 from bm25db.search.explanation import Explanation
 from bm25db.search.matches import NO_MATCHES, Highlight, Matcher, Matches
@@ -108,11 +109,9 @@ class PhraseMatcher(Matcher):
         found = self._words.probe(slots) if len(slots) else NO_MATCHES
         if self._node.literal is None:
             return found
-        reader, literal = self._scope.reader, _plain(self._node.literal)
-        quoted = [
-            any(literal in _plain(" " + text) for _, text in record.texts(reader.settings.weights))
-            for record in reader.records(slots.take(found.slots).tolist())
-        ]
+        reader = self._scope.reader
+        records = reader.records(slots.take(found.slots).tolist())
+        quoted = [quotes(record, reader.settings.weights, self._node.literal) for record in records]
         return found.where(np.array(quoted, np.bool_))
 
     def _windows(self, slots: Integers) -> Integers:
@@ -134,6 +133,11 @@ class PhraseMatcher(Matcher):
         node = self._node
         written = " ".join(word.spelling for word in node.words)
         return f'phrase "{written}"{f"~{node.slop}" if node.slop else ""}, sum of', self._words.describe(slot)[1]
+
+
+def quotes(record: Record, fields: Iterable[str] | None, literal: str) -> bool:
+    wanted = _plain(literal)
+    return any(wanted in _plain(" " + text) for _, text in record.texts(fields))
 
 
 def _plain(text: str) -> str:

@@ -29,6 +29,7 @@ class Scope:
     zone: Zone = None
     numbers: bool = True  # Whether a typed number also finds stored ones, which are in no field.
     titles: tuple[int, ...] = ()  # The ids of the fields whose counts are kept beside the scores, for the title bonus.
+    needed: Mask | None = None  # The slots whose scores count. A function is not applied to others, where it may fail.
 
     @cached_property
     def key(self) -> Hashable:

@@ -11,6 +11,7 @@ import math
 from typing import NamedTuple, TypeAlias
 
 from bm25db.arrays import Floats, Integers
+from bm25db.query.options import Options
 
 
 class BM25(NamedTuple):
@@ -55,3 +56,7 @@ class TFIDF(NamedTuple):
 
 
 Scorer: TypeAlias = BM25 | TFIDF
+
+
+def scorer_of(options: Options) -> Scorer:
+    return BM25(options.k1, options.b) if options.scorer == "bm25" else TFIDF()

@@ -1,6 +1,6 @@
 """The index in SQLite. All SQL is in this package, and the names below are the only way in."""
 
-from bm25db.store.opening import open_store
+from bm25db.store.opening import is_url, open_store
 from bm25db.store.postings.codec import Places
 from bm25db.store.postings.layout import Counts
 from bm25db.store.postings.prefixes import has_stored_set
@@ -74,6 +74,7 @@ __all__ = [
     "export",
     "has_stored_set",
     "include_name",
+    "is_url",
     "open_store",
     "optimize",
     "rebuild",

@@ -1,6 +1,7 @@
 """Finding out what a path or an engine holds, and creating or upgrading the index in it."""
 
 import os
+import re
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,6 +21,11 @@ from bm25db.store.upkeep.reanalysis import Reporter
 from bm25db.store.upkeep.upgrading import UpgradedCopy, upgrade
 
 
+def is_url(target: object) -> bool:
+    """A `Path` made from a URL has lost a slash."""
+    return isinstance(target, str | os.PathLike) and re.match(r"(?i)https?:[/\\]", str(target)) is not None
+
+
 def open_store(
     target: object, initial: Settings | None, readonly: bool, timeout: float, progress: Reporter = None
 ) -> Store:
@@ -27,6 +33,8 @@ def open_store(
     scratch, target = None, getattr(target, "sync_engine", target)  # An AsyncEngine wraps an Engine.
     if isinstance(target, sqlalchemy.Engine):
         database: Database = Guest(target, readonly, timeout)
+    elif is_url(target):  # It may hold a password, so it is not repeated.
+        raise OptionError("`Index` opens a file; for the URL of a cluster, use `Cluster`")
     elif isinstance(target, str | os.PathLike) and os.fspath(target):
         if target == ":memory:":  # SQLite's own would be another database in each thread.
             scratch = TemporaryDirectory(prefix="bm25db-", ignore_cleanup_errors=True)

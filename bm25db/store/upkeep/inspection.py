@@ -10,8 +10,7 @@ import msgspec
 from bm25db.analysis import words
 from bm25db.analysis.folding import normalize
 from bm25db.analysis.loose import MARK, loose_spellings
-from bm25db.documents import to_exported, to_json
-from bm25db.errors import OptionError
+from bm25db.documents import write_exported
 from bm25db.records import decode
 from bm25db.store.reader import Reader
 from bm25db.store.sqlite import schema
@@ -47,9 +46,7 @@ def stats(reader: Reader) -> dict[str, Any]:
 
 
 def export(reader: Reader, file: TextIO) -> None:
-    if not hasattr(file, "encoding"):
-        raise OptionError(f"`export` takes a text file that is open for writing, not {file!r:.60}")
-    file.writelines(to_json(to_exported(decode(record).marked())) + "\n" for _, record in reader.blocks.scan())
+    write_exported((decode(record).marked() for _, record in reader.blocks.scan()), file)
 
 
 def analyze(reader: Reader, text: str) -> list[dict[str, Any]]:

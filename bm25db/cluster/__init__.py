@@ -1,0 +1,282 @@
+"""The calls of `Index`, on OpenSearch. The server shards and replicates; this package only translates."""
+
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TextIO, Unpack
+
+from bm25db import settings
+from bm25db.analysis.analyzer import Language
+from bm25db.cluster import schema, writing
+from bm25db.cluster.collecting import Search, unsupported
+from bm25db.cluster.holdings import Holdings
+from bm25db.cluster.results import results_of
+from bm25db.cluster.server import Server
+from bm25db.cluster.snapshot import Snapshot, with_field
+from bm25db.cluster.syncing import ClusterTarget
+from bm25db.contexts import contextmanager
+from bm25db.documents import Document, as_id, write_exported
+from bm25db.errors import StorageError, UnsupportedError
+from bm25db.index import Index
+from bm25db.ingest.joining import document_of
+from bm25db.ingest.options import SyncOptions, WatchOptions
+from bm25db.ingest.passages import Passages, as_passages
+from bm25db.ingest.sources import sync_source, watch_source
+from bm25db.pipeline import highlighting
+from bm25db.query import checks
+from bm25db.query.options import SearchOptions, StoredOptions
+from bm25db.query.plan import Plan, plan_search
+from bm25db.records import decode
+from bm25db.results import Results
+from bm25db.search.snippet import Snippet
+from bm25db.settings import UNSET
+from bm25db.store import Changes
+
+if TYPE_CHECKING:
+    from bm25db.ingest.source import Source
+    from bm25db.ingest.summary import Summary
+
+
+class Cluster:
+    """A search index on OpenSearch, with the methods of `Searchable`. Threads may share it.
+
+    Any other method of `Index`, and any option that it cannot honour, raises `UnsupportedError`. Any method may raise
+    `StorageError` if the server refuses, or `BusyError` if it has not answered in full within `timeout`.
+
+    Args:
+        url: Such as "https://user@host:9200/notes", where notes is the index. Commas part several hosts. The password
+            is the URL's, or else that in the environment variable BM25DB_PASSWORD.
+        fields: As for `Index`.
+        language: As for `Index`.
+        create: Whether to create the index if there is none.
+        readonly: Never write to the index.
+        timeout: For how many seconds a request is awaited, and tried again.
+        shards: Into how many parts a new index is split. By default the server decides.
+        replicas: How many copies of each a new index has. By default one, wherever there is a second node.
+        client_options: Passed to the OpenSearch client, as in `{"ca_certs": "root.pem"}`.
+
+    Raises:
+        OptionError: The URL is malformed, or `fields` or `language` differ from the stored ones.
+        StorageError: The server cannot be reached, or has an index of that name that bm25db did not create.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        fields: Mapping[str, float] | Sequence[str] | None = None,
+        language: Language = UNSET,
+        *,
+        create: bool = True,
+        readonly: bool = False,
+        timeout: float = 30,
+        shards: int | None = None,
+        replicas: int | None = None,
+        client_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        initial = settings.initial_settings(fields, language, None) if create and not readonly else None
+        shards = None if shards is None else checks.count("shards", shards)
+        replicas = None if replicas is None else checks.whole("replicas", replicas)
+        self._server, self._readonly = Server(url, checks.weight("timeout", timeout), client_options or {}), readonly
+        try:
+            stored = schema.attach(self._server, initial, shards, replicas)
+            settings.refuse_contradiction(stored, fields, language)
+        except BaseException:
+            self.close()
+            raise
+        self._holdings = Holdings(self._server, stored)
+
+    def __repr__(self) -> str:
+        return f"Cluster({str(self._server.address)!r})"
+
+    def close(self) -> None:
+        self._server.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def add(self, document: Mapping[str, Any]) -> None:
+        self.add_many([document])
+
+    def add_many(self, documents: Iterable[Mapping[str, Any]], *, passages: Passages | int | None = None) -> Changes:
+        with self._writing():
+            return writing.add(self._holdings, documents, as_passages(passages))
+
+    def update(self, id: str | int, values: Mapping[str, Any]) -> None:
+        self.update_many([(id, values)])
+
+    def update_many(self, changes: Mapping[Any, Mapping[str, Any]] | Iterable[Any]) -> int:
+        with self._writing():
+            return writing.update(self._holdings, changes)
+
+    def delete(self, id: str | int) -> bool:
+        return bool(self.delete_many([id]))
+
+    def delete_many(self, ids: Iterable[str | int]) -> int:
+        with self._writing():
+            return writing.delete(self._holdings, ids)
+
+    def get(self, id: str | int) -> Document | None:
+        id = as_id(id)
+        held = self._holdings.get([id]).values() or self._holdings.scan({"term": {"parent": id}})
+        return document_of(id, [decode(one.entry.record) for one in held])
+
+    def __contains__(self, id: object) -> bool:
+        return bool(self._holdings.get([as_id(id)])) or any(self._holdings.ids({"term": {"parent": as_id(id)}}))
+
+    def __len__(self) -> int:
+        return self._snapshot().documents
+
+    def __iter__(self) -> Iterator[Document]:
+        return (decode(held.entry.record).marked() for held in self._holdings.scan())
+
+    def export(self, file: TextIO) -> None:
+        write_exported(self, file)
+
+    def search(self, query: str = "", **options: Unpack[SearchOptions]) -> Results:
+        return results_of(Search(*self._plan(query, options)))
+
+    def count(self, query: str | None = None, **options: Unpack[SearchOptions]) -> int:
+        if query is None and options.get("where") is None:
+            options["where"] = {}
+        return Search(*self._plan("" if query is None else query, options), scored=False).count()
+
+    def ids(self, query: str = "", **options: Unpack[SearchOptions]) -> list[str]:
+        options.setdefault("limit", None)
+        return [hit["sort"][-1] for hit in Search(*self._plan(query, options)).page(with_records=False)]
+
+    def highlight(
+        self, query: str, text: str, *, field: str | None = None, **options: Unpack[SearchOptions]
+    ) -> Snippet:
+        return highlighting.highlight(self._plan(query, options)[0], self._holdings.analyzer, text, field)
+
+    def sync(
+        self,
+        source: "str | os.PathLike[str] | Source | Iterable[Mapping[str, Any]] | None" = None,
+        **options: Unpack[SyncOptions],
+    ) -> "Summary":
+        return sync_source(self._target(writes=not options.get("dry_run")), source, options)
+
+    def watch(
+        self, source: "str | os.PathLike[str] | Source", **options: Unpack[WatchOptions]
+    ) -> "Generator[Summary, None, None]":
+        return watch_source(self._target(writes=True), source, options)
+
+    def remove_source(self, name: str) -> int:
+        return self._target(writes=True).remove(name)
+
+    def configure(self, **options: Unpack[StoredOptions]) -> None:
+        _refuse(options)
+        parsed = settings.storable(options, self._snapshot())
+        self._change("defaults", lambda stored: settings.with_options(stored, options, parsed))
+
+    def set_synonyms(self, synonyms: Iterable[Iterable[str]] | Mapping[str, Iterable[str]]) -> None:
+        rules = settings.synonym_rules(synonyms)
+        self._change("synonyms", lambda _: rules)
+
+    def synonyms(self) -> dict[str, list[str]]:
+        return self._holdings.resource("synonyms")
+
+    def set_rule(self, query: str, *, pin: Iterable[str | int] = (), hide: Iterable[str | int] = ()) -> None:
+        rule = settings.rule_of(query, pin, hide)
+        self._change("rules", lambda stored: settings.with_rule(stored, rule))
+
+    def rules(self) -> dict[str, dict[str, list[str]]]:
+        return self._holdings.resource("rules")
+
+    def stats(self) -> dict[str, Any]:
+        snapshot, language = self._snapshot(), self._holdings.settings.language
+        counts = snapshot.counts(map(with_field, snapshot.weights))
+        return {
+            "documents": snapshot.documents,
+            "language": list(language) if isinstance(language, tuple) else language,
+            "fields": {
+                name: {"weight": weight, "documents": count, "mean_length": snapshot.mean_length(name)}
+                for (name, weight), count in zip(snapshot.weights.items(), counts, strict=True)
+            },
+            "defaults": snapshot.defaults,
+            "sources": self._target(writes=False).counts("document"),
+        }
+
+    def rebuild(self, fields: Any = UNSET, language: Any = UNSET, *, salvage: bool = False) -> list[str]:
+        """Analyse every document again, after an upgrade that changed the stemmer. For other `fields`, copy it."""
+        if fields is not UNSET or language is not UNSET or salvage:
+            raise UnsupportedError("a cluster cannot `rebuild` with `fields`, `language` or `salvage`; copy it instead")
+        self._refuse_readonly()
+        holdings, ids = self._holdings, self._holdings.ids(schema.ALL)
+
+        def rewrite() -> None:
+            held = holdings.get(batch)
+            holdings.put([one.entry for one in held.values()], held)
+
+        while batch := list(islice(ids, 500)):
+            holdings.until_unopposed(rewrite)
+        self._server.refresh()
+        holdings.settings.analysis = holdings.analyzer.fingerprint
+        schema.store_settings(self._server, holdings.settings)
+        return []
+
+    if not TYPE_CHECKING:  # A type checker should still find a call that a cluster lacks.
+
+        def __getattr__(self, name: str) -> Callable[..., NoReturn]:
+            if name == "log":
+                raise UnsupportedError("a cluster has no `log`")
+            if name.startswith("_") or not hasattr(Index, name):
+                raise AttributeError(f"'Cluster' object has no attribute {name!r}")
+
+            def refuse(*_: Any, **__: Any) -> NoReturn:
+                raise UnsupportedError(f"`{name}` works on an index in a file, and not on a cluster")
+
+            return refuse
+
+    def _snapshot(self) -> Snapshot:
+        return Snapshot(self._server, self._holdings.settings, self._holdings.analyzer)
+
+    def _plan(self, query: str, options: Mapping[str, Any]) -> tuple[Plan, Snapshot]:
+        _refuse(options)
+        self._refuse_other_analysis()
+        snapshot = self._snapshot()
+        return plan_search(snapshot, query, options), snapshot
+
+    def _target(self, writes: bool) -> ClusterTarget:
+        if writes:
+            self._refuse_readonly()
+            self._refuse_other_analysis()
+        return ClusterTarget(self._holdings)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """What was written before a bad document shows too. If the server is what failed, it is not asked again."""
+        self._target(writes=True)
+        try:
+            yield
+        except StorageError:
+            raise
+        except Exception:
+            self._server.refresh()
+            raise
+        self._server.refresh()
+
+    def _change(self, resource: str, change: Callable[[dict[str, Any]], Mapping[str, Any]]) -> None:
+        with self._writing():
+            self._holdings.change_resource(resource, change)
+
+    def _refuse_readonly(self) -> None:
+        if self._readonly:
+            raise StorageError(f"{self._server.address} was opened read-only")
+
+    def _refuse_other_analysis(self) -> None:
+        """Unicode's tables are not compared, so that clients on several versions of Python can share an index."""
+        stored, own = self._holdings.settings.analysis, self._holdings.analyzer.fingerprint
+        if (stored.rules, stored.stemmer) != (own.rules, own.stemmer):
+            raise StorageError(
+                f"{self._server.address} was analysed by another version of bm25db or PyStemmer; "
+                "upgrade every client, and run `bm25db rebuild` on it"
+            )
+
+
+def _refuse(options: Mapping[str, Any]) -> None:
+    if names := unsupported(options):
+        raise UnsupportedError(f"a cluster cannot search with the option {names[0]!r}")

@@ -1,0 +1,161 @@
+"""Running a plan on the server: its hits in order, their number, and facets."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from bm25db.cluster import values
+from bm25db.cluster.holdings import record_in, with_ids
+from bm25db.cluster.queries import translated
+from bm25db.cluster.schema import DOCUMENTS, all_of, any_of
+from bm25db.cluster.server import Json
+from bm25db.cluster.snapshot import Snapshot
+from bm25db.documents import values_at
+from bm25db.errors import UnsupportedError
+from bm25db.query.facets import Facet
+from bm25db.query.filters import Between
+from bm25db.query.options import DEFAULTS
+from bm25db.query.plan import Plan
+from bm25db.search.counts import commonest, typed
+from bm25db.values import DATE, DAY, order_key
+from bm25db.zones import changes
+
+# Any other option is refused unless it is at its default, so a new one is never ignored.
+SUPPORTED = {
+    *("k1", "b", "fields", "scorer", "combine", "bonuses", "tie_breaker", "proximity", "match", "fuzzy", "operators"),
+    *("limit", "offset", "syntax", "prefix", "synonyms", "where", "within", "sort", "facets", "snippets", "total"),
+    *("select", "timezone", "pin", "hide", "now", "diversify", "wait", "log"),
+}
+_PERIOD_LENGTHS = {"year": 4, "month": 7, "day": 10}
+# Leaves in `found` the keywords of a key's values in `doc`, with each date as the user's clock showed it.
+_KEYWORDS = f"""
+List found = [];
+for (String keyword : doc[params.field]) {{
+    if (!keyword.startsWith(params.start)) continue;
+    String own = keyword.substring(params.start.length());
+    if (params.by_clock && own.startsWith('{DATE}z')) {{
+        long moment = Long.parseLong(own.substring(2));
+        int at = Collections.binarySearch(params.changes, moment);
+        own = '{DATE}c' + (moment + (long) params.offsets[at < 0 ? -at - 1 : at + 1]);
+    }}
+    found.add(own);
+}}
+"""
+_SORT_KEY = (
+    _KEYWORDS
+    + """if (found.isEmpty()) return params.descends ? '' : '9';
+return params.descends ? Collections.max(found) : Collections.min(found);"""
+)
+_PERIODS = (
+    _KEYWORDS
+    + f"""Set periods = new HashSet();
+for (String own : found) if (own.startsWith('{DATE}')) {{
+    long day = Long.parseLong(own.substring(2)) / {DAY}L - {values.EPOCH // DAY};
+    periods.add(LocalDate.ofEpochDay(day).toString().substring(0, params.length));
+}}
+return periods;"""
+)
+
+
+def unsupported(options: Mapping[str, Any]) -> list[str]:
+    """The names of those that a cluster cannot honour."""
+    return [
+        name
+        for name, value in options.items()
+        if name not in SUPPORTED and name in DEFAULTS and value is not None and not _is_default(name, value)
+    ]
+
+
+def _is_default(name: str, value: Any) -> bool:
+    default = DEFAULTS[name]
+    return (type(value) is type(default) and value == default) or (isinstance(value, list) and not value)
+
+
+class Search:
+    """A plan bound to a snapshot."""
+
+    def __init__(self, plan: Plan, snapshot: Snapshot, scored: bool = True) -> None:
+        self.plan, self.snapshot, self._options = plan, snapshot, plan.options
+        allowed = [DOCUMENTS]
+        if self._options.where is not None:
+            allowed.append(values.query_of(self._options.where, self._options.timezone))
+        if (within := self._options.within) is not None:
+            if not all(isinstance(id, str) for id in within):
+                raise UnsupportedError("a cluster cannot search `within` a select; give the ids")
+            allowed.append(with_ids(within))
+        self._allowed = all_of(*allowed, but=[with_ids(plan.hide)] if plan.hide else [])
+        self._query = translated(plan, snapshot, plan.scored if scored else plan.asked)
+        self.pinned = self._pinned() if plan.pin else []
+        self._pins = {"terms": {"_id": [hit["_id"] for hit in self.pinned]}}
+        self._matching = all_of(self._allowed, any_of(self._query, self._pins) if self.pinned else self._query)
+
+    def _pinned(self) -> list[Json]:
+        """A parent's id stands for its first passage."""
+        query = {"bool": {"filter": [self._allowed, with_ids(self.plan.pin)], "should": self._query}}
+        first: dict[str, Json] = {}
+        for hit in self.snapshot.server.hits({"query": query, "sort": ["added", "id"], "track_scores": True}):
+            first.setdefault((record := record_in(hit)).whole_id, hit)
+            first[record.id] = hit
+        return list({first[id]["_id"]: first[id] for id in self.plan.pin if id in first}.values())
+
+    def page(self, with_records: bool = True) -> list[Json]:
+        """The last item of each hit's `sort` is its id. Equal hits come in the order in which they were added."""
+        options = self._options
+        if not options.limit:
+            return []
+        body = {
+            "query": {"bool": {"must": self._query, "filter": self._allowed, "must_not": [self._pins]}},
+            "sort": [*(self._sort(*key) for key in options.sort), "_score", "added", "id"],
+            "_source": bool(with_records or options.diversify),
+        }
+        end = options.offset + options.limit
+        hits = self.snapshot.server.hits(body, end)
+        for key, most in options.diversify.items():
+            hits = _diversified(hits, key, most)
+        return list(islice(chain(self.pinned, hits), options.offset, min(end, 1 << 62)))
+
+    def _sort(self, path: str, descends: bool) -> Json:
+        """Dates compare by the user's clock only if some have a zone and others none."""
+        forms = (values.starting(path, f"{values.ORDER}{DATE}{form}") for form in "cz")
+        by_clock = DATE in self.snapshot.kinds(path) and all(self.snapshot.counts(forms))
+        script = self._script(_SORT_KEY, path, by_clock, descends=descends)
+        return {"_script": {"type": "string", "order": "desc" if descends else "asc", "script": script}}
+
+    def _script(self, source: str, path: str, by_clock: bool, **params: Any) -> Json:
+        field, start = values.place_of(path)
+        moments, offsets = changes(self._options.timezone) if by_clock else ((), ())
+        clock = {"by_clock": by_clock, "changes": [values.EPOCH + one for one in moments], "offsets": offsets}
+        return {"source": source, "params": {"field": field, "start": start + values.ORDER, **clock, **params}}
+
+    def count(self) -> int:
+        return self.snapshot.count(self._matching)
+
+    def facet(self, facet: Facet) -> Mapping[Any, int]:
+        if facet.period:
+            script = self._script(_PERIODS, facet.key, True, length=_PERIOD_LENGTHS[facet.period])
+            return dict(self.snapshot.groups(self._matching, {"script": script}))
+        if facet.edges:
+            return dict(zip(facet.edges, self.snapshot.counts(self._ranges(facet.key, facet.edges)), strict=True))
+        counts: Counter[Any] = Counter()
+        for value, count in self.snapshot.labels(self._matching, facet.key):
+            if type(value) is str and value.endswith(values.CUT):
+                limit = f"texts of more than {values.LONG_TEXT} characters"
+                raise UnsupportedError(f"a cluster cannot count the facet {facet.key!r}, which has {limit}")
+            counts[typed(value)] += count
+        return commonest(counts, facet.most)
+
+    def _ranges(self, path: str, edges: Sequence[Any]) -> Iterator[Json]:
+        for at, edge in enumerate(edges):
+            bounds = ("gte", edge), *(("lt", following) for following in edges[at + 1 : at + 2])
+            yield all_of(self._matching, values.query_of(Between(path, bounds), self._options.timezone))
+
+
+def _diversified(hits: Iterator[Json], key: str, most: int) -> Iterator[Json]:
+    """A document without the key is always kept, and one with a list counts under its lowest value."""
+    seen: Counter[Any] = Counter()
+    for hit in hits:
+        group = min(map(order_key, values_at(record_in(hit).document, key)), default=None)
+        seen[group] += 1
+        if group is None or seen[group] <= most:
+            yield hit

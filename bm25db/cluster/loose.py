@@ -1,0 +1,91 @@
+"""The looser readings of a word. It mirrors search/loose.py, which has the index's words at hand where this has not."""
+
+from typing import TypeAlias
+
+from bm25db.analysis.folding import fold
+from bm25db.cluster.phrases import in_a_row
+from bm25db.cluster.schema import all_of, any_of
+from bm25db.cluster.server import Json
+from bm25db.cluster.tokens import FOLDED, STEM
+from bm25db.cluster.values import query_of
+from bm25db.cluster.words import Clause, Scope, Tier, anywhere, constant, escaped, one_of
+from bm25db.query import filters, spacing, tree
+from bm25db.search.expansion import SHORTEST_AFTER, SHORTEST_BEFORE, compound_parts
+from bm25db.store import WHOLE_NUMBERS
+
+_Grouping: TypeAlias = tuple[tuple[str, ...], ...]  # The tokens that each piece may be.
+
+_MOST_GROUPINGS = 50  # Only a table of random digits has one number's start grouped in more ways.
+
+
+def other_words(scope: Scope, node: tree.Loose) -> list[Tier]:
+    tokens = [token for other in node.others for token in (*scope.written(other), *scope.loose(other))]
+    tokens += scope.loose(node.spelling) if node.spelling else ()
+    tiers = [Tier(tuple(dict.fromkeys(tokens)))] if tokens else []
+    analyzer = scope.snapshot.analyzer
+    if node.spelling and analyzer.makes_compounds and (parts := compound_parts(analyzer, node.spelling)):
+        before, after = f".{{{SHORTEST_BEFORE},}}", f".{{{SHORTEST_AFTER},}}"
+        patterns = [
+            FOLDED + before + escaped(fold(node.spelling)),
+            STEM + before + one_of(map(escaped, parts.terms)),
+            f"{FOLDED}({before})?{one_of(map(escaped, parts.fronts))}{after}",
+        ]
+        tiers.append(Tier(pattern=one_of(patterns)))
+    return tiers
+
+
+def looser_readings(scope: Scope, node: tree.Loose, written: Clause, numbers: bool) -> list[Clause]:
+    """Those that match some document. With `numbers`, stored whole numbers are searched too."""
+    snapshot, spelling, tiers = scope.snapshot, node.spelling, other_words(scope, node)
+    counts = snapshot.counts(map(scope.counting, tiers))
+    found = [scope.scored([(tier, n)]) for tier, n in zip(tiers, counts, strict=True) if n]
+    spread = [other for other in node.others if spacing.is_code(other) or spacing.POINT in other]
+    if spelling and (written.cost < node.rare or not spelling.isalpha()):
+        spread.append(spelling)
+    queries = [any_of(*groupings) for one in spread if (groupings := _in_pieces(scope, one))]
+    if numbers and not (snapshot.names_fields or scope.is_partial or scope.alone):
+        digits = [one for one in (spelling, *node.others) if one.isdecimal() and len(one) <= spacing.MAX_LENGTH]
+        queries += [query_of(filters.OneOf(WHOLE_NUMBERS, (int(one),)), None) for one in digits]
+    counted = zip(queries, snapshot.counts(queries), strict=True)
+    # These have no count of occurrences, so they score only the documents that the other readings leave.
+    scored = [scope.finding(tier) for tier, n in zip(tiers, counts, strict=True) if n]
+    return found + [
+        Clause(constant(all_of(query, but=scored), scope.idf(n)), n, scope.idf(n)) for query, n in counted if n
+    ]
+
+
+def _in_pieces(scope: Scope, spelling: str) -> list[Json]:
+    """A phrase for each way in which some document writes the word as several. They grow by a piece a request."""
+    pieces = _known_pieces(scope, spelling)
+    growing: list[tuple[int, _Grouping]] = [(end, (tokens,)) for start, end, tokens in pieces if not start]
+    found: list[Json] = []
+    while growing:
+        longer = [
+            (end, (*grouping, tokens))
+            for reached, grouping in growing[:_MOST_GROUPINGS]
+            for start, end, tokens in pieces
+            if start == reached
+        ]
+        phrases = [in_a_row(scope, [(tokens, at) for at, tokens in enumerate(grouping)]) for _, grouping in longer]
+        counts = scope.snapshot.counts(phrases)
+        found += [one for one, (end, _), n in zip(phrases, longer, counts, strict=True) if n and end == len(spelling)]
+        growing = [one for one, n in zip(longer, counts, strict=True) if n and one[0] < len(spelling)]
+    return found
+
+
+def _known_pieces(scope: Scope, spelling: str) -> list[tuple[int, int, tuple[str, ...]]]:
+    """The indexed pieces from which the rest of the word can be made too. Only the last may be inflected."""
+    spans = []
+    for start, end, pieces in spacing.pieces(spelling, scope.snapshot.analyzer):
+        is_last, tokens = end == len(spelling), list[str]()
+        for piece in pieces:
+            tokens += scope.written(piece) if is_last else [FOLDED + fold(piece)]
+            tokens += scope.loose(piece) if (is_last or not start) and not spelling.isalpha() else ()
+        spans.append((start, end, tuple(tokens)))
+    counts = scope.snapshot.counts(anywhere(Tier(tokens)) for _, _, tokens in spans)
+    found, leads_to_end = [], {len(spelling)}
+    for span, count in zip(reversed(spans), reversed(counts), strict=True):
+        if count and span[1] in leads_to_end:
+            found.append(span)
+            leads_to_end.add(span[0])
+    return found[::-1]

@@ -1,0 +1,41 @@
+"""Words in a row, as queries on positions."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from bm25db.cluster.schema import GAP, all_of
+from bm25db.cluster.server import Json
+from bm25db.cluster.tokens import FIELD, FOLDED, field_id
+from bm25db.cluster.words import Scope
+from bm25db.search.expansion import prefixes
+
+Placed: TypeAlias = Sequence[tuple[Sequence[str], int]]  # The tokens that each word may be, and its offset.
+
+_EVERY_COMPLETION = 10_000_000
+
+
+def in_a_row(scope: Scope, words: Placed, slop: int | None = None, beside: str = "") -> Json:
+    """In a searched field. With `beside`, that token must stand at one of the phrase's positions."""
+    if slop is None:
+        rule: Json = {"match": {"query": _spelt(words), "mode": "ordered", "max_gaps": 0}}
+    else:
+        gaps = words[-1][1] + slop + 1 - len(words)
+        rule = {"match": {"query": " ".join("|".join(tokens) for tokens, _ in words), "max_gaps": gaps}}
+    fields = "|".join(FIELD + field_id(name) for name in scope.weights) if scope.is_partial else ""
+    for token in filter(None, (fields, beside)):
+        rule = {"all_of": {"intervals": [rule], "filter": {"containing": {"match": {"query": token}}}}}
+    return {"intervals": {"words": rule}}
+
+
+def before_completion(scope: Scope, finished: Placed, start: str, offset: int, slop: int | None = None) -> Json:
+    """The finished words, and at `offset` any word that starts so."""
+    text = _spelt([*finished, ([FOLDED + one for one in sorted(prefixes(start))], offset)])
+    phrase = {"query": text, "max_expansions": _EVERY_COMPLETION, "slop": slop or 0}
+    # That kind of query cannot be tied to a field, but its finished words can.
+    fields = [in_a_row(scope, finished, slop)] if scope.is_partial and finished else []
+    return all_of({"match_phrase_prefix": {"words": phrase}}, *fields)
+
+
+def _spelt(words: Placed) -> str:
+    stacks = {offset: "|".join(tokens) for tokens, offset in words}
+    return " ".join(stacks.get(offset, GAP) for offset in range(words[-1][1] + 1))

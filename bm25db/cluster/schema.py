@@ -1,0 +1,122 @@
+"""The shape of the index on the server. Its fields are fixed, so no document can conflict with the mapping."""
+
+import secrets
+from hashlib import blake2b
+from typing import Any
+
+import msgspec
+
+from bm25db.cluster.server import Json, Server
+from bm25db.errors import StorageError
+from bm25db.store import Settings
+
+FORMAT = 1
+BUCKETS = 64  # The values of all keys share so many fields. With one, a facet would pay for every other key too.
+DOCUMENTS: Json = {"term": {"kind": "document"}}
+ALL: Json = {"match_all": {}}
+NOTHING: Json = {"match_none": {}}
+GAP = "_"  # In a phrase, it stands for any word.
+
+_KEYWORD = {"type": "keyword"}
+_MAPPING = {
+    "dynamic": "strict",
+    "_source": {"includes": ["record", "owner", "added", "data"]},
+    "properties": {
+        "kind": _KEYWORD,  # A document, a sync's mark for an item, or a resource such as the synonyms.
+        "id": _KEYWORD,
+        "record": {"type": "binary"},
+        "data": {"type": "keyword", "index": False, "doc_values": False},
+        "owner": {"type": "keyword", "index": False, "doc_values": False},
+        "source": _KEYWORD,
+        "item": _KEYWORD,
+        "parent": _KEYWORD,
+        "added": {"type": "long", "index": False},
+        "sample": {"type": "long"},
+        # Texts lie further apart than the widest phrase reaches.
+        "words": {"type": "text", "analyzer": "stacked", "norms": False, "position_increment_gap": 2000},
+        "counts": {"type": "text", "analyzer": "counted", "norms": False, "index_options": "freqs"},
+        "lengths": {"type": "long", "index": False},
+        "fields": _KEYWORD,
+        "keys": _KEYWORD,
+        **{f"values{number}": _KEYWORD for number in range(BUCKETS)},
+    },
+}
+_ANALYSIS = {
+    "tokenizer": {"spaces": {"type": "whitespace", "max_token_length": 100_000}},
+    "filter": {
+        "stack": {"type": "pattern_capture", "patterns": ["([^|]+)"], "preserve_original": False},
+        "gap": {"type": "stop", "stopwords": [GAP]},
+    },
+    "analyzer": {
+        "stacked": {"tokenizer": "spaces", "filter": ["gap", "stack"]},
+        "counted": {"tokenizer": "spaces", "filter": ["delimited_term_freq"]},
+    },
+}
+
+
+class Meta(msgspec.Struct):
+    """What marks an index as ours. It stands in the mapping."""
+
+    format: int
+    alias: str
+    settings: Settings
+
+
+def digest(*texts: str, size: int = 16) -> str:
+    return blake2b("\0".join(texts).encode(errors="surrogatepass"), digest_size=size).hexdigest()
+
+
+def all_of(*queries: Json, but: Any = ()) -> Json:
+    """What passes all the queries and none of `but`, with no score."""
+    return {"bool": {"filter": queries or [ALL], "must_not": but}}
+
+
+def any_of(*queries: Json) -> Json:
+    return {"bool": {"should": queries}} if len(queries) > 1 else queries[0] if queries else NOTHING
+
+
+def attach(server: Server, initial: Settings | None, shards: int | None, replicas: int | None) -> Settings:
+    """Point the server at its index, which is created with the `initial` settings if it is missing.
+
+    All requests then go through an alias with a random name. That disappears with the index, so they can never reach
+    another index that takes its place.
+    """
+    name = server.address.name
+    found = server.call("GET", f"/{name}/_mapping", tolerated=[404])
+    if isinstance(found, dict) and found.get("status") == 404:
+        if initial is None:
+            raise StorageError(f"there is no index at {server.address}")
+        answer = server.call("PUT", f"/{name}", _definition(name, initial, shards, replicas), tolerated=[400])
+        if "error" in answer and answer["error"]["type"] != "resource_already_exists_exception":
+            raise StorageError(f"{server.address} cannot be created: {answer['error']['reason']}")
+        found = server.call("GET", f"/{name}/_mapping")
+    try:
+        stored = found[name]["mappings"]["_meta"]["bm25db"]
+    except (KeyError, TypeError):
+        raise StorageError(f"{server.address} is no index that bm25db created, so it is left alone") from None
+    if msgspec.json.decode(stored)["format"] > FORMAT:
+        raise StorageError(f"{server.address} was written by a newer release of bm25db")
+    meta = msgspec.json.decode(stored, type=Meta)
+    server.alias = meta.alias
+    return meta.settings
+
+
+def store_settings(server: Server, settings: Settings) -> None:
+    server.call("PUT", "_mapping", _meta(server.alias, settings))
+
+
+def _meta(alias: str, settings: Settings) -> Json:
+    """As text, because the server would not keep the order of the fields."""
+    return {"_meta": {"bm25db": msgspec.json.encode(Meta(FORMAT, alias, settings)).decode()}}
+
+
+def _definition(name: str, settings: Settings, shards: int | None, replicas: int | None) -> Json:
+    alias = f"{name}-bm25db-{secrets.token_hex(8)}"
+    chosen: Json = {"auto_expand_replicas": "0-1"} if replicas is None else {"number_of_replicas": replicas}
+    chosen |= {"number_of_shards": shards} if shards else {}
+    limits = {"max_terms_count": 10_000_000, "max_regex_length": 1_000_000}
+    return {
+        "aliases": {alias: {}},
+        "settings": {"analysis": _ANALYSIS, "codec": "best_compression", **limits, **chosen},
+        "mappings": _MAPPING | _meta(alias, settings),
+    }

@@ -1,0 +1,219 @@
+"""Requests to one index on OpenSearch. What may pass is tried again, and an answer in part is never accepted."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+from urllib.parse import unquote, urlsplit
+
+import msgspec
+
+from bm25db.errors import BusyError, Error, OptionError, QueryError, StorageError, needs_extra
+
+Json: TypeAlias = dict[str, Any]
+T = TypeVar("T")
+
+PAGE = 1000  # Hits in one answer.
+_PASSING = (429, 502, 503, 504)  # The server is overloaded, or a node has just left.
+_URL = re.compile(r"(?is)(?P<scheme>https?)://(?:(?P<login>.*)@)?(?P<hosts>[^/?#]+)(?P<path>/[^?#]*?)/?")
+_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,199}")
+
+
+class Address(NamedTuple):
+    """All of a URL but its user and password."""
+
+    scheme: str
+    hosts: tuple[str, ...]
+    path: str
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{','.join(self.hosts)}{self.path}"
+
+
+class Action(NamedTuple):
+    """One item of a bulk request."""
+
+    verb: str
+    id: str
+    body: Json | None
+    label: str  # What an error calls it.
+    version: Mapping[str, int] = {}  # It is applied only to this version.
+
+
+class ConflictError(BusyError):
+    """Another writer came first."""
+
+
+class _TryAgainError(Exception):
+    pass
+
+
+def _parsed(url: object) -> tuple[Address, list[Json], tuple[str, str] | None]:
+    """No message repeats the URL, since nothing tells which part of a malformed one is the password."""
+    wrong = OptionError("a cluster's URL reads like https://user@host:9200/notes, and ends in the index's name")
+    if not isinstance(url, str) or not (parts := _URL.fullmatch(url)):
+        raise wrong
+    address = Address(parts["scheme"].lower(), tuple(parts["hosts"].split(",")), parts["path"])
+    if not _NAME.fullmatch(address.name):
+        raise OptionError("the last part of the URL names one index: lower-case letters, digits, and . _ - inside")
+    common = {"use_ssl": address.scheme == "https", "url_prefix": address.path.rpartition("/")[0]}
+    try:
+        hosts = [urlsplit("//" + host) for host in address.hosts]
+        nodes = [{"host": one.hostname, "port": one.port or (443 if common["use_ssl"] else 80)} for one in hosts]
+    except ValueError:
+        raise wrong from None
+    if not all(node["host"] for node in nodes):
+        raise wrong
+    user, _, password = map(unquote, (parts["login"] or "").partition(":"))
+    login = (user, password or os.environ.get("BM25DB_PASSWORD", "")) if user else None
+    return address, [node | common for node in nodes], login
+
+
+class Server:
+    def __init__(self, url: str, timeout: float, client_options: Mapping[str, Any]) -> None:
+        with needs_extra("opensearch", "a cluster"):
+            import opensearchpy
+        self.address, nodes, login = _parsed(url)
+        self.timeout, self._errors = timeout, opensearchpy.exceptions
+        self.alias = ""  # Once the index is known to be ours, every request goes through this name.
+        options: Json = {"http_auth": login, "verify_certs": True, "timeout": timeout, "pool_maxsize": 10}
+        self._client: Any = opensearchpy.OpenSearch(
+            nodes, **{**options, **client_options, "max_retries": len(nodes) - 1}
+        )
+
+    def close(self) -> None:
+        if self._client is not None:
+            self._client.close()
+        self._client = None
+
+    def call(self, method: str, path: str, body: Json | None = None, tolerated: Sequence[int] = ()) -> Any:
+        """A `path` that does not start with a slash is within the index. A `tolerated` status is no error."""
+        data = None if body is None else msgspec.json.encode(body)
+        return self._persisting(lambda: self._send(method, path, data, tolerated))
+
+    def search(self, bodies: Sequence[Json]) -> list[Json]:
+        def attempt() -> list[Json]:
+            answers: list[Json] = self._send("POST", "_msearch", lines)["responses"]
+            for answer in answers:
+                if "error" in answer:
+                    raise self._refusal(answer["status"], answer["error"])
+                shards = answer["_shards"]
+                if answer["timed_out"] or shards["failed"] or shards["successful"] < shards["total"]:
+                    cause = _cause(shards["failures"][0]["reason"]) if shards.get("failures") else "no answer in time"
+                    raise _TryAgainError(f"a shard failed: {cause}")
+            return answers
+
+        lines = _lines([line for body in bodies for line in ({}, body)])
+        return self._persisting(attempt) if bodies else []
+
+    def hits(self, body: Json, first: int = PAGE) -> Iterator[Json]:
+        """Every hit, in an order that the body's `sort` must make unique. The first answer has only `first` of them."""
+        body = body | {"size": min(first, PAGE), "track_total_hits": False}
+        while True:
+            hits = self.search([body])[0]["hits"]["hits"]
+            yield from hits
+            if len(hits) < body["size"]:
+                return
+            body |= {"size": PAGE, "search_after": hits[-1]["sort"]}
+
+    def get(self, ids: Sequence[str]) -> list[Json | None]:
+        """Unlike a search, this sees a write that has not returned yet."""
+
+        def attempt() -> list[Json | None]:
+            found = self._send("POST", "_mget", msgspec.json.encode({"ids": ids}))["docs"]
+            if error := next((one["error"] for one in found if "error" in one), None):
+                raise self._refusal(404 if error["type"] == "index_not_found_exception" else 503, error)
+            return [one if one["found"] else None for one in found]
+
+        return self._persisting(attempt) if ids else []
+
+    def bulk(self, actions: Sequence[Action]) -> None:
+        """Only the items that the server turned away for now are sent again."""
+        waiting = list(actions)
+
+        def attempt() -> None:
+            heads = ({one.verb: {"_id": one.id, **one.version}} for one in waiting)
+            data = _lines([line for head, one in zip(heads, waiting, strict=True) for line in (head, one.body) if line])
+            # Without `require_alias`, writing to an index that has been deleted would create one.
+            items = self._send("POST", f"_bulk?require_alias=true&timeout={self.timeout * 500:.0f}ms", data)["items"]
+            results = [(one, item[one.verb]) for one, item in zip(waiting, items, strict=True)]
+            failed = [(one, result) for one, result in results if "error" in result]
+            waiting[:] = [one for one, _ in failed]
+            if failed:
+                one, result = min(failed, key=lambda pair: pair[1]["status"] in _PASSING)
+                others = f" and {len(failed) - 1:,} more" if len(failed) > 1 else ""
+                raise self._refusal(result["status"], result["error"], f"{one.label}{others} could not be written: ")
+
+        if waiting:
+            self._persisting(attempt)
+
+    def refresh(self) -> None:
+        """Show what has been written to the next search."""
+
+        def attempt() -> None:
+            if failures := self._send("POST", "_refresh", None)["_shards"].get("failures"):
+                raise _TryAgainError(f"a shard failed: {_cause(failures[0]['reason'])}")
+
+        self._persisting(attempt)
+
+    def _persisting(self, attempt: Callable[[], T]) -> T:
+        """Waiting longer each time is also what slows a load down to the pace of the server."""
+        deadline, pause = time.monotonic() + self.timeout, 0.05
+        while True:
+            try:
+                return attempt()
+            except _TryAgainError as error:
+                if time.monotonic() + pause > deadline:
+                    raise BusyError(f"{self.address} did not finish within {self.timeout:g} s: {error}") from None
+            time.sleep(pause)
+            pause = min(2 * pause, 2.0)
+
+    def _send(self, method: str, path: str, data: bytes | None, tolerated: Sequence[int] = ()) -> Any:
+        if self._client is None:
+            raise StorageError(f"{self.address} has been closed")
+        path = path if path.startswith("/") else f"/{self.alias}/{path}"
+        try:
+            return self._client.transport.perform_request(method, path, body=data, ignore=tolerated)
+        except self._errors.SSLError as error:
+            raise StorageError(f"{self.address} has no certificate that can be verified: {error.error}") from None
+        except self._errors.ConnectionError as error:
+            if self.alias:
+                raise _TryAgainError(f"it cannot be reached: {error.error}") from None
+            raise StorageError(f"{self.address} cannot be reached: {error.error}") from None
+        except self._errors.TransportError as error:
+            details = error.info.get("error") if isinstance(error.info, dict) else None
+            raise self._refusal(error.status_code, details or f"status {error.status_code}") from None
+        except self._errors.SerializationError:
+            raise StorageError(f"{self.address} does not answer as OpenSearch does") from None
+
+    def _refusal(self, status: int | str, error: Json | str, what: str = "") -> Error | _TryAgainError:
+        cause = _cause(error)
+        if status in _PASSING or "node_" in cause:
+            return _TryAgainError(what + cause)
+        if status == 409:
+            return ConflictError(f"{what}other writers keep changing it")
+        if status == 401:
+            return StorageError(f"{self.address} refuses the user or password; see BM25DB_PASSWORD")
+        if "too_many" in str(error) and "maxClauseCount" in str(error):
+            return QueryError("the query has more words or conditions than the server's max_clause_count allows")
+        if "index_not_found" in cause:
+            return StorageError(f"{self.address} has been deleted")
+        return StorageError(f"{self.address}: {what}{cause}")
+
+
+def _lines(values: Sequence[Json]) -> bytes:
+    return msgspec.json.Encoder().encode_lines(values)
+
+
+def _cause(error: Json | str) -> str:
+    if isinstance(error, str):
+        return error
+    error = (error.get("root_cause") or [error])[0]
+    assert isinstance(error, dict)
+    inner = f" ({_cause(error['caused_by'])})" if "caused_by" in error else ""
+    return f"{error.get('type')}: {error.get('reason')!s:.300}{inner}"

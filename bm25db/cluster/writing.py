@@ -1,0 +1,93 @@
+"""Adding, updating and deleting on a cluster, by the rules of writing.py and updating.py."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from bm25db import updating, writing
+from bm25db.cluster.holdings import Held, Holdings
+from bm25db.documents import Document
+from bm25db.ingest.passages import Passages
+from bm25db.records import Entry, decode, encode
+from bm25db.store import Changes
+from bm25db.writing import SPLIT
+
+
+class Stored:
+    """The `Stored` of writing.py for one batch. It reads each id once."""
+
+    def __init__(self, holdings: Holdings) -> None:
+        self._holdings = holdings
+        self._known: dict[str, Held | None] = {}
+
+    @property
+    def claims(self) -> "Stored":
+        return self
+
+    def held(self, ids: Sequence[str]) -> dict[str, Held]:
+        new = [id for id in dict.fromkeys(ids) if id not in self._known]
+        self._known |= dict.fromkeys(new) | self._holdings.get(new)
+        return {id: one for id in ids if (one := self._known[id])}
+
+    def records(self, ids: Sequence[str]) -> dict[str, bytes]:
+        return {id: one.entry.record for id, one in self.held(ids).items()}
+
+    def owners(self, ids: Sequence[str]) -> dict[str, tuple[str, str]]:
+        return {id: one.entry.owner for id, one in self.held(ids).items() if one.entry.owner}
+
+    def numbered(self, ids: Sequence[str]) -> list[str]:
+        return list(self._holdings.ids({"terms": {"parent": ids}})) if ids else []
+
+    def put(self, entries: Iterable[Entry]) -> Changes:
+        """Of several entries with one id, the last counts. Those that are stored already are not sent."""
+        latest = {entry.id: entry for entry in entries}
+        held = self.held(list(latest))
+        news = [entry for id, entry in latest.items() if id not in held or held[id].entry != entry]
+        self._holdings.put(news)
+        return Changes(len(latest) - len(held), len(news) - (len(latest) - len(held)), len(latest) - len(news))
+
+
+def add(holdings: Holdings, documents: Iterable[Mapping[str, Any]], passages: Passages | None = None) -> Changes:
+    changes = Changes()
+    for records, parents, restored in writing.batches(documents, passages):
+        stored = Stored(holdings)
+        outdated = writing.outdated(stored, records, parents)
+        owners = {id: (SPLIT, parent) for id, parent in (parents | restored).items()}
+        owners |= stored.owners([id for id, _ in records])
+        changes += stored.put(Entry(id, record, owners.get(id)) for id, record in records)
+        _drop(holdings, stored.held(outdated))
+        if parents or restored:  # The next batch may have to find these passages.
+            holdings.server.refresh()
+    return changes
+
+
+def delete(holdings: Holdings, ids: Iterable[str | int]) -> int:
+    deleted = 0
+    for batch in writing.id_batches(ids):
+        stored = Stored(holdings)
+        deleted += _drop(holdings, stored.held(batch + writing.passages_of(stored, batch)))
+    return deleted
+
+
+def _drop(holdings: Holdings, held: Mapping[str, Held]) -> int:
+    """The items that lose a document get an empty mark first, so that the next sync reads them again."""
+    owners = {one.entry.owner for one in held.values()}
+    holdings.mark((*owner, "") for owner in owners if owner and owner[0] != SPLIT)
+    holdings.delete(held)
+    return len(held)
+
+
+def update(holdings: Holdings, changes: Mapping[Any, Mapping[str, Any]] | Iterable[Any]) -> int:
+    return sum(holdings.until_unopposed(partial(_update, holdings, batch)) for batch in updating.batches(changes))
+
+
+def _update(holdings: Holdings, given: dict[str, Document]) -> int:
+    stored = Stored(holdings)
+    changes = updating.of_stored(stored, given, stored.held(list(given)))
+    held, entries = stored.held(list(changes)), []
+    for id, (entry, _, _) in held.items():
+        _, record = encode(updating.changed(id, decode(entry.record), changes[id]).marked())
+        if record != entry.record:
+            entries.append(entry._replace(record=record))
+    holdings.put(entries, held)
+    return len(changes)

@@ -1,0 +1,172 @@
+"""A cluster of three shards answers as a file does."""
+
+import itertools
+import random
+import uuid
+from datetime import UTC, date, datetime, time, timedelta, timezone
+from decimal import Decimal
+
+import pytest
+
+from bm25db import Cluster, Index
+from tests.helpers import scores
+from tests.search.test_cases import CASES
+
+WORDS = "the of in sea seas tide tides tidal moon moons spring neap rise rising wave waves"
+WORDS += " café cafe wi-fi log-in 東京 東京都"
+VALUES = [
+    0,
+    1,
+    1.0,
+    -1,
+    -12,
+    -1.2,
+    2.5,
+    10,
+    1e20,
+    10**20 + 1,
+    Decimal("2.50"),
+    True,
+    False,
+    None,
+    [],
+    [3, "b"],
+    time(9),
+]
+VALUES += ["a", "A", "á", "ab", "file2", "file10", "2024", "", uuid.UUID(int=7), {"x": 1}, [{"x": 2}, {"x": "a"}]]
+VALUES += [date(2024, 3, 31), "2024-04-01", datetime(2024, 3, 31, 23, 30), datetime(2024, 3, 31, 22, 30, tzinfo=UTC)]
+VALUES += [datetime(2023, 12, 31, 20, tzinfo=timezone(timedelta(hours=-8))), [date(1960, 1, 1), date(1960, 1, 2)]]
+
+
+@pytest.fixture(scope="module")
+def both(server, client, tmp_path_factory):
+    chance, name = random.Random(0), f"test-{uuid.uuid4().hex}"
+
+    def text(most):
+        return " ".join(chance.choices(WORDS.split(), k=chance.randint(1, most)))
+
+    documents = [
+        {"id": n, "title": text(3), "text": f"{text(30)}\n{text(4)}", "year": 2000 + n % 20, "tags": [text(1), text(1)]}
+        for n in range(150)
+    ]
+    documents += [{"id": f"v{at}", "v": value} for at, value in enumerate(VALUES)]
+    documents += [{"id": "mail", "from": {"name": "Zoë O'Brien"}, "text": "run rm -rf now", "read": True}]
+    with Index(tmp_path_factory.mktemp("both") / "db") as index, Cluster(f"{server}/{name}", shards=3) as cluster:
+        for one in index, cluster:
+            one.add_many({"id": f"gone{n}", "text": "sea moon " * n, "old": "tide"} for n in range(30))
+            one.add_many(documents)
+            one.delete_many(f"gone{n}" for n in range(30))
+        yield index, cluster
+    client.indices.delete(index=name)
+
+
+SCORED = ["sea", "the moon", "tide tides rising", '"spring tide"', '"sea moon"~2', '"moon moon"~1', "sea^3 OR neap"]
+SCORED += ["+sea -moon", "title:tide", 'title:"sea moon" wave', "wave AND (neap OR rise)", "cafe"]
+SCORED += ["東京都", "sea year:>2010", "old:tide", "2005", "rm -rf", "sea NOT tags:moon", "the of", "nothing sea"]
+
+
+@pytest.mark.parametrize("options", [{}, {"match": "all", "k1": 2, "b": 0.3}, {"fields": {"title": 0.5, "tags": 3}}])
+def test_textbook_scores_are_equal(both, options):
+    for query in SCORED:
+        expected, found = (scores(one.search(query, limit=None, bonuses=False, **options)) for one in both)
+        assert found == pytest.approx(expected, rel=1e-4), query
+
+
+@pytest.mark.parametrize("options", [{"scorer": "tfidf"}, {"combine": "best_fields"}, {"proximity": 1}])
+def test_other_ways_of_scoring_are_equal(both, options):
+    expected, found = (scores(one.search("neap moon", limit=None, bonuses=False, **options)) for one in both)
+    assert found == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"prefix": True}, {"fuzzy": True}, {"prefix": True, "fuzzy": True}])
+def test_the_same_documents_match(both, options):
+    typed = [
+        "wifi",
+        "login",
+        "t",
+        "ti",
+        "tid",
+        "sea m",
+        '"sea mo',
+        "ti*l",
+        "sprnig",
+        "tdie",
+        "mooon rsi",
+        "spirn",
+        "wi-f",
+        "title:ne",
+    ]
+    typed += [
+        "from.name:obrien",
+        'from.name:="zoë o\'brien"',
+        "read:true",
+        "year:2003..2005",
+        "tags:=se",
+        "v:*",
+        '"',
+        "-sea",
+    ]
+    for query in SCORED + typed:
+        expected, found = (set(one.ids(query, **options)) for one in both)
+        assert found == expected, query
+        assert both[1].count(query, **options) == len(expected)
+
+
+def test_bonuses_put_the_same_hit_first(both):
+    for query in ("neap", "spring tide", "rising seas", "wave of moons", "café"):
+        expected, found = (one.search(query) for one in both)
+        assert found[0].id == expected[0].id, query
+        assert found[0].score == pytest.approx(expected[0].score, rel=0.1)
+
+
+def test_filters_pass_the_same_documents(both):
+    operands = [value for value in VALUES if not isinstance(value, list | dict | None)] + ["2024-03", float("inf")]
+    conditions = [{name: one} for one in operands for name in ("eq", "gt", "lte")]
+    conditions += [{"exists": True}, None, {"prefix": "file"}, {"prefix": "2024-"}, {"gte": 1, "lt": 10}, {"ne": "a"}]
+    for where in [*({"v": one} for one in conditions), {"v.x": [1, "a"]}, {"id": [3, "4"]}, {"not": {"year": 2001}}]:
+        expected, found = (one.ids(where=where, timezone="Europe/Paris") for one in both)
+        assert found == expected, where
+
+
+@pytest.mark.parametrize("sort", ["v", "-v", ["-year", "title"], "tags"])
+def test_sorting_gives_the_same_order(both, sort):
+    expected, found = (one.ids(sort=sort, timezone="Europe/Paris") for one in both)
+    assert found == expected
+
+
+@pytest.mark.parametrize("how", [None, 3, "year", "month", "day", [0, 2, 100], ["2024", "2024-04"]])
+def test_facets_count_the_same(both, how):
+    for key, query in ("v", ""), ("tags", "neap"), ("year", "title:sea"):
+        expected, found = (one.search(query, where={}, facets={key: how}, timezone="Europe/Paris") for one in both)
+        assert list(found.facets[key].items()) == list(expected.facets[key].items())
+
+
+def test_the_shared_cases(new_url, tmp_path):
+    """One index for each language, since creating one takes the server longer than a case."""
+    by_language = itertools.groupby(sorted(CASES, key=language_of), language_of)
+    for at, (_, cases) in enumerate((key, list(group)) for key, group in by_language):
+        language = cases[0].get("language", "english")
+        with Index(tmp_path / str(at), language=language) as index, Cluster(new_url(), language=language) as cluster:
+            for case in cases:
+                documents = [
+                    {"id": id} | (one if isinstance(one, dict) else {"text": one}) for id, one in case["docs"].items()
+                ]
+                for one in index, cluster:
+                    one.add_many(documents)
+                expected, found = (
+                    scores(one.search(case["query"], **case.get("options", {}))) for one in (index, cluster)
+                )
+                assert found.keys() == expected.keys(), case
+                if case["first"]:
+                    assert found.pop(case["first"]) > max(found.values(), default=0), case
+                for one in index, cluster:
+                    one.delete_many(case["docs"])
+
+
+def language_of(case):
+    return str(case.get("language", "english"))
+
+
+def test_a_short_prefix_in_a_phrase_has_every_completion(cluster):
+    cluster.add_many({"id": n, "text": f"order a{n}x"} for n in range(3000))
+    assert cluster.count('"order a', prefix=True) == 3000

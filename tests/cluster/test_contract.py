@@ -1,0 +1,162 @@
+"""One suite for `Index` and `Cluster`."""
+
+import io
+import threading
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from uuid import UUID
+
+import pytest
+
+from bm25db import Changes, DocumentError, OptionError, Searchable, StorageError
+
+NOTES = [
+    {"id": "a", "title": "Spring tides", "text": "The sea rises with the moon", "year": 2019, "tags": ["sea", "sky"]},
+    {"id": "b", "title": "Moon", "text": "Tides follow it. Wi-Fi does not", "year": 2024, "tags": ["sky"]},
+    {"id": "c", "title": "Garden", "text": "Sow beans in spring", "year": 2021, "sent": date(2024, 3, 5)},
+]
+
+
+def ids(results):
+    return [hit.id for hit in results]
+
+
+@pytest.fixture
+def notes(either):
+    either.add_many(NOTES)
+    return either
+
+
+def test_the_next_call_sees_each_write(either, opening):
+    other = opening()
+    assert isinstance(either, Searchable)
+    assert (len(other), other.search("moon"), other.count(), list(other)) == (0, [], 0, [])
+    assert either.add_many(NOTES) == Changes(3, 0, 0)
+    assert (len(other), ids(other.search("moon")), other.get("c"), list(other)) == (3, ["b", "a"], NOTES[2], NOTES)
+    assert either.add_many([NOTES[0], {"id": "b", "remark": "comet"}, {"id": 7}]) == Changes(1, 1, 1)
+    assert (ids(other.search("moon")), ids(other.search("remark:comet")), 7 in other) == (["a"], ["b"], True)
+    either.update("a", {"text": "Calm water", "read": True})
+    assert (other.count("moon"), other.ids("calm", where={"read": True})) == (0, ["a"])
+    assert (either.delete("a"), either.delete("a"), either.delete_many(["b", "b", "x"])) == (True, False, 1)
+    assert (other.get("a"), other.ids(where={})) == (None, ["c", "7"])
+
+
+def test_any_keys_and_types_come_back_as_they_were(either):
+    values = [1, "one", 1.5, True, None, [], {}, {"a": {"b": 1}}, [1, "x", {"c": None}], 10**30, Decimal("0.10")]
+    values += [date(2024, 1, 2), datetime(2024, 1, 2, 3, tzinfo=UTC), time(9), UUID(int=5), "x" * 50_000, "\0 |"]
+    keys = ["value", "a.b", "a", "", "_source", "_id", "kind", "ключ*", "k" * 500]
+    documents = [{"id": f"{at:02}", **dict.fromkeys(keys, value)} for at, value in enumerate(values)]
+    documents += [{"id": "é" * 4096, "votes": {f"user{n}": n for n in range(3000)}}]
+    documents += [{"id": "🙂", **{f"column{n}": f"cell{n}" for n in range(1500)}}]
+    either.add_many(documents)
+    assert [repr(dict(one)) for one in either] == list(map(repr, documents))
+    assert either.ids(where={"votes.user2999": 2999}) == ["é" * 4096]
+    assert either.ids("cell1499") == either.ids("column1499:cell1499") == ["🙂"]
+    assert either.ids(where={"value": "x" * 50_000}) == ["15"]
+    assert either.ids(where={"value": "x" * 49_999}) == []
+
+
+def test_bad_documents_are_named(notes):
+    with pytest.raises(DocumentError, match="needs an 'id'"):
+        notes.add({"text": "nameless"})
+    with pytest.raises(DocumentError, match="no document 'x'"):
+        notes.update("x", {"read": True})
+    with pytest.raises(DocumentError, match="cannot change the id"):
+        notes.update("a", {"id": "z"})
+    assert list(notes) == NOTES
+
+
+def test_a_whole_results_page(notes):
+    page = notes.search("moon ti", prefix=True, snippets=True, facets="tags", total=True, limit=1, select="year")
+    assert (page.total, page.facets) == (2, {"tags": {"sky": 2, "sea": 1}})
+    assert (page[0].document, page[0].snippet.html) == ({"year": 2024}, "<mark>Tides</mark> follow it. Wi-Fi does not")
+    assert notes.search("wifi", snippets={"text": None})[0].snippets["text"].html.count("<mark>") >= 1
+    assert notes.search("gardne", fuzzy=True, snippets={"title": None})[0].snippet.html == "<mark>Garden</mark>"
+    assert notes.highlight("tide", "High tides").html == "High <mark>tides</mark>"
+
+
+def test_paging_has_no_end(either):
+    either.add_many({"id": n, "text": "word " * (1 + n % 7), "n": n} for n in range(10_500))
+    every = either.ids("word")
+    assert len(set(every)) == 10_500
+    assert ids(either.search("word", offset=10_495)) == every[10_495:]
+    assert either.ids("word", sort="-n", limit=2) == ["10499", "10498"]
+    assert len(either.search("word", facets="n", limit=0).facets["n"]) == 10_500
+
+
+def test_passages_stand_for_their_parent(either):
+    long = {"id": "book", "shelf": 1, "text": " ".join(f"Sentence number{n} is here." for n in range(30))}
+    either.add_many([long], passages=20)
+    assert len(either) > 3
+    assert (either.get("book"), "book" in either) == (long, True)
+    assert len(either.search("sentence", diversify="parent")) == 1
+    assert either.count("sentence", within="book") == len(either)
+    either.update("book", {"shelf": 2})
+    assert either.count(where={"shelf": 2}) == len(either)
+    either.add_many([long | {"text": "Short now"}], passages=20)
+    assert (len(either), either.count("sentence")) == (1, 0)
+    assert either.delete("book")
+    assert not len(either)
+
+
+def test_settings_hold_for_everyone(notes, opening):
+    notes.set_synonyms([["sea", "ocean"]])
+    notes.set_rule("tides", pin=["c"], hide=["b"])
+    notes.configure(match="all", operators={"is:old": {"year": {"lt": 2020}}})
+    other = opening()
+    assert (other.ids("ocean"), other.ids("spring moon"), other.ids("is:old")) == (["a"], ["a"], ["a"])
+    assert [(hit.id, hit.pinned) for hit in other.search("Tides")] == [("c", True), ("a", False)]
+    assert (other.count("tides"), other.rules()) == (2, {"tides": {"pin": ["c"], "hide": ["b"]}})
+    assert other.stats()["defaults"]["match"] == "all"
+    with pytest.raises(OptionError, match="language"):
+        opening(language="german")
+
+
+def test_named_fields_keep_other_keys_out_of_reach(opening):
+    index = opening(["title"])
+    index.add_many(NOTES)
+    assert index.ids("beans") == index.ids("tags:sea") == index.ids("2019") == []
+    assert index.ids("moon", where={"tags": "sky"}) == ["b"]
+
+
+def test_reading_only(notes, opening):
+    reader = opening(readonly=True)
+    with pytest.raises(StorageError, match=r"read.?only"):
+        reader.delete("a")
+    reader.export(file := io.StringIO())
+    assert file.getvalue().count("\n") == 3
+
+
+def test_updates_from_many_threads_all_count(notes):
+    threads = [threading.Thread(target=notes.update, args=("a", {f"flag{n}": n})) for n in range(8)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert notes.get("a") == NOTES[0] | {f"flag{n}": n for n in range(8)}
+
+
+def test_a_folder_is_kept_in_step(either, tmp_path):
+    (folder := tmp_path / "notes").mkdir()
+    (folder / "tides.md").write_text("# Tides\n\nThe sea.\n\n## Causes\n\nThe moon pulls.\n")
+    (folder / "beans.txt").write_text("Sow in spring")
+    assert (either.sync(folder, dry_run=True).added, len(either)) == (2, 0)
+    assert either.sync(folder, name="notes").added == 2
+    (hit,) = either.search("moon", snippets=True)
+    assert (hit.location.path, hit.location.line, hit.location.heading) == (str(folder / "tides.md"), 7, "Causes")
+    with pytest.raises(DocumentError, match="belongs to notes"):
+        either.add({"id": hit.id, "text": "mine"})
+    either.delete(hit.id)
+    (folder / "beans.txt").unlink()
+    (folder / "peas.txt").write_text("Sow earlier")
+    summary = either.sync()
+    assert (summary.added + summary.changed, summary.removed, either.count("moon"), either.count("sow")) == (2, 1, 1, 1)
+    assert either.sync().unchanged == 2
+    assert either.stats()["sources"] == {"notes": 2}
+    assert (either.remove_source("notes"), len(either), either.sync().added) == (2, 0, 0)
+
+
+def test_a_sync_leaves_the_documents_of_others_alone(notes):
+    summary = notes.sync([{"id": "a", "text": "other"}, NOTES[1], {"id": "d", "text": "new"}], name="feed")
+    assert [failure.key for failure in summary.failures] == ["a"]
+    assert (notes.get("a"), notes.stats()["sources"]) == (NOTES[0], {"feed": 2})

@@ -1,0 +1,75 @@
+"""Moving an index, and the command line on a URL."""
+
+from datetime import date
+
+import pytest
+
+from bm25db import Index, OptionError, copy
+
+
+@pytest.fixture
+def filled(index):
+    index.add_many({"id": f"{n:04}", "text": f"note number{n}", "day": date(2024, 1, 1)} for n in range(2500))
+    return index
+
+
+def cut_short(done, total):
+    raise KeyboardInterrupt
+
+
+def test_there_and_back(run, url, tmp_path):
+    (folder := tmp_path / "docs").mkdir()
+    (folder / "haus.md").write_text("# Häuser\n\n" + "Die Häuser stehen am Meer. " * 30, "utf-8")
+    with Index("a.db", {"title": 3, "text": 1}, "german") as index:
+        index.sync(folder, name="docs", passages=40)
+        index.add({"id": 7, "text": "Der Ozean", "day": date(2024, 1, 2)})
+        index.set_synonyms([["meer", "ozean"]])
+        index.set_rule("haus", pin=[7])
+        index.configure(match="all", functions=[{"field": "votes"}])
+        count = len(index)
+    there = run("copy", "a.db", url, "--shards", 2)
+    assert (there.out, there.err) == (
+        f"{count} copied, 0 there already, 0 deleted\n",
+        "note: not copied: the default option 'functions'\n",
+    )
+    assert run("copy", url, "b.db").code == 0
+    assert run("copy", url, "b.db").out == f"0 copied, {count} there already, 0 deleted\n"
+    for db in url, "b.db":
+        assert sorted(run("export", db).out.split("\n")) == sorted(run("export", "a.db").out.split("\n"))
+        assert run("count", db, "ozean").out == f"{count}\n"
+        assert run("ids", db, "haus").out.startswith("7\n")
+        assert run("sync", db).out == "0 added, 1 unchanged\n"
+        assert run("stats", db, "--json").json["defaults"] == {"match": "all"}
+    assert run("check", "b.db").code == 0
+
+
+def test_commands_take_a_url(run, url):
+    assert "there is no index" in run("search", url, "x").err
+    assert run("add", url, "--fields", "text", stdin=b'{"id": 1, "text": "Spring tides"}').out == "1 added\n"
+    assert run("update", url, 1, "year=2024").code == 0
+    assert "Spring tides" in run("search", url, "tide", "--where", "year>2020").out
+    assert run("get", url, 1).json == {"id": 1, "text": "Spring tides", "year": 2024}
+    assert "documents" in run("stats", url).out
+    assert run("delete", url, 1).out == "1 deleted\n"
+
+
+def test_a_copy_goes_on_where_it_stopped(filled, cluster):
+    with pytest.raises(KeyboardInterrupt):
+        copy(filled, cluster, progress=cut_short)
+    filled.update("0001", {"text": "changed"})
+    filled.delete("0002")
+    assert copy(filled, cluster) == (453, 2046, 1, ())
+    assert list(cluster) == list(filled)
+
+
+def test_a_copy_loses_nothing_unless_told_to(filled, tmp_path):
+    with Index(tmp_path / "other.db") as other:
+        other.add({"id": "mine", "text": "precious"})
+        with pytest.raises(OptionError, match="its own document 'mine'"):
+            copy(filled, other)
+        assert len(other) == 1
+        assert copy(filled, other, overwrite=True) == (2500, 0, 1, ())
+        other.update("0007", {"text": "newer"})
+        with pytest.raises(OptionError, match="another version of the document '0007'"):
+            copy(filled, other)
+        assert other.check() == []

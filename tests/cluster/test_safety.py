@@ -1,0 +1,206 @@
+"""Failures are errors, secrets stay secret, and the indexes of others stay untouched."""
+
+import json
+import ssl
+import threading
+import time
+import traceback
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from bm25db import BusyError, Cluster, DocumentError, Index, OptionError, QueryError, StorageError, UnsupportedError
+
+NOTES = [{"id": n, "text": f"note number{n}"} for n in range(5)]
+
+
+class Relay(ThreadingHTTPServer):
+    """Passes requests on to the server. `tamper` gets each path and answer, and gives the answer to send instead."""
+
+    def __init__(self, server):
+        super().__init__(("127.0.0.1", 0), Relayed)
+        self.server, self.tamper, self.requests = server.removeprefix("http://"), lambda path, answer: answer, []
+
+    def url(self, url, start="http://"):
+        return f"{start}127.0.0.1:{self.server_port}/{url.rpartition('/')[2]}"
+
+    def handle_error(self, *_):
+        """A client that gives up closes its end."""
+
+
+class Relayed(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.requests.append((self.path, body, self.headers.get("Authorization")))
+        connection = HTTPConnection(self.server.server)
+        connection.request(self.command, self.path, body, {"Content-Type": "application/json"})
+        response = connection.getresponse()
+        answer = self.server.tamper(self.path, json.load(response))
+        connection.close()
+        self.send_response(answer if isinstance(answer, int) else response.status)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps({} if isinstance(answer, int) else answer).encode())
+
+    do_GET = do_PUT = do_POST
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def relay(server):
+    with Relay(server) as relay:
+        threading.Thread(target=relay.serve_forever, args=(0.01,), daemon=True).start()
+        yield relay
+        relay.shutdown()
+
+
+@pytest.fixture
+def relayed(relay, url):
+    Cluster(url).close()
+    with Cluster(relay.url(url), timeout=2) as cluster:
+        yield cluster
+
+
+def failing_items(status, kind, times):
+    left = iter(range(times))
+
+    def tamper(path, answer):
+        if "_bulk" in path and next(left, None) is not None:
+            answer["items"][-1]["index"] |= {"status": status, "error": {"type": kind, "reason": "as arranged"}}
+        return answer
+
+    return tamper
+
+
+def test_only_the_items_that_were_turned_away_are_sent_again(relay, relayed):
+    relay.tamper = failing_items(429, "rejected_execution_exception", 2)
+    assert relayed.add_many(NOTES).added == len(relayed) == 5
+    assert [body.count(b"\n") // 2 for path, body, _ in relay.requests if "_bulk" in path] == [5, 1, 1]
+
+
+@pytest.mark.parametrize(("status", "error"), [(400, StorageError), (429, BusyError)])
+def test_an_item_that_fails_is_named(relay, relayed, status, error):
+    relay.tamper = failing_items(status, "some_exception", 1000)
+    with pytest.raises(error, match=r"document '4' could not be written: some_exception: as arranged"):
+        relayed.add_many(NOTES)
+
+
+@pytest.mark.parametrize("fault", [{"timed_out": True}, {"_shards": {"total": 2, "successful": 1, "failed": 1}}])
+def test_an_answer_in_part_is_an_error(relay, relayed, fault):
+    relayed.add_many(NOTES)
+    relay.tamper = lambda path, answer: {"responses": [one | fault for one in answer["responses"]]}
+    for call in (lambda: relayed.search("note"), lambda: list(relayed), lambda: len(relayed)):
+        with pytest.raises(BusyError, match="a shard failed"):
+            call()
+
+
+def test_a_silent_server_is_an_error_and_a_passing_fault_is_none(relay, relayed):
+    faults = [503, 429]
+    relay.tamper = lambda path, answer: faults.pop() if faults else answer
+    assert relayed.count("note") == 0
+    relay.tamper = lambda path, answer: time.sleep(3)
+    with pytest.raises(BusyError, match="within 2 s"):
+        relayed.search("note")
+
+
+def test_a_real_refusal_to_write_is_an_error(cluster, client, url):
+    client.indices.put_settings(index=url.rpartition("/")[2], body={"index.blocks.write": True})
+    with pytest.raises(StorageError, match="cluster_block_exception"):
+        cluster.add_many(NOTES)
+
+
+def test_a_second_host_takes_over(relay, url, server):
+    with Cluster(f"{server},127.0.0.1:{relay.server_port}/{url.rpartition('/')[2]}") as cluster:
+        relay.shutdown()
+        relay.server_close()
+        for note in NOTES:
+            cluster.add(note)
+        assert len(cluster) == 5
+
+
+def test_certificates_are_verified(relay, url, tmp_path):
+    authority, context = pytest.importorskip("trustme").CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "root.pem")
+    relay.socket = context.wrap_socket(relay.socket, server_side=True)
+    with pytest.raises(StorageError, match="certificate"):
+        Cluster(relay.url(url, "https://"))
+    assert not relay.requests
+    with Cluster(relay.url(url, "https://"), client_options={"ca_certs": str(tmp_path / "root.pem")}) as cluster:
+        assert len(cluster) == 0
+
+
+def test_a_password_is_only_sent(relay, url, run, tmp_path, monkeypatch):
+    secret = relay.url(url, "http://ann:s3/cr@t@")
+    with Cluster(secret) as cluster:
+        cluster.add_many(NOTES)
+        shown = [repr(cluster)]
+    shown += [str(run(*command)) for command in (["copy", secret, "a.db"], ["sync", secret], ["restore", secret, "b"])]
+    relay.tamper = lambda path, answer: 401
+    for opening, wrong in (Cluster, secret), (Cluster, secret + "*"), (Cluster, "http://ann:s3/cr@t"), (Index, secret):
+        with pytest.raises((StorageError, OptionError)) as raised:
+            opening(wrong)
+        shown.append("".join(traceback.format_exception(raised.value)))
+    assert "s3" not in "".join(shown).replace('ann:s3/cr@t")', "")
+    assert b"s3/cr" not in (tmp_path / "a.db").read_bytes() + b"".join(body for _, body, _ in relay.requests)
+    monkeypatch.setenv("BM25DB_PASSWORD", "s3/cr@t")
+    run("count", relay.url(url, "http://ann@"))
+    assert {login for _, _, login in relay.requests} == {"Basic YW5uOnMzL2NyQHQ="}
+
+
+def test_an_index_of_another_program_is_left_alone(client, url):
+    name = url.rpartition("/")[2]
+    with Cluster(url) as cluster:
+        client.indices.delete(index=name)
+        for _ in "before another takes its place", "and after":
+            for call in (lambda: cluster.add(NOTES[0]), lambda: cluster.delete(0), lambda: cluster.search("x")):
+                with pytest.raises(StorageError, match="has been deleted"):
+                    call()
+            client.index(index=name, id="theirs", body={"a": 1}, refresh=True)
+    with pytest.raises(StorageError, match="no index that bm25db created"):
+        Cluster(url)
+    assert list(client.indices.get(index=name + "*")) == [name]
+    assert client.count(index=name)["count"] == 1
+
+
+@pytest.mark.parametrize("name", ["", "*", "a,b", "_all", "Notes", "..", "a?b"])
+def test_a_url_names_one_index(server, name):
+    with pytest.raises(OptionError, match="URL"):
+        Cluster(f"{server}/{name}")
+
+
+def test_what_a_cluster_cannot_do_is_refused_by_name(cluster, url, run):
+    for name in "transaction", "follow", "embed", "explain", "request", "backup":
+        with pytest.raises(UnsupportedError, match=name):
+            getattr(cluster, name)()
+    options = {"mode": "hybrid", "vector": [1.0], "rerank": "learned", "functions": [{"field": "n"}], "context": 1}
+    for name, value in options.items():
+        with pytest.raises(UnsupportedError, match=name):
+            cluster.search("x", **{name: value})
+    with pytest.raises(UnsupportedError, match="mode"):
+        cluster.configure(mode="hybrid")
+    assert "`optimize` works on an index in a file" in run("optimize", url).err
+
+
+def test_limits_are_named(cluster):
+    cluster.add({"id": 1, "text": (text := " ".join(f"word{n}x" for n in range(1500)))})
+    with pytest.raises(QueryError, match="max_clause_count"):
+        cluster.search(text)
+    with pytest.raises(UnsupportedError, match="facet 'text'"):
+        cluster.search("word1x", facets="text")
+    with pytest.raises(DocumentError, match="split it into passages"):
+        cluster.add({"id": 2, "text": "word " * 1_000_000})
+
+
+def test_another_stemmer_needs_a_rebuild(cluster, url, monkeypatch):
+    cluster.add_many(NOTES)
+    monkeypatch.setattr("bm25db.analysis.analyzer._stemmer_release", lambda: "99")
+    with Cluster(url) as upgraded:
+        with pytest.raises(StorageError, match="rebuild"):
+            upgraded.search("note")
+        upgraded.rebuild()
+    with Cluster(url) as upgraded:
+        assert upgraded.ids("notes") == ["0", "1", "2", "3", "4"]
