@@ -16,6 +16,7 @@ hits: bm25db.Results = index.search("x", limit=5, match="all", where={"a": 1}, s
 options: bm25db.SearchOptions = {"fuzzy": True, "rerank": "learned", "fields": {"title": 3}}
 index.count("x", **options)
 summary: bm25db.Summary = index.sync("notes", include="*.md", passages=200)
+either: list[bm25db.Searchable] = [index, cluster := bm25db.Cluster("http://127.0.0.1:9200/notes")]
 version: str = bm25db.__version__
 
 index.search("x", limt=10)  # wrong
@@ -25,6 +26,7 @@ index.configure(limit=5)  # wrong
 index.evaluate("scifact", k1="high")  # wrong
 index.sync("notes", dryrun=True)  # wrong
 index.sync("notes", workers="many")  # wrong
+cluster.transaction()  # wrong
 bm25db.Indx  # wrong
 """
 

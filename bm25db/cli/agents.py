@@ -4,15 +4,13 @@ import os
 import signal
 from typing import Any
 
-from bm25db.cli.flags import Database, search_flags
-from bm25db.cli.output import report_upgrade
-from bm25db.index import Index
+from bm25db.cli.flags import Database, opened, search_flags
 
 
 @search_flags(only=("mode", "min_similarity", "rerank"))
 def mcp(db: Database, **options: Any) -> None:
     """Serve search and get to an MCP client, read-only, on standard input and output."""
-    with Index(db, create=False, readonly=True, progress=report_upgrade) as index:
+    with opened(db, create=False, readonly=True) as index:
         from bm25db.integrations.mcp import server
 
         def stop(*_: object) -> None:

@@ -20,7 +20,7 @@ with needs_extra("llama-index", "The LlamaIndex retriever"):
     from llama_index.core.vector_stores import FilterCondition, MetadataFilter, MetadataFilters
 
 if TYPE_CHECKING:
-    from bm25db import Index
+    from bm25db import Searchable
 
 # What is kept of a node besides its id, text and metadata.
 _KEPT = set(IndexNode.model_fields) - {"id_", "text", "metadata", "embedding", "obj"}
@@ -56,7 +56,7 @@ class BM25DBRetriever(BaseRetriever):
 
     def __init__(
         self,
-        index: "Index",
+        index: "Searchable",
         k: int = 4,
         *,
         filters: MetadataFilters | None = None,

@@ -16,7 +16,7 @@ from bm25db.query.filters import parse_filter
 from bm25db.results import Hit
 
 if TYPE_CHECKING:
-    from bm25db import Index
+    from bm25db import Searchable
 
 OWN_KEY = "_node"  # For what a framework knows of a text besides its metadata.
 _ESCAPE = "meta_"
@@ -31,7 +31,7 @@ class Found(NamedTuple):
 
 @dataclass(frozen=True)
 class Texts:
-    index: "Index"
+    index: "Searchable"
     text_key: str
 
     def stored_key(self, key: str) -> str:

@@ -15,7 +15,7 @@ with needs_extra("mcp", "The MCP server"):
     from pydantic import Field
 
 if TYPE_CHECKING:
-    from bm25db import Index
+    from bm25db import Searchable
 
 _MAX_ERROR = 1000  # Characters.
 
@@ -38,7 +38,7 @@ class _Server(MCPServer):
             raise
 
 
-def server(index: "Index", **options: Any) -> MCPServer:
+def server(index: "Searchable", **options: Any) -> MCPServer:
     """A server on an open index, whose `run()` serves standard input and output. `options` go to every search.
 
     Raises:

@@ -13,7 +13,7 @@ from bm25db.integrations.hits import READING, other_values
 from bm25db.integrations.mcp.answers import clipped, fitting
 
 if TYPE_CHECKING:
-    from bm25db import Index
+    from bm25db import Searchable
 
 _SAMPLE_PAGES, _SAMPLE_PAGE = 20, 10
 _MAX_LIST = 1500  # Characters.
@@ -60,7 +60,7 @@ The first part also has the document's other `values`. One that ends in … is c
 """
 
 
-def of_search(index: "Index", mode: str) -> str:
+def of_search(index: "Searchable", mode: str) -> str:
     count = index.count(**READING)
     lists: dict[str, Iterable[str]] = {"Keys": _keys(index, count)}
     with suppress(StorageError):  # There are no statistics while a followed table is ahead of a read-only index.
@@ -74,7 +74,7 @@ def of_search(index: "Index", mode: str) -> str:
     return "\n".join([_SEARCH.format(count=count, matching=_MATCHING[mode]), *lines])
 
 
-def _keys(index: "Index", count: int) -> Iterator[str]:
+def _keys(index: "Searchable", count: int) -> Iterator[str]:
     """The keys of documents from all over the index, commonest first, each with the kind of its values."""
     kinds: dict[str, Counter[str]] = {}
     for offset in range(0, count, max(_SAMPLE_PAGE, count // _SAMPLE_PAGES)):
