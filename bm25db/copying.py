@@ -81,7 +81,7 @@ def copy(
 def settings_of(index: Index | Cluster) -> Settings:
     if isinstance(index, Cluster):
         return index._holdings.settings
-    with index._live.read() as reader:
+    with index._live.read(wait=False) as reader:
         return reader.settings
 
 

@@ -1,11 +1,22 @@
 """Every error that bm25db raises."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_PASSWORD = re.compile(r"(?<=\w:[/\\])([/\\]?[^\s:/\\@]*:)\S*@")  # A `Path` made from a URL has lost a slash.
+
+
+def censored(message: str) -> str:
+    """Without the password of any URL, which may have been given where something else belongs."""
+    return _PASSWORD.sub(r"\1***@", message)
 
 
 class Error(Exception):
     """The base of all bm25db errors. The message names the cause."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(censored(one) if isinstance(one, str) else one for one in args))
 
 
 class DocumentError(Error, ValueError):

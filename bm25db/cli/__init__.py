@@ -6,12 +6,14 @@ import os
 import sys
 import warnings
 from importlib import import_module
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from bm25db import __version__
 from bm25db.cli.output import note, safe
-from bm25db.errors import Error, OptionError
+from bm25db.errors import Error, OptionError, censored
 
 # The module of each verb, under the heading that `--help` gives it.
 VERBS = {
@@ -24,6 +26,17 @@ VERBS = {
 }
 
 
+class _Verbs(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """A usage error repeats the argument that is out of place, which may be a URL with a password."""
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if isinstance(message := vars(error).get("message"), str):
+                vars(error)["message"] = censored(message)
+            raise
+
+
 def _show_version(wanted: bool) -> None:
     if wanted:
         print(f"bm25db {__version__}")
@@ -32,7 +45,7 @@ def _show_version(wanted: bool) -> None:
 
 def application(first: str = "") -> typer.Typer:
     """If the first argument is a verb, only that one is built, which is much faster."""
-    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app = typer.Typer(cls=_Verbs, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
     @app.callback()
     def root(_: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version.")) -> None:
@@ -65,5 +78,5 @@ def main(arguments: list[str] | None = None) -> None:
         if _is_closed_pipe(error):  # The reader, such as `head`, has seen enough.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(1)
-        print(f"error: {safe(str(error))}", file=sys.stderr)
+        print(f"error: {safe(censored(str(error)))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, OptionError) else 1)

@@ -1,5 +1,6 @@
 """Commands that inspect and look after an index."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -145,8 +146,11 @@ def copy(
     layout = {name: value for name, value in (("shards", shards), ("replicas", replicas)) if value is not None}
     if layout and not is_url(target):
         raise OptionError("--shards and --replicas apply only to a cluster")
-    with opened(source, create=False, readonly=True, timeout=timeout) as old:
-        stored = copying.settings_of(old)
+    with ExitStack() as stack:
+        old = stack.enter_context(opened(source, create=False, readonly=True, timeout=timeout))
+        if (stored := copying.settings_of(old)).follows:  # It may have to take in the tables' changes first.
+            old.close()
+            old = stack.enter_context(existing(source, timeout))
         chosen = pairs(fields) or stored.weights, stored.language if language is None else language_of(language)
         with opened(target, *chosen, timeout=timeout, **layout) as new, progress_bar("Copying") as report:
             if chosen[0] is None and copying.settings_of(new).weights:
@@ -159,5 +163,7 @@ def copy(
 
 def migrate(db: Database, timeout: Timeout = 30) -> None:
     """Upgrade the file to this release's format and stemmer, as any opening for writing does."""
+    if is_url(db):
+        raise UnsupportedError("`migrate` works on an index in a file, and not on a cluster; see `rebuild`")
     with existing(db, timeout) as index, index.transaction():
         print(f"The index has format {index.stats()['format']}.")

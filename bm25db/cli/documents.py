@@ -16,6 +16,7 @@ from bm25db.cli.flags import (
     Language,
     Timeout,
     existing,
+    exists,
     from_json,
     language_of,
     opened,
@@ -35,7 +36,6 @@ from bm25db.ingest.source import Source
 from bm25db.ingest.sql import SqlTable
 from bm25db.ingest.summary import Summary
 from bm25db.ingest.table import TableOptions
-from bm25db.store import is_url
 
 
 def _records(help: str, *names: str) -> Any:
@@ -233,7 +233,7 @@ def sync(
     options = RunOptions(
         passages=_passages(passages, overlap), reset=forget, dry_run=dry_run, allow_empty=allow_empty, workers=workers
     )
-    target = ":memory:" if dry_run and not (is_url(db) or Path(db).exists()) else db
+    target = ":memory:" if dry_run and not exists(db) else db
     with _open(target, fields, language, timeout, isinstance(chosen, RecordFile) and chosen.is_table()) as index:
         if watch:
             for summary in index.watch(chosen, **options):

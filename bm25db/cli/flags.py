@@ -43,6 +43,18 @@ def existing(db: str, timeout: float = 30) -> Index:
     return opened(db, create=False, timeout=timeout)
 
 
+def exists(db: str) -> bool:
+    if not is_url(db):
+        return Path(db).exists()
+    from bm25db.cluster.schema import NoIndexError
+
+    try:
+        existing(db).close()
+    except NoIndexError:
+        return False
+    return True
+
+
 def from_json(text: str, what: str) -> Any:
     try:
         return json.loads(text)

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
 from typing import TYPE_CHECKING, Any, NoReturn, Self, TextIO, Unpack
 
 from bm25db import settings
 from bm25db.analysis.analyzer import Language
 from bm25db.cluster import schema, writing
-from bm25db.cluster.collecting import Search, unsupported
+from bm25db.cluster.collecting import Search, collect
 from bm25db.cluster.holdings import Holdings
+from bm25db.cluster.options import refuse_unsupported
 from bm25db.cluster.results import results_of
 from bm25db.cluster.server import Server
 from bm25db.cluster.snapshot import Snapshot, with_field
@@ -127,7 +127,7 @@ class Cluster:
         return bool(self._holdings.get([as_id(id)])) or any(self._holdings.ids({"term": {"parent": as_id(id)}}))
 
     def __len__(self) -> int:
-        return self._snapshot().documents
+        return Snapshot(self._holdings).documents
 
     def __iter__(self) -> Iterator[Document]:
         return (decode(held.entry.record).marked() for held in self._holdings.scan())
@@ -136,16 +136,16 @@ class Cluster:
         write_exported(self, file)
 
     def search(self, query: str = "", **options: Unpack[SearchOptions]) -> Results:
-        return results_of(Search(*self._plan(query, options)))
+        return collect(*self._plan(query, options), results_of)
 
     def count(self, query: str | None = None, **options: Unpack[SearchOptions]) -> int:
         if query is None and options.get("where") is None:
             options["where"] = {}
-        return Search(*self._plan("" if query is None else query, options), scored=False).count()
+        return collect(*self._plan("" if query is None else query, options), Search.count, scored=False)
 
     def ids(self, query: str = "", **options: Unpack[SearchOptions]) -> list[str]:
         options.setdefault("limit", None)
-        return [hit["sort"][-1] for hit in Search(*self._plan(query, options)).page(with_records=False)]
+        return collect(*self._plan(query, options), Search.ids)
 
     def highlight(
         self, query: str, text: str, *, field: str | None = None, **options: Unpack[SearchOptions]
@@ -168,8 +168,8 @@ class Cluster:
         return self._target(writes=True).remove(name)
 
     def configure(self, **options: Unpack[StoredOptions]) -> None:
-        _refuse(options)
-        parsed = settings.storable(options, self._snapshot())
+        refuse_unsupported(options)
+        parsed = settings.storable(options, Snapshot(self._holdings))
         self._change("defaults", lambda stored: settings.with_options(stored, options, parsed))
 
     def set_synonyms(self, synonyms: Iterable[Iterable[str]] | Mapping[str, Iterable[str]]) -> None:
@@ -187,7 +187,7 @@ class Cluster:
         return self._holdings.resource("rules")
 
     def stats(self) -> dict[str, Any]:
-        snapshot, language = self._snapshot(), self._holdings.settings.language
+        snapshot, language = Snapshot(self._holdings), self._holdings.settings.language
         counts = snapshot.counts(map(with_field, snapshot.weights))
         return {
             "documents": snapshot.documents,
@@ -205,17 +205,7 @@ class Cluster:
         if fields is not UNSET or language is not UNSET or salvage:
             raise UnsupportedError("a cluster cannot `rebuild` with `fields`, `language` or `salvage`; copy it instead")
         self._refuse_readonly()
-        holdings, ids = self._holdings, self._holdings.ids(schema.ALL)
-
-        def rewrite() -> None:
-            held = holdings.get(batch)
-            holdings.put([one.entry for one in held.values()], held)
-
-        while batch := list(islice(ids, 500)):
-            holdings.until_unopposed(rewrite)
-        self._server.refresh()
-        holdings.settings.analysis = holdings.analyzer.fingerprint
-        schema.store_settings(self._server, holdings.settings)
+        writing.rebuild(self._holdings)
         return []
 
     if not TYPE_CHECKING:  # A type checker should still find a call that a cluster lacks.
@@ -231,13 +221,10 @@ class Cluster:
 
             return refuse
 
-    def _snapshot(self) -> Snapshot:
-        return Snapshot(self._server, self._holdings.settings, self._holdings.analyzer)
-
     def _plan(self, query: str, options: Mapping[str, Any]) -> tuple[Plan, Snapshot]:
-        _refuse(options)
+        refuse_unsupported(options)
         self._refuse_other_analysis()
-        snapshot = self._snapshot()
+        snapshot = Snapshot(self._holdings)
         return plan_search(snapshot, query, options), snapshot
 
     def _target(self, writes: bool) -> ClusterTarget:
@@ -275,8 +262,3 @@ class Cluster:
                 f"{self._server.address} was analysed by another version of bm25db or PyStemmer; "
                 "upgrade every client, and run `bm25db rebuild` on it"
             )
-
-
-def _refuse(options: Mapping[str, Any]) -> None:
-    if names := unsupported(options):
-        raise UnsupportedError(f"a cluster cannot search with the option {names[0]!r}")

@@ -1,32 +1,30 @@
 """Running a plan on the server: its hits in order, their number, and facets."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TypeVar
 
 from bm25db.cluster import values
 from bm25db.cluster.holdings import record_in, with_ids
-from bm25db.cluster.queries import translated
+from bm25db.cluster.queries import Translator, scope_of, words_by_rarity
 from bm25db.cluster.schema import DOCUMENTS, all_of, any_of
-from bm25db.cluster.server import Json
+from bm25db.cluster.server import Json, TooManyClausesError
 from bm25db.cluster.snapshot import Snapshot
 from bm25db.documents import values_at
 from bm25db.errors import UnsupportedError
 from bm25db.query.facets import Facet
 from bm25db.query.filters import Between
-from bm25db.query.options import DEFAULTS
 from bm25db.query.plan import Plan
+from bm25db.query.tree import Node, Word
 from bm25db.search.counts import commonest, typed
 from bm25db.values import DATE, DAY, order_key
 from bm25db.zones import changes
 
-# Any other option is refused unless it is at its default, so a new one is never ignored.
-SUPPORTED = {
-    *("k1", "b", "fields", "scorer", "combine", "bonuses", "tie_breaker", "proximity", "match", "fuzzy", "operators"),
-    *("limit", "offset", "syntax", "prefix", "synonyms", "where", "within", "sort", "facets", "snippets", "total"),
-    *("select", "timezone", "pin", "hide", "now", "diversify", "wait", "log"),
-}
+T = TypeVar("T")
+
+_SCORED_WORDS = 512, 256, 128, 64, 32, 16
 _PERIOD_LENGTHS = {"year": 4, "month": 7, "day": 10}
 # Leaves in `found` the keywords of a key's values in `doc`, with each date as the user's clock showed it.
 _KEYWORDS = f"""
@@ -58,24 +56,21 @@ return periods;"""
 )
 
 
-def unsupported(options: Mapping[str, Any]) -> list[str]:
-    """The names of those that a cluster cannot honour."""
-    return [
-        name
-        for name, value in options.items()
-        if name not in SUPPORTED and name in DEFAULTS and value is not None and not _is_default(name, value)
-    ]
-
-
-def _is_default(name: str, value: Any) -> bool:
-    default = DEFAULTS[name]
-    return (type(value) is type(default) and value == default) or (isinstance(value, list) and not value)
+def collect(plan: Plan, snapshot: Snapshot, collector: Callable[["Search"], T], scored: bool = True) -> T:
+    """The server limits a query's clauses. So in a long text the commonest words only match, as many as that takes."""
+    node = plan.scored if scored else plan.asked
+    words = words_by_rarity(plan, snapshot, node)
+    *generous, fewest = sorted({min(most, len(words)) for most in _SCORED_WORDS}, reverse=True)
+    for most in generous:
+        with suppress(TooManyClausesError):
+            return collector(Search(plan, snapshot, node, set(words[most:])))
+    return collector(Search(plan, snapshot, node, set(words[fewest:])))
 
 
 class Search:
-    """A plan bound to a snapshot."""
+    """A plan bound to a snapshot. The `unscored` words of `node` match, but add nothing to a score."""
 
-    def __init__(self, plan: Plan, snapshot: Snapshot, scored: bool = True) -> None:
+    def __init__(self, plan: Plan, snapshot: Snapshot, node: Node, unscored: set[Word]) -> None:
         self.plan, self.snapshot, self._options = plan, snapshot, plan.options
         allowed = [DOCUMENTS]
         if self._options.where is not None:
@@ -85,7 +80,8 @@ class Search:
                 raise UnsupportedError("a cluster cannot search `within` a select; give the ids")
             allowed.append(with_ids(within))
         self._allowed = all_of(*allowed, but=[with_ids(plan.hide)] if plan.hide else [])
-        self._query = translated(plan, snapshot, plan.scored if scored else plan.asked)
+        translator = Translator(plan, unscored)
+        self._query, self.idfs = translator.bind(node, scope_of(plan, snapshot)).query, translator.idfs
         self.pinned = self._pinned() if plan.pin else []
         self._pins = {"terms": {"_id": [hit["_id"] for hit in self.pinned]}}
         self._matching = all_of(self._allowed, any_of(self._query, self._pins) if self.pinned else self._query)
@@ -115,6 +111,9 @@ class Search:
             hits = _diversified(hits, key, most)
         return list(islice(chain(self.pinned, hits), options.offset, min(end, 1 << 62)))
 
+    def ids(self) -> list[str]:
+        return [hit["sort"][-1] for hit in self.page(with_records=False)]
+
     def _sort(self, path: str, descends: bool) -> Json:
         """Dates compare by the user's clock only if some have a zone and others none."""
         forms = (values.starting(path, f"{values.ORDER}{DATE}{form}") for form in "cz")
@@ -139,7 +138,7 @@ class Search:
             return dict(zip(facet.edges, self.snapshot.counts(self._ranges(facet.key, facet.edges)), strict=True))
         counts: Counter[Any] = Counter()
         for value, count in self.snapshot.labels(self._matching, facet.key):
-            if type(value) is str and value.endswith(values.CUT):
+            if values.is_cut(value):
                 limit = f"texts of more than {values.LONG_TEXT} characters"
                 raise UnsupportedError(f"a cluster cannot count the facet {facet.key!r}, which has {limit}")
             counts[typed(value)] += count

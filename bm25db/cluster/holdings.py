@@ -4,6 +4,7 @@ import base64
 import json
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import starmap
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -54,11 +55,20 @@ def _version(hit: Json) -> dict[str, int]:
     return {"if_seq_no": hit["_seq_no"], "if_primary_term": hit["_primary_term"]}
 
 
+def _marking(source: str, key: str, mark: str | None) -> Action:
+    item = digest(source, key)
+    body = {"kind": "mark", "source": source, "item": item, "data": json.dumps([key, mark])}
+    verb, kept = ("delete", None) if mark is None else ("index", body)
+    return Action(verb, "mark-" + item, kept, f"the mark of {key!r}")
+
+
 def unfit(record: Record, fields: Iterable[str] | None) -> str | None:
     """Why a cluster cannot take a record."""
     texts = list(record.texts(fields))
     if len(dict(texts)) > MAX_FIELDS:
         return f"it has more than {MAX_FIELDS:,} searched fields; name the ones to search with `fields`"
+    if any(len(name) > values.LONG_KEY for name, _ in texts):
+        return f"a cluster searches no key of more than {values.LONG_KEY:,} characters; leave it out of `fields`"
     if sum(len(text) for _, text in texts) > _MOST_CHARACTERS:
         return f"a cluster takes up to {_MOST_CHARACTERS:,} characters of text in a document; split it into passages"
     return None
@@ -95,7 +105,7 @@ class Holdings:
         start, size = 0, 0
         for end, entry in enumerate(entries, 1):
             if (size := size + len(entry.record)) >= _BULK_BYTES or end == len(entries):
-                self.server.bulk(list(self._actions(entries[start:end], records[start:end], replaced or {})))
+                self.server.bulk(self._actions(entries[start:end], records[start:end], replaced or {}))
                 start, size = end, 0
 
     def _actions(
@@ -106,7 +116,7 @@ class Holdings:
         now = time.time_ns()
         for at, ((id, data, owner), record, body) in enumerate(zip(entries, records, texts, strict=True)):
             key, before = key_of(id), replaced.get(id)
-            body |= values.keywords(record, searches_numbers=fields is None)
+            body |= values.keywords(record, fields)
             body |= {"kind": "document", "id": id, "record": data, "sample": int(key[:12], 16)}
             body["added"] = before.added if before else now + at
             if record.whole_id != id:
@@ -116,7 +126,7 @@ class Holdings:
             yield Action("index", key, body, f"document {id!r}", before.version if before else {})
 
     def delete(self, ids: Iterable[str]) -> None:
-        self.server.bulk([Action("delete", key_of(id), None, f"the deletion of {id!r}") for id in ids])
+        self.server.bulk(Action("delete", key_of(id), None, f"the deletion of {id!r}") for id in ids)
 
     def marks(self, source: str) -> dict[str, str]:
         query = all_of({"term": {"kind": "mark"}}, {"term": {"source": source}})
@@ -124,13 +134,7 @@ class Holdings:
 
     def mark(self, rows: Iterable[tuple[str, str, str | None]]) -> None:
         """Each row is a source, an item's key and its mark. None removes the mark."""
-        actions = []
-        for source, key, mark in rows:
-            item = digest(source, key)
-            body = {"kind": "mark", "source": source, "item": item, "data": json.dumps([key, mark])}
-            verb, kept = ("delete", None) if mark is None else ("index", body)
-            actions.append(Action(verb, "mark-" + item, kept, f"the mark of {key!r}"))
-        self.server.bulk(actions)
+        self.server.bulk(starmap(_marking, rows))
 
     def resource(self, name: str) -> Json:
         (hit,) = self.server.get([name])

@@ -1,5 +1,6 @@
 """The looser readings of a word. It mirrors search/loose.py, which has the index's words at hand where this has not."""
 
+from collections.abc import Hashable
 from typing import TypeAlias
 
 from bm25db.analysis.folding import fold
@@ -34,19 +35,25 @@ def other_words(scope: Scope, node: tree.Loose) -> list[Tier]:
     return tiers
 
 
-def looser_readings(scope: Scope, node: tree.Loose, written: Clause, numbers: bool) -> list[Clause]:
-    """Those that match some document. With `numbers`, stored whole numbers are searched too."""
+def looser_readings(
+    scope: Scope, node: tree.Loose, written: Clause, idfs: dict[Hashable, float], numbers: bool
+) -> list[Clause]:
+    """Those that match some document. It adds their idf to `idfs`. With `numbers`, stored whole numbers count too."""
     snapshot, spelling, tiers = scope.snapshot, node.spelling, other_words(scope, node)
     counts = snapshot.counts(map(scope.counting, tiers))
     found = [scope.scored([(tier, n)]) for tier, n in zip(tiers, counts, strict=True) if n]
     spread = [other for other in node.others if spacing.is_code(other) or spacing.POINT in other]
     if spelling and (written.cost < node.rare or not spelling.isalpha()):
         spread.append(spelling)
-    queries = [any_of(*groupings) for one in spread if (groupings := _in_pieces(scope, one))]
+    in_pieces = {one: any_of(*groupings) for one in spread if (groupings := _in_pieces(scope, one))}
+    queries = list(in_pieces.values())
     if numbers and not (snapshot.names_fields or scope.is_partial or scope.alone):
         digits = [one for one in (spelling, *node.others) if one.isdecimal() and len(one) <= spacing.MAX_LENGTH]
         queries += [query_of(filters.OneOf(WHOLE_NUMBERS, (int(one),)), None) for one in digits]
     counted = zip(queries, snapshot.counts(queries), strict=True)
+    if not scope.alone:
+        idfs[spelling, node.others] = scope.idf(snapshot.count(any_of(*map(scope.counting, tiers))))
+        idfs.update(zip(in_pieces, map(scope.idf, snapshot.counts(in_pieces.values())), strict=True))
     # These have no count of occurrences, so they score only the documents that the other readings leave.
     scored = [scope.finding(tier) for tier, n in zip(tiers, counts, strict=True) if n]
     return found + [

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from bm25db.cluster.schema import GAP, all_of
 from bm25db.cluster.server import Json
-from bm25db.cluster.tokens import FIELD, FOLDED, field_id
+from bm25db.cluster.tokens import COMPLETED, FIELD, field_id
 from bm25db.cluster.words import Scope
 from bm25db.search.expansion import prefixes
 
@@ -21,15 +21,22 @@ def in_a_row(scope: Scope, words: Placed, slop: int | None = None, beside: str =
     else:
         gaps = words[-1][1] + slop + 1 - len(words)
         rule = {"match": {"query": " ".join("|".join(tokens) for tokens, _ in words), "max_gaps": gaps}}
-    fields = "|".join(FIELD + field_id(name) for name in scope.weights) if scope.is_partial else ""
-    for token in filter(None, (fields, beside)):
-        rule = {"all_of": {"intervals": [rule], "filter": {"containing": {"match": {"query": token}}}}}
-    return {"intervals": {"words": rule}}
+    if others := [name for name in scope.snapshot.weights if name not in scope.weights]:
+        # Each field that is named counts as a clause, so the shorter list is taken.
+        relation, names = (
+            ("containing", [*scope.weights]) if len(scope.weights) <= len(others) else ("not_containing", others)
+        )
+        rule = _filtered(rule, relation, "|".join(FIELD + field_id(name) for name in names))
+    return {"intervals": {"words": _filtered(rule, "containing", beside) if beside else rule}}
+
+
+def _filtered(rule: Json, relation: str, tokens: str) -> Json:
+    return {"all_of": {"intervals": [rule], "filter": {relation: {"match": {"query": tokens}}}}}
 
 
 def before_completion(scope: Scope, finished: Placed, start: str, offset: int, slop: int | None = None) -> Json:
     """The finished words, and at `offset` any word that starts so."""
-    text = _spelt([*finished, ([FOLDED + one for one in sorted(prefixes(start))], offset)])
+    text = _spelt([*finished, ([kind + one for kind in COMPLETED for one in sorted(prefixes(start))], offset)])
     phrase = {"query": text, "max_expansions": _EVERY_COMPLETION, "slop": slop or 0}
     # That kind of query cannot be tied to a field, but its finished words can.
     fields = [in_a_row(scope, finished, slop)] if scope.is_partial and finished else []

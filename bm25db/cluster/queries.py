@@ -1,15 +1,16 @@
 """The query tree -> one query for the server, with the scores that search/matchers.py gives on a file."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from bm25db.cluster import bonuses, loose
 from bm25db.cluster.holdings import record_in
 from bm25db.cluster.phrases import before_completion, in_a_row
-from bm25db.cluster.schema import DOCUMENTS, all_of, any_of
+from bm25db.cluster.schema import all_of, any_of
 from bm25db.cluster.server import Json
-from bm25db.cluster.snapshot import Snapshot
-from bm25db.cluster.values import query_of
+from bm25db.cluster.snapshot import Snapshot, with_field
+from bm25db.cluster.values import may_quote, query_of
 from bm25db.cluster.words import NO_MATCH, Clause, Scope, best_of, constant
 from bm25db.errors import UnsupportedError
 from bm25db.query import tree
@@ -22,23 +23,28 @@ from bm25db.search.scoring import scorer_of
 _MAX_BOOST = 1e9  # The server's scores have 32 bits, and must not overflow.
 
 
-def translated(plan: Plan, snapshot: Snapshot, node: tree.Node) -> Json:
-    scope = Scope(snapshot, scorer_of(plan.options), plan.weights)
-    snapshot.counts(_statistics(node, scope))  # In one request, in place of one for each word.
-    return _Translator(plan).bind(node, scope).query
+def scope_of(plan: Plan, snapshot: Snapshot) -> Scope:
+    return Scope(snapshot, scorer_of(plan.options), plan.weights)
 
 
-def _statistics(node: tree.Node, scope: Scope) -> Iterator[Json]:
-    """Most of the counts that translating will ask for."""
+def words_by_rarity(plan: Plan, snapshot: Snapshot, node: tree.Node) -> list[tree.Word]:
+    """The words that some document has. It also fetches most counts that translating needs, all together."""
+    nodes = list(_walk(node, whole := scope_of(plan, snapshot)))
+    whole.forms([one.spelling for one, _ in nodes if isinstance(one, tree.Word)])
+    snapshot.counts(query for one, scope in nodes for query in _statistics(one, scope))
+    documents: Counter[tree.Word] = Counter()
+    for one, scope in nodes:
+        if isinstance(one, tree.Word):
+            documents[one] = max(documents[one], sum(snapshot.counts(_statistics(one, scope))))
+    return sorted((word for word in documents if documents[word] or word.edits), key=documents.__getitem__)
+
+
+def _walk(node: tree.Node, scope: Scope) -> Iterator[tuple[tree.Node, Scope]]:
+    yield node, scope
     children: Sequence[tree.Node] = ()
     match node:
-        case tree.Word():
-            yield from scope.only_in_each(scope.closest(node))
         case tree.Loose():
-            yield from map(scope.counting, loose.other_words(scope, node))
             children = node.written, *node.nodes
-        case tree.Typed():
-            yield from (scope.counting(bonuses.typed_form(scope, one)) for one in node.spellings)
         case tree.Bonuses():
             children = node.node, node.wording, *node.typed
         case tree.Bool():
@@ -49,33 +55,68 @@ def _statistics(node: tree.Node, scope: Scope) -> Iterator[Json]:
             children = node.options
         case tree.Synonyms():
             children = node.original, *node.others
-        case tree.Boost() | tree.Fields():
+        case tree.Boost():
             children = [node.node]
+        case tree.Fields():
+            children, scope = [node.node], _narrowed(scope, node)
     for child in children:
-        yield from _statistics(child, scope)
+        yield from _walk(child, scope)
+
+
+def _statistics(node: tree.Node, scope: Scope) -> Iterable[Json]:
+    match node:
+        case tree.Word():
+            return scope.only_in_each(scope.closest(node))
+        case tree.Loose():
+            others = list(map(scope.counting, loose.other_words(scope, node)))
+            return [*others, any_of(*others)]
+        case tree.Typed():
+            return (scope.counting(bonuses.typed_form(scope, one)) for one in node.spellings)
+        case tree.Fields() if node.alone:
+            return [with_field(name) for name, _ in node.weights]
+    return ()
+
+
+def _narrowed(scope: Scope, node: tree.Fields) -> Scope:
+    return scope if scope.alone else replace(scope, weights=dict(node.weights), alone=node.alone)
+
+
+def _unscored(query: Json) -> Json | None:
+    """What a query matches, if it is one that scores nothing."""
+    wrapped: Json = query.get("constant_score", {})
+    return wrapped["filter"] if wrapped.get("boost") == 0 else None
+
+
+def _merged(queries: Sequence[Json]) -> list[Json]:
+    """Of some alternatives, those that score nothing become one."""
+    matching = list(filter(None, map(_unscored, queries)))
+    return [*(one for one in queries if not _unscored(one)), *([constant(any_of(*matching), 0)] if matching else [])]
 
 
 def _boosted(clause: Clause, factor: float) -> Clause:
-    query = {"bool": {"must": clause.query, "boost": min(factor, _MAX_BOOST)}}
+    query = clause.query if _unscored(clause.query) else {"bool": {"must": clause.query, "boost": factor}}
     return Clause(query, clause.cost, clause.weight * factor)
 
 
 def _best(options: Sequence[Clause], tie_breaker: float = 0.0) -> Clause:
-    queries = [one.query for one in options if one.cost]
+    queries = _merged([one.query for one in options if one.cost])
     weight = max((one.weight for one in options), default=0.0)
     return Clause(best_of(queries, tie_breaker), sum(one.cost for one in options), weight)
 
 
-class _Translator:
-    def __init__(self, plan: Plan, is_loose: bool = True) -> None:
-        self._plan, self._is_loose = plan, is_loose
+@dataclass
+class Translator:
+    plan: Plan
+    unscored: set[tree.Word]
+    is_loose: bool = True
+    idfs: dict[Hashable, float] = field(default_factory=dict)  # It fills them in, as search/scope.py takes them.
 
     def bind(self, node: tree.Node, scope: Scope) -> Clause:
         match node:
             case tree.Word():
-                return scope.word(node)
+                return self._word(node, scope)
             case tree.Loose():
-                return self._loose(node, scope) if self._is_loose else self.bind(node.written, scope)
+                return self._loose(node, scope) if self.is_loose else self.bind(node.written, scope)
             case tree.Typed():
                 return bonuses.as_they_were_typed(scope, node)
             case tree.Bonuses():
@@ -89,7 +130,8 @@ class _Translator:
             case tree.Bool():
                 return self._bool(node, scope)
             case tree.Boost():
-                return _boosted(self.bind(node.node, scope), node.factor)
+                factor = min(node.factor, _MAX_BOOST / scope.boost)
+                return _boosted(self.bind(node.node, replace(scope, boost=scope.boost * max(1, factor))), factor)
             case tree.Phrase():
                 return self._phrase(node, scope)
             case tree.Best():
@@ -101,11 +143,19 @@ class _Translator:
             case tree.Fields() if scope.alone:  # Within one field's own score, naming a field can only rule a word out.
                 return self.bind(node.node, scope) if scope.weights.keys() & dict(node.weights) else NO_MATCH
             case tree.Fields():
-                return self.bind(node.node, replace(scope, weights=dict(node.weights), alone=node.alone))
+                return self.bind(node.node, _narrowed(scope, node))
             case tree.Where():
-                passing = all_of(DOCUMENTS, query_of(node.filter, self._plan.options.timezone))
+                passing = query_of(node.filter, self.plan.options.timezone)
                 return Clause(constant(passing, node.score), scope.snapshot.documents)
         raise UnsupportedError("a cluster cannot run a `request`")
+
+    def _word(self, word: tree.Word, scope: Scope) -> Clause:
+        tiers = scope.tiers(word)
+        if not scope.alone:
+            self.idfs[word] = scope.idf(sum(n for tier, n in tiers if tier.edits == tiers[0][0].edits))
+        if word not in self.unscored:
+            return scope.scored(tiers)
+        return Clause(constant(any_of(*(scope.finding(tier) for tier, _ in tiers)), 0), sum(n for _, n in tiers))
 
     def _bool(self, node: tree.Bool, scope: Scope) -> Clause:
         must, should, bonus = (
@@ -115,11 +165,13 @@ class _Translator:
         weight = sum(one.weight for one in must + should)
         if not cost:
             return NO_MATCH._replace(weight=weight)
-        strict = _Translator(self._plan, is_loose=False)  # A looser reading is a guess, which must not hide a document.
+        strict = replace(self, is_loose=False)  # A looser reading is a guess, which must not hide a document.
         excluded = [strict.bind(one, scope) for one in node.must_not]
         required, optional, adding, without = (
             [one.query for one in group if one.cost] for group in (must, should, bonus, excluded)
         )
+        optional, without = _merged(optional), _merged(without)
+        adding = [one for one in adding if not _unscored(one)]
         if not required:
             required, optional = [any_of(*optional)], []
         if len(required) == 1 and not (optional or adding or without):
@@ -129,27 +181,30 @@ class _Translator:
     def _loose(self, node: tree.Loose, scope: Scope) -> Clause:
         """The written matches keep their scores. Those of the other matches are scaled to lie below them all."""
         written, snapshot = self.bind(node.written, scope), scope.snapshot
-        readings = loose.looser_readings(scope, node, written, numbers=not self._plan.names_fields)
+        readings = loose.looser_readings(scope, node, written, self.idfs, numbers=not self.plan.names_fields)
         looser = _best(readings + [self.bind(other, scope) for other in node.nodes])
+        if looser.cost and _unscored(written.query):
+            return _best([written, looser._replace(query=constant(looser.query, 0))])
         if not looser.cost or not (highest := snapshot.extreme_score(looser.query, "desc")):
             return written
         lowest = (written.cost and snapshot.extreme_score(written.query, "asc")) or written.weight
         return _best([written, _boosted(looser, min(1, SHARE * lowest / highest))])._replace(weight=written.weight)
 
     def _phrase(self, node: tree.Phrase, scope: Scope) -> Clause:
-        words = [scope.word(word) for word in node.words]
+        words = [self._word(word, scope) for word in node.words]
         cost, weight = min(one.cost for one in words), sum(one.weight for one in words)
         if not cost:
             return NO_MATCH._replace(weight=weight)
         placed = [
             (scope.closest(word)[0].tokens, offset) for word, offset in zip(node.words, node.offsets, strict=True)
         ]
-        row, scored = in_a_row(scope, placed, node.slop), [one.query for one in words]
+        row, scored = in_a_row(scope, placed, node.slop), [one.query for one in words if not _unscored(one.query)]
         if (last := node.words[-1]).prefix:
-            row = any_of(row, before_completion(scope, placed[:-1], last.spelling, node.offsets[-1], node.slop))
+            completed = before_completion(scope, placed[:-1], last.spelling, node.offsets[-1], node.slop)
+            row = all_of(any_of(row, completed), words[-1].query)
         if node.literal is not None:  # Only the stored text tells, so the documents that have the words are read.
-            hits = scope.snapshot.server.hits({"query": all_of(row, *scored), "sort": "id"})
+            hits = scope.snapshot.server.hits({"query": all_of(row, *may_quote(node.literal)), "sort": "id"}, 100)
             fields = scope.snapshot.settings.weights
             ids = [hit["_id"] for hit in hits if quotes(record_in(hit), fields, node.literal)]
-            row = {"terms": {"_id": ids}}
-        return Clause({"bool": {"must": scored, "filter": row}}, cost, weight)
+            row, cost = {"terms": {"_id": ids}}, len(ids)
+        return Clause({"bool": {"must": scored, "filter": row}} if scored else constant(row, 0), cost, weight)

@@ -1,4 +1,4 @@
-"""The server's hits -> `Results`. Snippets are made here, from a throwaway index of the page's documents."""
+"""The server's hits -> `Results`. Snippets are made here, from a throwaway index of the page and the cluster's idf."""
 
 import base64
 
@@ -39,5 +39,5 @@ def _source(hit: Json) -> str:
 def _add_snippets(search: Search, hits: Results, records: list[Record], packed: list[bytes]) -> None:
     plan, snapshot, ids = search.plan, search.snapshot, [record.id for record in records]
     with scratch_reader(snapshot.analyzer, snapshot.settings.weights, list(zip(ids, packed, strict=True))) as reader:
-        matcher, slots = bind(plan.scored, Scope(reader, BM25(), plan.weights)), reader.slots_of(ids)
+        matcher, slots = bind(plan.scored, Scope(reader, BM25(), plan.weights, idfs=search.idfs)), reader.slots_of(ids)
         collectors.add_snippets(hits, reader, matcher, [slots[id] for id in ids], records, plan.options)

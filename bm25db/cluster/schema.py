@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from bm25db.cluster.server import Json, Server
+from bm25db.cluster.server import Json, Server, cause_of
 from bm25db.errors import StorageError
 from bm25db.store import Settings
 
@@ -37,6 +37,7 @@ _MAPPING = {
         "counts": {"type": "text", "analyzer": "counted", "norms": False, "index_options": "freqs"},
         "lengths": {"type": "long", "index": False},
         "fields": _KEYWORD,
+        "accented": _KEYWORD,
         "keys": _KEYWORD,
         **{f"values{number}": _KEYWORD for number in range(BUCKETS)},
     },
@@ -52,6 +53,10 @@ _ANALYSIS = {
         "counted": {"tokenizer": "spaces", "filter": ["delimited_term_freq"]},
     },
 }
+
+
+class NoIndexError(StorageError):
+    """The server has no index of that name."""
 
 
 class Meta(msgspec.Struct):
@@ -72,7 +77,19 @@ def all_of(*queries: Json, but: Any = ()) -> Json:
 
 
 def any_of(*queries: Json) -> Json:
-    return {"bool": {"should": queries}} if len(queries) > 1 else queries[0] if queries else NOTHING
+    """The `term` and `terms` queries on one field become one, which the server counts as one clause."""
+    if len(queries) == 1:
+        return queries[0]
+    terms: dict[str, list[str]] = {}
+    others = []
+    for query in queries:
+        if listed := query.get("term") or query.get("terms"):
+            ((field, wanted),) = listed.items()
+            terms.setdefault(field, []).extend([wanted] if isinstance(wanted, str) else wanted)
+        else:
+            others.append(query)
+    merged = [*({"terms": {field: wanted}} for field, wanted in terms.items()), *others]
+    return {"bool": {"should": merged}} if len(merged) > 1 else merged[0] if merged else NOTHING
 
 
 def attach(server: Server, initial: Settings | None, shards: int | None, replicas: int | None) -> Settings:
@@ -85,10 +102,10 @@ def attach(server: Server, initial: Settings | None, shards: int | None, replica
     found = server.call("GET", f"/{name}/_mapping", tolerated=[404])
     if isinstance(found, dict) and found.get("status") == 404:
         if initial is None:
-            raise StorageError(f"there is no index at {server.address}")
+            raise NoIndexError(f"there is no index at {server.address}")
         answer = server.call("PUT", f"/{name}", _definition(name, initial, shards, replicas), tolerated=[400])
-        if "error" in answer and answer["error"]["type"] != "resource_already_exists_exception":
-            raise StorageError(f"{server.address} cannot be created: {answer['error']['reason']}")
+        if "error" in answer and "resource_already_exists" not in (cause := cause_of(answer["error"])):
+            raise StorageError(f"{server.address} cannot be created: {cause}")
         found = server.call("GET", f"/{name}/_mapping")
     try:
         stored = found[name]["mappings"]["_meta"]["bm25db"]

@@ -3,19 +3,23 @@
 import os
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple, TypeAlias, TypeVar
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote_to_bytes, urlsplit
 
 import msgspec
 
-from bm25db.errors import BusyError, Error, OptionError, QueryError, StorageError, needs_extra
+from bm25db.errors import BusyError, Error, OptionError, QueryError, StorageError, UnsupportedError, needs_extra
 
 Json: TypeAlias = dict[str, Any]
 T = TypeVar("T")
 
-PAGE = 1000  # Hits in one answer.
+_PAGE = 1000  # Hits in one answer.
+_PAGE_BYTES = 16 << 20
+_BULK_ITEMS = 5000
 _PASSING = (429, 502, 503, 504)  # The server is overloaded, or a node has just left.
+_NODE_LOST = re.compile(r"node_\w+_exception:")
 _URL = re.compile(r"(?is)(?P<scheme>https?)://(?:(?P<login>.*)@)?(?P<hosts>[^/?#]+)(?P<path>/[^?#]*?)/?")
 _NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,199}")
 
@@ -49,6 +53,10 @@ class ConflictError(BusyError):
     """Another writer came first."""
 
 
+class TooManyClausesError(QueryError):
+    """The query is past the server's max_clause_count."""
+
+
 class _TryAgainError(Exception):
     pass
 
@@ -69,8 +77,10 @@ def _parsed(url: object) -> tuple[Address, list[Json], tuple[str, str] | None]:
         raise wrong from None
     if not all(node["host"] for node in nodes):
         raise wrong
-    user, _, password = map(unquote, (parts["login"] or "").partition(":"))
-    login = (user, password or os.environ.get("BM25DB_PASSWORD", "")) if user else None
+    user, _, password = map(unquote_to_bytes, os.fsencode(parts["login"] or "").partition(b":"))
+    password = password or os.fsencode(os.environ.get("BM25DB_PASSWORD", ""))
+    # The server reads UTF-8. The client encodes as Latin-1, which gives these bytes back.
+    login = (user.decode("latin-1"), password.decode("latin-1")) if user else None
     return address, [node | common for node in nodes], login
 
 
@@ -104,22 +114,26 @@ class Server:
                     raise self._refusal(answer["status"], answer["error"])
                 shards = answer["_shards"]
                 if answer["timed_out"] or shards["failed"] or shards["successful"] < shards["total"]:
-                    cause = _cause(shards["failures"][0]["reason"]) if shards.get("failures") else "no answer in time"
+                    cause = cause_of(shards["failures"][0]["reason"]) if shards.get("failures") else "no answer in time"
                     raise _TryAgainError(f"a shard failed: {cause}")
             return answers
 
         lines = _lines([line for body in bodies for line in ({}, body)])
         return self._persisting(attempt) if bodies else []
 
-    def hits(self, body: Json, first: int = PAGE) -> Iterator[Json]:
-        """Every hit, in an order that the body's `sort` must make unique. The first answer has only `first` of them."""
-        body = body | {"size": min(first, PAGE), "track_total_hits": False}
+    def hits(self, body: Json, first: int = _PAGE) -> Iterator[Json]:
+        """Every hit, in an order that the body's `sort` must make unique.
+
+        The first answer has at most `first` of them. Later ones are shorter where the records are large.
+        """
+        body = body | {"size": min(first, _PAGE), "track_total_hits": False}
         while True:
             hits = self.search([body])[0]["hits"]["hits"]
             yield from hits
             if len(hits) < body["size"]:
                 return
-            body |= {"size": PAGE, "search_after": hits[-1]["sort"]}
+            mean = sum(len(hit.get("_source", {}).get("record", "")) for hit in hits) // len(hits)
+            body |= {"size": min(_PAGE, _PAGE_BYTES // (mean + 1) + 1), "search_after": hits[-1]["sort"]}
 
     def get(self, ids: Sequence[str]) -> list[Json | None]:
         """Unlike a search, this sees a write that has not returned yet."""
@@ -132,9 +146,9 @@ class Server:
 
         return self._persisting(attempt) if ids else []
 
-    def bulk(self, actions: Sequence[Action]) -> None:
+    def bulk(self, actions: Iterable[Action]) -> None:
         """Only the items that the server turned away for now are sent again."""
-        waiting = list(actions)
+        rest = iter(actions)
 
         def attempt() -> None:
             heads = ({one.verb: {"_id": one.id, **one.version}} for one in waiting)
@@ -149,7 +163,7 @@ class Server:
                 others = f" and {len(failed) - 1:,} more" if len(failed) > 1 else ""
                 raise self._refusal(result["status"], result["error"], f"{one.label}{others} could not be written: ")
 
-        if waiting:
+        while waiting := list(islice(rest, _BULK_ITEMS)):
             self._persisting(attempt)
 
     def refresh(self) -> None:
@@ -157,7 +171,7 @@ class Server:
 
         def attempt() -> None:
             if failures := self._send("POST", "_refresh", None)["_shards"].get("failures"):
-                raise _TryAgainError(f"a shard failed: {_cause(failures[0]['reason'])}")
+                raise _TryAgainError(f"a shard failed: {cause_of(failures[0]['reason'])}")
 
         self._persisting(attempt)
 
@@ -192,28 +206,33 @@ class Server:
             raise StorageError(f"{self.address} does not answer as OpenSearch does") from None
 
     def _refusal(self, status: int | str, error: Json | str, what: str = "") -> Error | _TryAgainError:
-        cause = _cause(error)
-        if status in _PASSING or "node_" in cause:
+        cause = cause_of(error)
+        if status in _PASSING or _NODE_LOST.search(cause):
             return _TryAgainError(what + cause)
         if status == 409:
             return ConflictError(f"{what}other writers keep changing it")
         if status == 401:
             return StorageError(f"{self.address} refuses the user or password; see BM25DB_PASSWORD")
         if "too_many" in str(error) and "maxClauseCount" in str(error):
-            return QueryError("the query has more words or conditions than the server's max_clause_count allows")
+            return TooManyClausesError(
+                "the query has more words or conditions than the server's max_clause_count allows"
+            )
         if "index_not_found" in cause:
             return StorageError(f"{self.address} has been deleted")
         return StorageError(f"{self.address}: {what}{cause}")
 
 
 def _lines(values: Sequence[Json]) -> bytes:
-    return msgspec.json.Encoder().encode_lines(values)
+    try:
+        return msgspec.json.Encoder().encode_lines(values)
+    except UnicodeEncodeError:
+        raise UnsupportedError("a cluster cannot take a text with a lone surrogate, which is not Unicode") from None
 
 
-def _cause(error: Json | str) -> str:
-    if isinstance(error, str):
-        return error
+def cause_of(error: Json | str) -> str:
+    if not isinstance(error, dict):  # A proxy's error may have any form.
+        return f"{error!s:.300}"
     error = (error.get("root_cause") or [error])[0]
     assert isinstance(error, dict)
-    inner = f" ({_cause(error['caused_by'])})" if "caused_by" in error else ""
+    inner = f" ({cause_of(error['caused_by'])})" if "caused_by" in error else ""
     return f"{error.get('type')}: {error.get('reason')!s:.300}{inner}"

@@ -1,6 +1,6 @@
 """What one search learns about the index before it asks for hits. It is also the `Catalog` for planning."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -8,18 +8,20 @@ import msgspec
 
 from bm25db.analysis.analyzer import Analyzer
 from bm25db.cluster import values
+from bm25db.cluster.holdings import Holdings
 from bm25db.cluster.schema import DOCUMENTS, all_of
-from bm25db.cluster.server import Json, Server
+from bm25db.cluster.server import Json
 from bm25db.cluster.tokens import LENGTH_BITS, field_number
-from bm25db.errors import UnsupportedError
+from bm25db.errors import StorageError, UnsupportedError
 from bm25db.query.filters import condition
 from bm25db.query.keys import caseless, wording_of
 from bm25db.query.text import SynonymTable, synonym_table
-from bm25db.store import MAX_FIELDS, Settings
-from bm25db.values import KINDS, TEXT, collation
+from bm25db.store import MAX_FIELDS
+from bm25db.values import KINDS, TEXT, collation, order_key
 
 SAMPLE_RANGE = 1 << 48  # Each document has a number below this, made from its id.
 _SAMPLED = 1 << 15  # Mean lengths are taken from up to about so many documents.
+_MOST_FIELDS = 4 * MAX_FIELDS
 _GROUPS = 10_000  # In one answer.
 _TOTALS = {
     "init_script": "state.totals = [:]",
@@ -35,13 +37,13 @@ _TOTALS = {
 class Snapshot:
     """Every figure counts live documents only, so scores depend neither on history nor on which replica answers."""
 
-    def __init__(self, server: Server, settings: Settings, analyzer: Analyzer) -> None:
-        self.server, self.settings, self.analyzer = server, settings, analyzer
-        self.names_fields = settings.weights is not None
-        self._counts: dict[bytes, int] = {}
+    def __init__(self, holdings: Holdings) -> None:
+        self.server, self.settings, self.analyzer = holdings.server, holdings.settings, holdings.analyzer
+        self.names_fields = self.settings.weights is not None
+        self._answers: dict[str, Json] = {}
         # With no hits to go through, this lists the fields in no time, but also those of deleted documents.
-        names = {"terms": {"field": "fields", "min_doc_count": 0, "size": 4 * MAX_FIELDS}}
-        documents, resources, fields = server.search(
+        names = {"terms": {"field": "fields", "min_doc_count": 0, "size": _MOST_FIELDS + 1}}
+        documents, resources, fields = self.server.search(
             [
                 {"size": 0, "query": DOCUMENTS, "track_total_hits": True},
                 {"query": {"term": {"kind": "resource"}}},
@@ -50,15 +52,22 @@ class Snapshot:
         )
         self.documents: int = documents["hits"]["total"]["value"]
         self._resources = {hit["_id"]: hit["_source"]["data"] for hit in resources["hits"]["hits"]}
-        listed = sorted(one["key"] for one in fields["aggregations"]["names"]["buckets"])
-        self.weights = settings.weights or self._live_weights(listed)
+        self._fields = sorted(one["key"] for one in fields["aggregations"]["names"]["buckets"])
         self.defaults: Mapping[str, Any] = self.resource("defaults")
 
     def resource(self, name: str) -> Json:
         found: Json = msgspec.json.decode(self._resources.get(name, "{}"))
         return found
 
-    def _live_weights(self, names: list[str]) -> dict[str, float]:
+    @cached_property
+    def weights(self) -> dict[str, float]:
+        if self.settings.weights:
+            return self.settings.weights
+        if len(names := self._fields) > _MOST_FIELDS:
+            raise StorageError(
+                f"{self.server.address} has more than {_MOST_FIELDS:,} searched fields; "
+                "copy it, and name the ones to search with `fields`"
+            )
         doubted = [name for name in names if field_number(name) not in self._totals]
         counts = dict(zip(doubted, self.counts(map(with_field, doubted)), strict=True))
         return {name: self.settings.weight(name) for name in names if counts.get(name, 1)}
@@ -80,32 +89,37 @@ class Snapshot:
         documents, words = self._totals.get(field_number(field), (1, 0))
         return words / documents
 
+    def answers(self, bodies: Iterable[Json]) -> list[Json]:
+        """Each search is run once. Those that are not known yet take one request together."""
+        keyed = [(repr(body), body) for body in bodies]
+        new = {key: body for key, body in keyed if key not in self._answers}
+        self._answers |= zip(new, self.server.search(list(new.values())), strict=True)
+        return [self._answers[key] for key, _ in keyed]
+
     def counts(self, queries: Iterable[Json]) -> list[int]:
-        """How many documents match each query. Those that are not known yet take one request together."""
-        keyed = [(msgspec.json.encode(query), query) for query in queries]
-        new = {key: query for key, query in keyed if key not in self._counts}
-        answers = self.server.search([{"size": 0, "query": query, "track_total_hits": True} for query in new.values()])
-        self._counts |= {key: answer["hits"]["total"]["value"] for key, answer in zip(new, answers, strict=True)}
-        return [self._counts[key] for key, _ in keyed]
+        """How many documents match each query."""
+        answers = self.answers({"size": 0, "query": query, "track_total_hits": True} for query in queries)
+        return [answer["hits"]["total"]["value"] for answer in answers]
 
     def count(self, query: Json) -> int:
         return self.counts([query])[0]
 
     def extreme_score(self, query: Json, order: str) -> float:
-        (answer,) = self.server.search([{"size": 1, "_source": False, "query": query, "sort": {"_score": order}}])
+        (answer,) = self.answers([{"size": 1, "_source": False, "query": query, "sort": {"_score": order}}])
         return next((float(hit["_score"]) for hit in answer["hits"]["hits"]), 0.0)
 
     def groups(self, query: Json, source: Json, start: str = "", after: str = "") -> Iterator[tuple[str, int]]:
         """Each of the matches' keywords that follows `start + after`, without that start, and how many have it."""
         composite: Json = {"size": _GROUPS, "sources": [{"by": {"terms": source}}], "after": {"by": start + after}}
+        search: Callable[[list[Json]], list[Json]] = self.answers  # It remembers the first page.
         while True:
-            (answer,) = self.server.search([{"size": 0, "query": query, "aggs": {"all": {"composite": composite}}}])
+            (answer,) = search([{"size": 0, "query": query, "aggs": {"all": {"composite": composite}}}])
             buckets = answer["aggregations"]["all"]["buckets"]
             own = [(one["key"]["by"], one["doc_count"]) for one in buckets if one["key"]["by"].startswith(start)]
             yield from ((keyword.removeprefix(start), count) for keyword, count in own)
             if len(own) < _GROUPS:
                 return
-            composite["after"] = buckets[-1]["key"]
+            composite["after"], search = buckets[-1]["key"], self.server.search
 
     def labels(self, query: Json, path: str) -> Iterator[tuple[Any, int]]:
         """Each value that the matches have under a key, and how many of them have it."""
@@ -114,10 +128,6 @@ class Snapshot:
             yield values.value_of(keyword), count
 
     def stored_keys(self) -> set[str]:
-        return self._stored_keys
-
-    @cached_property
-    def _stored_keys(self) -> set[str]:
         return {key for key, _ in self.groups(DOCUMENTS, {"field": "keys"}, values.TOP_KEY)}
 
     def paths(self, key: str) -> set[str]:
@@ -140,7 +150,8 @@ class Snapshot:
         return [one for one in self._texts(likely, key) if wording in wording_of(one)]
 
     def _texts(self, query: Json, key: str) -> list[str]:
-        return [one for one, _ in self.labels(query, key) if type(one) is str and not one.endswith(values.CUT)]
+        """A UUID counts as a text, and a text that spells a date does not."""
+        return [str(one) for one, _ in self.labels(query, key) if order_key(one)[0] == TEXT and not values.is_cut(one)]
 
     def synonyms(self) -> SynonymTable | None:
         return _synonym_table(self.analyzer, self._resources["synonyms"]) if "synonyms" in self._resources else None

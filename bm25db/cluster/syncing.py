@@ -6,9 +6,8 @@ from typing import Any
 
 from bm25db import syncing
 from bm25db.cluster import writing
-from bm25db.cluster.collecting import unsupported
 from bm25db.cluster.holdings import Holdings, unfit
-from bm25db.cluster.schema import DOCUMENTS
+from bm25db.cluster.options import unsupported
 from bm25db.cluster.snapshot import Snapshot
 from bm25db.ingest.source import Origin, Update
 from bm25db.records import Entry, decode
@@ -29,8 +28,7 @@ class ClusterTarget:
 
     def counts(self, kind: str) -> dict[str, int]:
         """How many documents or marks each source has."""
-        snapshot = Snapshot(self._server, self._holdings.settings, self._holdings.analyzer)
-        return dict(snapshot.groups({"term": {"kind": kind}}, {"field": "source"}))
+        return dict(Snapshot(self._holdings).groups({"term": {"kind": kind}}, {"field": "source"}))
 
     def sources(self) -> dict[str, Origin | None]:
         return dict.fromkeys(self.counts("mark")) | syncing.origins_in(self._holdings.resource("sources"))
@@ -74,7 +72,7 @@ class ClusterTarget:
 
     def entries(self) -> Iterator[Entry]:
         self._server.refresh()
-        return (held.entry for held in self._holdings.scan(DOCUMENTS))
+        return (held.entry for held in self._holdings.scan())
 
     def replace(self, entries: Sequence[Entry], deleted: Sequence[str]) -> None:
         self._holdings.put(entries)
@@ -90,9 +88,7 @@ class ClusterTarget:
         return [f"the default option {key!r}" for key in left]
 
     def set_marks(self, source: str, marks: Mapping[str, str]) -> None:
-        rows = [*((key, None) for key in self.marks(source) if key not in marks), *marks.items()]
-        for start in range(0, len(rows), 5000):
-            self._holdings.mark((source, *row) for row in rows[start : start + 5000])
+        self._holdings.mark((source, key, mark) for key, mark in {**dict.fromkeys(self.marks(source)), **marks}.items())
 
     def uncopied(self) -> list[str]:
         return []

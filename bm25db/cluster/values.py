@@ -5,8 +5,9 @@ from which the value can be read back.
 """
 
 import json
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -17,6 +18,7 @@ from bm25db.documents import from_tagged, to_tagged
 from bm25db.errors import UnsupportedError
 from bm25db.query import filters
 from bm25db.records import Record
+from bm25db.search.phrases import plain
 from bm25db.store import WHOLE_NUMBERS
 from bm25db.values import (
     DATE,
@@ -36,8 +38,8 @@ from bm25db.zones import Zone, offset_at
 
 LONG_TEXT = 300  # Characters. A longer text is equal only to itself, but sorts by its start and has no facet.
 ORDER, TEXT_LABEL, OTHER_LABEL = "otv"  # What follows the digest of the key.
-TOP_KEY, PATH, KIND = "kpt"  # The first letter of a keyword in `keys`.
-CUT = "\0cut"
+TOP_KEY, PATH, KIND, SWITCH = "kpts"  # The first letter of a keyword in `keys`.
+LONG_KEY = 5000  # Characters. The server takes no keyword of more than 32 KB.
 END = "\U0010ffff"  # Sorts after every keyword that starts with what stands before it.
 EPOCH = 20_000_000 * DAY  # Added to microseconds, it gives every date the same number of digits.
 _NINES = str.maketrans("0123456789", "9876543210")
@@ -50,7 +52,7 @@ def place_of(path: str) -> tuple[str, str]:
     return f"values{int(start, 16) % BUCKETS}", start
 
 
-def keywords(record: Record, searches_numbers: bool) -> Json:
+def keywords(record: Record, fields: Iterable[str] | None) -> Json:
     found: dict[str, set[str]] = defaultdict(set)
     for key, top in record.document.items():
         found["keys"].add(TOP_KEY + key)
@@ -62,10 +64,22 @@ def keywords(record: Record, searches_numbers: bool) -> Json:
             found[field].add(start + ORDER + _sortable(value, order))
             if order[0] != MAPPING:
                 found[field].add(start + _label(value))
-    if searches_numbers:
+    found["keys"].update(SWITCH + one for _, text in record.texts(fields) for one in _switches(" " + text))
+    found["keys"] = {one for one in found["keys"] if len(one) <= LONG_KEY}
+    if fields is None:
         field, start = place_of(WHOLE_NUMBERS)
         found[field].update(start + ORDER + _sortable(one, (NUMBER, one)) for one in record.whole_numbers())
     return dict(found)
+
+
+def _switches(text: str) -> list[str]:
+    """The start of each word that follows a space and a dash, as "rf" does in "rm -rf"."""
+    return re.findall(r" -(\S{1,20})", plain(text))
+
+
+def may_quote(literal: str) -> list[Json]:
+    """What a document needs to have these characters. Without it, `-word` would read every one that has the word."""
+    return [{"prefix": {"keys": SWITCH + one}} for one in _switches(literal)]
 
 
 def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -82,8 +96,12 @@ def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
 def _label(value: Any) -> str:
     if type(value) is not str:
         return OTHER_LABEL + json.dumps(to_tagged(value))
-    text = composed(value)
-    return TEXT_LABEL + (text if len(text) <= LONG_TEXT else text[:LONG_TEXT] + CUT)
+    return TEXT_LABEL + composed(value)[: LONG_TEXT + 1]
+
+
+def is_cut(value: Any) -> bool:
+    """Whether a value that was read from a label may be only the start of a text."""
+    return type(value) is str and len(value) > LONG_TEXT
 
 
 def value_of(label: str) -> Any:

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 from rapidfuzz.distance import OSA
@@ -12,7 +13,7 @@ from bm25db.analysis.folding import fold
 from bm25db.cluster.schema import NOTHING, all_of, any_of
 from bm25db.cluster.server import Json
 from bm25db.cluster.snapshot import Snapshot, with_field
-from bm25db.cluster.tokens import FOLDED, LENGTH_BITS, LOOSE, STEM, field_id, field_number
+from bm25db.cluster.tokens import COMPLETED, FOLDED, LENGTH_BITS, LOOSE, STEM, field_id, field_number
 from bm25db.query.tree import Word
 from bm25db.search.expansion import BROAD, prefixes
 from bm25db.search.scoring import BM25, Scorer
@@ -20,7 +21,14 @@ from bm25db.store import has_stored_set
 
 MOST_COUNTED = 8  # A tier of more tokens scores as one occurrence, since the script would look each of them up.
 _FEW_FIELDS = 8
-_NEAR_WORDS = 5000
+# By default the server has no suggestions for a common word, and leaves out those that differ in half their letters.
+_EVERY_NEAR_WORD = {
+    "suggest_mode": "always",
+    "size": 1_000_000,
+    "min_word_length": 1,
+    "max_term_freq": 2e9,
+    "accuracy": 0,
+}
 _LONGEST_MISSPELT_START = 40
 _SCORE = f"""
 double tf = 0;
@@ -75,16 +83,20 @@ def constant(query: Json, score: float) -> Json:
     return {"constant_score": {"filter": query, "boost": score}}
 
 
+def _regexp(field: str, pattern: str) -> Json:
+    return {"regexp": {field: {"value": pattern, "max_determinized_states": 1_000_000}}}
+
+
 def anywhere(tier: Tier) -> Json:
     if tier.pattern:
-        return {"regexp": {"words": tier.pattern}}
+        return _regexp("words", tier.pattern)
     return {"term": {"words": tier.tokens[0]}} if len(tier.tokens) == 1 else {"terms": {"words": tier.tokens}}
 
 
 def in_fields(tier: Tier, fields: Iterable[str]) -> Json:
     ids = list(map(field_id, fields))
     if tier.pattern and ids:
-        return {"regexp": {"counts": one_of(ids) + tier.pattern}}
+        return _regexp("counts", one_of(ids) + tier.pattern)
     return {"terms": {"counts": [id + token for id in ids for token in tier.tokens]}}
 
 
@@ -96,6 +108,7 @@ class Scope:
     scorer: Scorer
     weights: dict[str, float]
     alone: bool = False
+    boost: float = 1.0  # At most what the boosts round it multiply a score by.
 
     @property
     def is_partial(self) -> bool:
@@ -118,6 +131,23 @@ class Scope:
         stems = tuple(STEM + term for term in analyzer.terms([spelling])[0])
         return (*stems, FOLDED + fold(spelling)) if analyzer.stem_depends_on_marks(spelling) else stems
 
+    def forms(self, spellings: Sequence[str]) -> list[tuple[str, ...]]:
+        """As `written`, and the inflections of the indexed words that differ from each only in their accents."""
+        snapshot, analyzer = self.snapshot, self.snapshot.analyzer
+        found = {one: self.written(one) for one in spellings}
+        doubted = [one for one in found if analyzer.language and analyzer.stem_depends_on_marks(one)]
+        accented = [{"prefix": {"accented": fold(one) + " "}} for one in doubted]
+        for one, query in compress(zip(doubted, accented, strict=True), snapshot.counts(accented)):
+            listed = snapshot.groups(query, {"field": "accented"}, fold(one) + " ")
+            found[one] += tuple(STEM + stem for stem, _ in listed)
+        bare = {one: stems for one in doubted if (stems := set(self.written(fold(one))) - {*found[one]})}
+        having = (
+            all_of(anywhere(Tier((FOLDED + fold(one),))), anywhere(Tier(tuple(sorted(bare[one]))))) for one in bare
+        )
+        for one in compress(bare, snapshot.counts(having)):
+            found[one] += tuple(sorted(bare[one]))
+        return [tuple(dict.fromkeys(found[one])) for one in spellings]
+
     def loose(self, spelling: str) -> tuple[str, ...]:
         return tuple(LOOSE + term for term in self.snapshot.analyzer.terms([spelling])[0])
 
@@ -129,10 +159,10 @@ class Scope:
         elif word.exact:
             found = [Tier((FOLDED + typed,))]
         else:
-            found = [Tier(self.written(word.spelling)), *([Tier(self.loose(word.spelling))] if word.edits else [])]
+            found = [Tier(self.forms([word.spelling])[0]), *([Tier(self.loose(word.spelling))] if word.edits else [])]
         if word.prefix:
             starts = one_of(map(escaped, prefixes(word.spelling)))
-            found.append(Tier(pattern=f"{FOLDED}{starts}.*", is_short=has_stored_set(typed)))
+            found.append(Tier(pattern=f"[{COMPLETED}]{starts}.*", is_short=has_stored_set(typed)))
         return found
 
     def only_in_each(self, tiers: Sequence[Tier]) -> list[Json]:
@@ -151,13 +181,15 @@ class Scope:
         return [(tier, n) for tier, n in zip(found, self.snapshot.counts(self.only_in_each(found)), strict=True) if n]
 
     def _misspelt(self, typed: str, edits: int) -> list[Tier]:
-        suggester = {"field": "words", "analyzer": "keyword", "suggest_mode": "always", "min_word_length": 1}
-        suggester |= {"max_edits": min(edits, 2), "size": _NEAR_WORDS}
-        (answer,) = self.snapshot.server.search([{"suggest": {"near": {"text": FOLDED + typed, "term": suggester}}}])
+        """The server also suggests the words of deleted documents, whose other forms must not match."""
+        suggester = {"field": "words", "analyzer": "keyword", "max_edits": edits, **_EVERY_NEAR_WORD}
+        (answer,) = self.snapshot.answers([{"suggest": {"near": {"text": FOLDED + typed, "term": suggester}}}])
+        near = [option["text"] for entry in answer.get("suggest", {}).get("near", ()) for option in entry["options"]]
         by_edits: dict[int, set[str]] = defaultdict(set)
-        for option in (option for entry in answer.get("suggest", {}).get("near", ()) for option in entry["options"]):
-            word = option["text"].removeprefix(FOLDED)
-            by_edits[OSA.distance(typed, word)].update(self.written(word))
+        counts = self.snapshot.counts(anywhere(Tier((token,))) for token in near)
+        words = [token.removeprefix(FOLDED) for token in compress(near, counts)]
+        for word, tokens in zip(words, self.forms(words), strict=True):
+            by_edits[OSA.distance(typed, word)].update(tokens)
         return [Tier(tuple(sorted(by_edits[away])), edits=away) for away in sorted(by_edits)]
 
     def word(self, word: Word) -> Clause:
@@ -190,10 +222,11 @@ class Scope:
 
         if not tier.pattern and len(tier.tokens) <= MOST_COUNTED:
             return script(self.finding(tier), self.weights, tier.tokens)
-        # One occurrence in the best field. Of many fields, those of one weight are taken together.
+        # One occurrence in the best field. Of many fields, those of one weight, or of the lowest ones, go together.
         groups: dict[object, list[str]] = defaultdict(list)
+        least = min(sorted(set(self.weights.values()))[-_FEW_FIELDS:], default=0)
         for name, weight in self.weights.items():
-            groups[name if len(self.weights) <= _FEW_FIELDS else weight].append(name)
+            groups[name if len(self.weights) <= _FEW_FIELDS else max(weight, least)].append(name)
         return best_of([script(in_fields(tier, names), names, ()) for names in groups.values()])
 
 
@@ -202,4 +235,4 @@ def _misspelt_starts(typed: str) -> Tier:
     for at in range(len(typed)):
         head, tail = typed[:at], typed[at + 1 :]
         starts += [f"{escaped(head)}.{escaped(tail)}", escaped(head + tail[:1] + typed[at] + tail[1:])]
-    return Tier(pattern=f"{FOLDED}{one_of(starts)}.*", edits=1)
+    return Tier(pattern=f"[{COMPLETED}]{one_of(starts)}.*", edits=1)

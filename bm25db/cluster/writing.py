@@ -1,10 +1,12 @@
-"""Adding, updating and deleting on a cluster, by the rules of writing.py and updating.py."""
+"""Adding, updating, deleting and rebuilding on a cluster, by the rules of writing.py and updating.py."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from bm25db import updating, writing
+from bm25db.cluster import schema
 from bm25db.cluster.holdings import Held, Holdings
 from bm25db.documents import Document
 from bm25db.ingest.passages import Passages
@@ -40,11 +42,15 @@ class Stored:
 
     def put(self, entries: Iterable[Entry]) -> Changes:
         """Of several entries with one id, the last counts. Those that are stored already are not sent."""
-        latest = {entry.id: entry for entry in entries}
-        held = self.held(list(latest))
-        news = [entry for id, entry in latest.items() if id not in held or held[id].entry != entry]
-        self._holdings.put(news)
-        return Changes(len(latest) - len(held), len(news) - (len(latest) - len(held)), len(latest) - len(news))
+        entries = list(entries)
+        before = {id: one.entry for id, one in self.held([entry.id for entry in entries]).items()}
+        latest, unchanged = dict(before), 0
+        for entry in entries:
+            unchanged += latest.get(entry.id) == entry
+            latest[entry.id] = entry
+        self._holdings.put([entry for id, entry in latest.items() if before.get(id) != entry])
+        added = len(latest) - len(before)
+        return Changes(added, len(entries) - added - unchanged, unchanged)
 
 
 def add(holdings: Holdings, documents: Iterable[Mapping[str, Any]], passages: Passages | None = None) -> Changes:
@@ -91,3 +97,18 @@ def _update(holdings: Holdings, given: dict[str, Document]) -> int:
             entries.append(entry._replace(record=record))
     holdings.put(entries, held)
     return len(changes)
+
+
+def rebuild(holdings: Holdings) -> None:
+    holdings.server.refresh()  # A writer may have been killed before it did.
+    ids = holdings.ids(schema.ALL)
+    while batch := list(islice(ids, 100)):
+        holdings.until_unopposed(partial(_rewrite, holdings, batch))
+    holdings.server.refresh()
+    holdings.settings.analysis = holdings.analyzer.fingerprint
+    schema.store_settings(holdings.server, holdings.settings)
+
+
+def _rewrite(holdings: Holdings, ids: list[str]) -> None:
+    held = holdings.get(ids)
+    holdings.put([one.entry for one in held.values()], held)

@@ -235,9 +235,7 @@ def _parse(database: str | sa.URL) -> sa.URL:
         url = sa.make_url(database)
     # An unescaped @ puts the rest of the password into the host, the database or a parameter's name.
     if url is None or "@" in f"{url.host}{list(url.query)}{url.host and url.database}":
-        raise OptionError(
-            "the database URL is not like dialect://user:password@host/name (write @ in a password as %40)"
-        )
+        raise OptionError("the database URL is not like dialect://user:***@host/name (write @ in a password as %40)")
     return url
 
 

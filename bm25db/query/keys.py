@@ -23,9 +23,12 @@ _HALF_NUMBER = re.compile(r"[-+0-9.:T]{0,60}")
 class KeyCatalog(Protocol):
     """What reading typed filters needs to know about an index."""
 
-    weights: dict[str, float]  # Of every searched field.
     defaults: Mapping[str, Any]  # The stored search options.
     names_fields: bool  # Whether it was given its fields, as opposed to searching every text.
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """Of every searched field."""
 
     def stored_keys(self) -> Collection[str]:
         """The documents' top-level keys."""

@@ -122,13 +122,13 @@ class PiecesMatcher(Listed):
             frequencies = scope.frequencies_in([reader.postings.counts_at(spread.first[valid])])
             found = scope.scores(len(frequencies.slots), frequencies)
         super().__init__(found, f"{spelling!r} in pieces, scored as one term")
-        self._scope, self._spread = scope, spread
+        self._scope, self._spread, self._spelling = scope, spread, spelling
 
     def _windows(self, slots: Integers) -> Integers:
         return places_in(self._scope, self._spread.first, self._spread.last, slots) >> 8
 
     def highlights(self) -> Iterator[Highlight]:
-        weight = self._scope.scorer.idf(self.cost, self._scope.documents)
+        weight = self._scope.weight(self._spelling, self.cost)
         for words in self._spread.groupings:
             yield Highlight(
                 words, tuple(range(len(words))), None, frozenset(self._scope.weights), weight, self._windows

@@ -136,9 +136,10 @@ class PhraseMatcher(Matcher):
 
 
 def quotes(record: Record, fields: Iterable[str] | None, literal: str) -> bool:
-    wanted = _plain(literal)
-    return any(wanted in _plain(" " + text) for _, text in record.texts(fields))
+    wanted = plain(literal)
+    return any(wanted in plain(" " + text) for _, text in record.texts(fields))
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
+    """The form in which quoted characters are compared."""
     return " " * text[:1].isspace() + " ".join(normalize(text).casefold().split())

@@ -1,6 +1,6 @@
 """The fields that a search looks in, and how a word's postings in them become scores."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -30,6 +30,13 @@ class Scope:
     numbers: bool = True  # Whether a typed number also finds stored ones, which are in no field.
     titles: tuple[int, ...] = ()  # The ids of the fields whose counts are kept beside the scores, for the title bonus.
     needed: Mask | None = None  # The slots whose scores count. A function is not applied to others, where it may fail.
+    idfs: Mapping[Hashable, float] | None = (
+        None  # By matcher's key, if the reader has only some of an index's documents.
+    )
+
+    def weight(self, key: Hashable, n: int) -> float:
+        """The idf of a word that n of the reader's documents have."""
+        return self.idfs[key] if self.idfs and key in self.idfs else self.scorer.idf(n, self.documents)
 
     @cached_property
     def key(self) -> Hashable:

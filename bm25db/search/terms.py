@@ -43,7 +43,7 @@ class WordMatcher(Matcher):
             self.cost = n = tiers[0].documents
         else:
             self.cost, n = (self._scored().cost, self._scored().tiers[0].n) if tiers else (0, 0)
-        self.weight = scope.scorer.idf(n, scope.documents)
+        self.weight = scope.weight(key, n)
 
     def _scored(self) -> Scored:
         if self._kept is None:

@@ -22,8 +22,9 @@ from bm25db.store.upkeep.upgrading import UpgradedCopy, upgrade
 
 
 def is_url(target: object) -> bool:
-    """A `Path` made from a URL has lost a slash."""
-    return isinstance(target, str | os.PathLike) and re.match(r"(?i)https?:[/\\]", str(target)) is not None
+    """Also one with a login whose scheme is mistyped or missing. A `Path` made from a URL has lost a slash."""
+    start = r"(?is)\s*(https?:[/\\]|\w{2,}:[/\\].*:.*@|[^/\\:]+:[^/\\]+@[^/\\]+/)"
+    return isinstance(target, str | os.PathLike) and re.match(start, str(target)) is not None
 
 
 def open_store(

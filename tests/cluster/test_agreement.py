@@ -3,6 +3,7 @@
 import itertools
 import random
 import uuid
+from contextlib import ExitStack
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 
@@ -93,6 +94,10 @@ def test_the_same_documents_match(both, options):
         "tdie",
         "mooon rsi",
         "spirn",
+        "moon~",
+        "wif",
+        '"sea logi',
+        "title:wif",
         "wi-f",
         "title:ne",
     ]
@@ -170,3 +175,74 @@ def language_of(case):
 def test_a_short_prefix_in_a_phrase_has_every_completion(cluster):
     cluster.add_many({"id": n, "text": f"order a{n}x"} for n in range(3000))
     assert cluster.count('"order a', prefix=True) == 3000
+
+
+@pytest.fixture
+def pair(url):
+    """Makes a file and a cluster with the same documents."""
+    with ExitStack() as stack:
+
+        def make(documents, **options):
+            made = [stack.enter_context(one) for one in (Index(":memory:", **options), Cluster(url, **options))]
+            for one in made:
+                one.add_many(documents)
+            return made
+
+        yield make
+
+
+def assert_same_hits(pair, query, **options):
+    expected, found = (set(one.ids(query, **options)) for one in pair)
+    assert found == expected != set(), query[:50]
+    assert pair[1].count(query, **options) == len(expected)
+
+
+def test_slips_are_found_for_common_and_short_words_but_not_through_deleted_ones(pair):
+    words = ["plan"] * 9 + ["plank", "ab", "xy", "running", "runs", *(f"filler{n}" for n in range(40))]
+    made = pair([{"id": at, "text": word} for at, word in enumerate(words)])
+    for one in made:
+        one.delete(words.index("runs"))
+    for query in "plan~", "ab~2", "rans~1 ab":
+        assert_same_hits(made, query)
+
+
+def test_a_word_without_its_accents_finds_their_inflections(pair):
+    words = ["arrivée", "arrivées", "arriver", "marchee", "marchees"]
+    made = pair([{"id": word, "text": word} for word in words], language="french")
+    for query in "arrivee", "marchée", "arrivex~1":
+        assert_same_hits(made, query)
+
+
+def test_a_snippet_does_not_depend_on_the_rest_of_its_page(pair):
+    documents = [{"id": n, "text": "common"} for n in range(20)]
+    made = pair([*documents, {"id": "it", "text": "common " + "filler " * 100 + "rare"}])
+    expected, found = (one.search("common rare", limit=1, snippets=True)[0].snippet.html for one in made)
+    assert found == expected
+    assert "<mark>rare" in found
+
+
+def test_a_pasted_text_finds_every_document_and_the_rarest_words_decide(pair):
+    words, characters = [f"word{chr(97 + n % 26)}{n}" for n in range(1200)], "".join(map(chr, range(0x4E00, 0x5100)))
+    documents = [{"id": n, "text": " ".join(words[n * 40 : n * 40 + 120])} for n in range(30)]
+    made = pair([*documents, {"id": "common", "text": words[-1]}, {"id": "unspaced", "text": characters}])
+    for query in " ".join(words), f"({' '.join(words[:600])}) {' '.join(words[600:])}", characters:
+        assert_same_hits(made, query)
+    assert made[1].search(" ".join(words))[0].id == "0"
+
+
+def test_many_fields_alternatives_and_boosts_fit_the_server(pair):
+    made = pair([{"id": n, "n": n, **{f"k{n * 60 + at}": "sea tide" for at in range(60)}} for n in range(20)])
+    fields = {f"k{at}": at + 1 for at in range(1140)}
+    assert_same_hits(made, '"sea tide"', fields=fields)
+    assert_same_hits(made, "sea ti", fields=fields, prefix=True)
+    assert_same_hits(made, "", where={"or": [{"n": n} for n in range(5, 2000)]})
+    assert_same_hits(made, "(" * 20 + "sea" + ")^999" * 20)
+
+
+def test_odd_keys_and_values_are_read_as_on_a_file(pair):
+    values = ["a\0cut", "2024-03-01", "room 03", uuid.UUID(int=10)]
+    made = pair([{"id": at, "m": {"v": value, "k" * 40_000: 1}} for at, value in enumerate(values)])
+    for query in "m.v:03", "m.v:0000", "m.v:cut":
+        assert_same_hits(made, query)
+    expected, found = (one.search(where={}, facets="m.v").facets for one in made)
+    assert found == expected

@@ -160,3 +160,9 @@ def test_a_sync_leaves_the_documents_of_others_alone(notes):
     summary = notes.sync([{"id": "a", "text": "other"}, NOTES[1], {"id": "d", "text": "new"}], name="feed")
     assert [failure.key for failure in summary.failures] == ["a"]
     assert (notes.get("a"), notes.stats()["sources"]) == (NOTES[0], {"feed": 2})
+
+
+def test_each_version_in_one_call_is_counted(either):
+    first, second = {"id": 1, "text": "first"}, {"id": 1, "text": "second"}
+    changes = either.add_many([first, second, second])
+    assert (changes.added, changes.changed, changes.unchanged, either.get(1)) == (1, 1, 1, second)

@@ -1,6 +1,8 @@
 """Moving an index, and the command line on a URL."""
 
+import shutil
 from datetime import date
+from pathlib import Path
 
 import pytest
 
@@ -44,6 +46,8 @@ def test_there_and_back(run, url, tmp_path):
 
 
 def test_commands_take_a_url(run, url):
+    Path("a.txt").write_text("x", "utf-8")
+    assert run("sync", url, ".", "--dry-run").out.endswith("1 added\n")
     assert "there is no index" in run("search", url, "x").err
     assert run("add", url, "--fields", "text", stdin=b'{"id": 1, "text": "Spring tides"}').out == "1 added\n"
     assert run("update", url, 1, "year=2024").code == 0
@@ -51,6 +55,31 @@ def test_commands_take_a_url(run, url):
     assert run("get", url, 1).json == {"id": 1, "text": "Spring tides", "year": 2024}
     assert "documents" in run("stats", url).out
     assert run("delete", url, 1).out == "1 deleted\n"
+
+
+def test_a_file_of_format_1_whose_followed_table_has_changed(run, url):
+    shutil.copy(Path(__file__).parents[1] / "fixtures/format-1.db", "old.db")
+    assert "following tables" in run("copy", "old.db", url).err
+    assert sorted(run("export", url).out.split("\n")) == sorted(run("export", "old.db").out.split("\n"))
+
+
+URL = "http://ann:s3cret@127.0.0.1:1/notes"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *([verb, "a.db", URL] for verb in ("stats", "backup", "restore", "add", "synonyms", "get")),
+        *(["copy", "a.db", one] for one in (URL.replace("http", "htp"), " " + URL, URL.removeprefix("http://"))),
+        [URL, "search"],
+        ["search", "a.db", "--limit", URL],
+    ],
+)
+def test_a_url_in_the_wrong_place_keeps_its_password(run, command):
+    Index("a.db").close()
+    code, out, err = run(*command)
+    assert code
+    assert "s3cret" not in out + err
 
 
 def test_a_copy_goes_on_where_it_stopped(filled, cluster):

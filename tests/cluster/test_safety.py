@@ -5,6 +5,7 @@ import ssl
 import threading
 import time
 import traceback
+from base64 import b64encode
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -151,6 +152,32 @@ def test_a_password_is_only_sent(relay, url, run, tmp_path, monkeypatch):
     assert {login for _, _, login in relay.requests} == {"Basic YW5uOnMzL2NyQHQ="}
 
 
+def test_a_password_may_have_any_letters(relay, url):
+    Cluster(relay.url(url, "http://zoë:5%E2%82%AC€@")).close()
+    assert {login for _, _, login in relay.requests} == {"Basic " + b64encode("zoë:5€€".encode()).decode()}
+
+
+def test_only_the_documents_that_may_quote_an_exclusion_are_read(relay, relayed):
+    relayed.add_many([*NOTES, {"id": "quoted", "text": "run it  -NOTE"}])
+    read = []
+
+    def listen(path, answer):
+        read.extend(hit for one in answer["responses"] for hit in one["hits"]["hits"] if "_source" in hit)
+        return answer
+
+    relay.tamper = listen
+    assert relayed.ids("run number1 -NOTE") == ["quoted"]
+    assert len({hit["_id"] for hit in read}) == 1
+
+
+def test_large_documents_come_in_shorter_pages(relay, relayed, monkeypatch):
+    relayed.add_many({"id": n, "text": "word " * 100} for n in range(120))
+    monkeypatch.setattr("bm25db.cluster.server._PAGE_BYTES", 2000)
+    relay.requests.clear()
+    assert len(list(relayed)) == 120
+    assert len(relay.requests) > 3
+
+
 def test_an_index_of_another_program_is_left_alone(client, url):
     name = url.rpartition("/")[2]
     with Cluster(url) as cluster:
@@ -188,11 +215,19 @@ def test_what_a_cluster_cannot_do_is_refused_by_name(cluster, url, run):
 def test_limits_are_named(cluster):
     cluster.add({"id": 1, "text": (text := " ".join(f"word{n}x" for n in range(1500)))})
     with pytest.raises(QueryError, match="max_clause_count"):
-        cluster.search(text)
+        cluster.search(text, match="all")
     with pytest.raises(UnsupportedError, match="facet 'text'"):
         cluster.search("word1x", facets="text")
     with pytest.raises(DocumentError, match="split it into passages"):
         cluster.add({"id": 2, "text": "word " * 1_000_000})
+    with pytest.raises(DocumentError, match="no key of more than 5,000"):
+        cluster.add({"id": 2, "k" * 40_000: "word"})
+    with pytest.raises(UnsupportedError, match="surrogate"):
+        cluster.count(where={"text": "\ud800"})
+    cluster.add_many({"id": n, **{f"k{n}-{at}": "x" for at in range(4096)}} for n in range(4))
+    with pytest.raises(StorageError, match="more than 16,384 searched fields"):
+        cluster.search("x")
+    assert len(cluster) == 4
 
 
 def test_another_stemmer_needs_a_rebuild(cluster, url, monkeypatch):
