@@ -11,13 +11,14 @@ from bm25db.cluster.tokens import LINE as LINE_TOKEN
 from bm25db.cluster.words import MOST_COUNTED, NO_MATCH, Clause, Scope, Tier, best_of, constant, in_fields
 from bm25db.query import tree
 from bm25db.search.bonuses import LINE, LONE_WORD, PHRASE
+from bm25db.search.titles import FACTORS
 
 _MORE_WORDS = 4
 _SHARE_OF_TITLE = f"""
 for (long packed : doc['lengths']) {{
     if (packed >> {LENGTH_BITS} == (long) params.field) {{
         double length = params.length;
-        return (double) params.total * length / Math.max(length, packed & {(1 << LENGTH_BITS) - 1});
+        return length / Math.max(length, packed & {(1 << LENGTH_BITS) - 1});
     }}
 }}
 return 0;
@@ -44,18 +45,28 @@ def gains(scope: Scope, node: tree.Bonuses, inner: Clause) -> list[Json]:
     wording, last = node.wording, node.wording.words[-1]
     words = [_closest(scope, word, len(wording.words) == 1) for word in wording.words]
     is_broad = any(tier.is_broad(n) for tier, n in words[-1])
-    if not all(words) or (is_broad and 1 not in node.shares[:-1]):
+    if is_broad and 1 not in node.shares[:-1]:
         return []
-    idfs = (scope.idf(sum(n for tier, n in tiers if tier.edits == tiers[0][0].edits)) for tiers in words)
+    idfs = [scope.idf(sum(n for tier, n in tiers if tier.edits == tiers[0][0].edits)) for tiers in words]
     total = sum(idf * share for idf, share in zip(idfs, node.shares, strict=True))
     # The last character of an unspaced text has no pair of its own.
     length = wording.offsets[-1] + (2 if is_unspaced(last.spelling) and len(last.spelling) > 1 else 1)
     tiers = [[tier for tier, _ in own] for own in words]
-    found = [best_of([_title(field, tiers, total, length) for field in node.titles])]
-    found += _phrase_and_line(scope, wording, tiers, total, length, is_broad)
+    main = {word: at for at, word in enumerate(wording.words) if node.shares[at] == 1}
+    factor = FACTORS.get(len(main), 0.0)
+    counted = [
+        (tiers[at], factor * idfs[at])
+        for at in main.values()
+        if factor and words[at] and not any(tier.is_broad(n) for tier, n in words[at])
+    ]
+    titles = [_title(field, tiers, counted, (factor + 1) * total, length) for field in node.titles]
+    if not all(words):
+        return titles
+    found = titles + _phrase_and_line(scope, wording, tiers, total, length, is_broad)
     if len(words) > 1 and node.stop_words_lead:
         having_all = all_of(*(any_of(*map(scope.finding, own)) for own in tiers))
-        found.append(constant(having_all, scope.snapshot.extreme_score(inner.query, "desc")))
+        best = sum(scope.snapshot.extreme_score(query, "desc") for query in (inner.query, any_of(*titles)))
+        found.append(constant(having_all, best))
     return found
 
 
@@ -65,10 +76,29 @@ def _closest(scope: Scope, word: tree.Word, is_alone: bool) -> list[tuple[Tier, 
     return next(filter(None, map(scope.tiers, dict.fromkeys(readings))), [])
 
 
-def _title(field: str, words: list[list[Tier]], total: float, length: int) -> Json:
-    having_all = all_of(*(any_of(*(in_fields(tier, [field]) for tier in tiers)) for tiers in words))
-    params = {"field": field_number(field), "total": total, "length": length}
-    return {"script_score": {"query": having_all, "script": {"source": _SHARE_OF_TITLE, "params": params}}}
+def _title(
+    field: str, words: list[list[Tier]], counted: list[tuple[list[Tier], float]], total: float, length: int
+) -> Json:
+    """As search/titles.py: the share of `total` for every word, or else of the amounts of the `counted` ones."""
+
+    def having(tiers: list[Tier]) -> Json:
+        return any_of(*(in_fields(tier, [field]) for tier in tiers))
+
+    def share(length: int) -> Json:
+        return {"script": {"source": _SHARE_OF_TITLE, "params": {"field": field_number(field), "length": length}}}
+
+    having_all = all_of(*map(having, words))
+    whole = {"script_score": {"query": having_all, "boost": total, **share(length)}}
+    if not counted:
+        return whole
+    amounts = [constant(having(tiers), amount) for tiers, amount in counted]
+    some = {
+        "query": {"bool": {"should": amounts, "must_not": having_all}},
+        "functions": [{"filter": having(tiers), "script_score": share(1)} for tiers, _ in counted],
+        "score_mode": "sum",
+        "max_boost": 1,
+    }
+    return any_of(whole, {"function_score": some})
 
 
 def _phrase_and_line(

@@ -197,6 +197,20 @@ def assert_same_hits(pair, query, **options):
     assert pair[1].count(query, **options) == len(expected)
 
 
+@pytest.mark.parametrize("options", [{}, {"match": "all"}])
+def test_bonuses_are_equal_on_short_lines(pair, options):
+    chance, words = random.Random(0), ["the", "sea", "tide", "moon", "spring", "neap", "wave"]
+    made = pair(
+        [
+            {"id": n} | {key: " ".join(chance.sample(words, chance.randint(1, 5))) for key in ("title", "name", "text")}
+            for n in range(60)
+        ]
+    )
+    for query in "sea", "neap tide", "the spring tide", "moon sea", "wave unknown neap", " ".join(words):
+        expected, found = (scores(one.search(query, limit=None, **options)) for one in made)
+        assert found == pytest.approx(expected, rel=1e-4), query
+
+
 def test_slips_are_found_for_common_and_short_words_but_not_through_deleted_ones(pair):
     words = ["plan"] * 9 + ["plank", "ab", "xy", "running", "runs", *(f"filler{n}" for n in range(40))]
     made = pair([{"id": at, "text": word} for at, word in enumerate(words)])
