@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from datetime import date
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -88,6 +89,34 @@ def test_format_1(old, path):
         assert [(entry["query"], entry["hits"][0]["clicked"]) for entry in index.log] == [("paddle", True)]
         assert index.stats()["sources"] == {"notes": 1, "table todo": 1}
         assert index.delete("long") and not found(index, "rain sun")
+
+
+def test_format_2(path):
+    """An application's database. One of its followed rows waits to be indexed."""
+    shutil.copyfile(FIXTURES / "format-2.db", path)
+    tables = [name for (name,) in sql(path, "SELECT name FROM sqlite_master WHERE type = 'table'")]
+    assert len(tables) == 22 and all(sql(path, f"SELECT 1 FROM {name}") for name in tables)
+    engine = sqlalchemy.create_engine(sqlalchemy.URL.create("sqlite", database=str(path)))
+    with Index(engine) as index, Index(":memory:") as fresh:
+        assert (len(index), index.check(), "gone" in index) == (78, [], False)
+        kayak = index.get("kayak")
+        assert (kayak["day"], kayak["price"], kayak["maker"]) == (date(2024, 5, 1), Decimal("9.90"), {"town": "Brest"})
+        fresh.add_many(index)
+        assert scores(index.search("topic3 x", limit=99)) == scores(fresh.search("topic3 x", limit=99, k1=1.5))
+        for query in '"the cafe"', "canoe", "ferry", "wifi", "brest":
+            assert found(index, query) == {"kayak"}, query
+        assert found(index, "is:sea") == found(index, "mo", prefix=True) == {"tides"}
+        assert "<mark>rainbow</mark>" in index.search("rainbow", snippets=True)[0].snippet.html
+        assert found(index, "sails") == {"book#2"} and index.get("book")["text"].endswith("strong arms.")
+        assert scores(index.search(mode="semantic", vector=[1, 0], min_similarity=0)) == pytest.approx(
+            {"kayak": 1, "tides": 0.6}
+        )
+        assert index.search("topic3", rerank="learned")[0].document["stars"] == 4
+        assert (entry := next(iter(index.log)))["query"] == "paddle" and entry["hits"][0]["clicked"]
+        sql(path, "UPDATE people SET name = 'bosun'")
+        assert (found(index, "hull"), found(index, "bosun")) == ({"todo 2"}, {"todo 1", "todo 2"})
+        assert index.sync([{"id": "waves", "text": "Swell"}], name="notes").removed == 1
+    engine.dispose()
 
 
 def test_settings_vectors_and_the_log_go_on_working(old):
