@@ -11,7 +11,7 @@ from bm25db.cluster.tokens import FOLDED, STEM
 from bm25db.cluster.values import query_of
 from bm25db.cluster.words import Clause, Scope, Tier, anywhere, constant, escaped, one_of
 from bm25db.query import filters, spacing, tree
-from bm25db.search.expansion import SHORTEST_AFTER, SHORTEST_BEFORE, compound_parts
+from bm25db.search.expansion import SHORTEST_AFTER, SHORTEST_BEFORE, VOWELS, compound_parts
 from bm25db.store import WHOLE_NUMBERS
 
 _Grouping: TypeAlias = tuple[tuple[str, ...], ...]  # The tokens that each piece may be.
@@ -25,7 +25,7 @@ def other_words(scope: Scope, node: tree.Loose) -> list[Tier]:
     tiers = [Tier(tuple(dict.fromkeys(tokens)))] if tokens else []
     analyzer = scope.snapshot.analyzer
     if node.spelling and analyzer.makes_compounds and (parts := compound_parts(analyzer, node.spelling)):
-        before, after = f".{{{SHORTEST_BEFORE},}}", f".{{{SHORTEST_AFTER},}}"
+        before, after = f"(.{{{SHORTEST_BEFORE},}}&.*[{VOWELS}].*)", f".{{{SHORTEST_AFTER},}}"
         patterns = [
             FOLDED + before + escaped(fold(node.spelling)),
             STEM + before + one_of(map(escaped, parts.terms)),

@@ -15,6 +15,7 @@ BROAD = 256  # One or two letters with more completions than this are answered w
 _SHORTEST_IN_COMPOUND = 4  # A shorter word turns up inside others by chance.
 _SHORTEST_STEM = 5  # That of "Schule" is in "Schulbuch", but that of "Karte" is in "Kartoffel" too.
 SHORTEST_BEFORE, SHORTEST_AFTER = 3, 4  # Less beside a word is a prefix or an ending, not another word.
+VOWELS = "aeiouy"  # What stands before a part has one, so "Wein" is not in "Schwein".
 
 
 class Tier(NamedTuple):
@@ -132,7 +133,7 @@ def compounds(reader: Reader, spelling: str) -> dict[str, int]:
         for root in roots
         for word in reader.word_list().containing(root)
         for at in {word.find(root), word.rfind(root)}
-        if at == 0 or at >= SHORTEST_BEFORE
+        if at == 0 or (at >= SHORTEST_BEFORE and any(vowel in word[:at] for vowel in VOWELS))
     ]
     stems = analyzer.terms([word[at:] for word, at in tails])
     found = [

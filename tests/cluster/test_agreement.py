@@ -211,6 +211,11 @@ def test_bonuses_are_equal_on_short_lines(pair, options):
         assert found == pytest.approx(expected, rel=1e-4), query
 
 
+def test_parts_of_compounds_are_the_same(pair):
+    texts = "Schwein", "Rotweine", "Weinkeller", "Schweinestall", "Glühweinstand"
+    assert_same_hits(pair([{"id": text, "text": text} for text in texts], language="german"), "Wein")
+
+
 def test_slips_are_found_for_common_and_short_words_but_not_through_deleted_ones(pair):
     words = ["plan"] * 9 + ["plank", "ab", "xy", "running", "runs", *(f"filler{n}" for n in range(40))]
     made = pair([{"id": at, "text": word} for at, word in enumerate(words)])

@@ -108,6 +108,8 @@ def test_a_hyphenated_word_finds_the_solid_one_at_every_keystroke(texts, text, q
         ("german", "Schulbuch", "Schule", True),
         ("german", "Kartoffel", "Karte", False),
         ("german", "Schweine", "eine", False),
+        ("german", "Schweine", "Wein", False),
+        ("german", "Rotweine", "Wein", True),
         ("dutch", "zorgverzekering", "verzekeringen", True),
         ("dutch", "ziekenhuis", "huizen", True),
     ],
