@@ -44,13 +44,14 @@ def spans(
 
 def spans_of(matchers: Sequence[WordMatcher], node: tree.Phrase) -> tuple[Integers, Integers]:
     """The same in the whole index, for a phrase with a matcher for each of its words."""
+    placed = sorted(zip(matchers, node.offsets, strict=False), key=lambda placed: placed[0].cost)
     if node.slop is not None:
-        by_key = {matcher.key: matcher for matcher in matchers}
-        placed = sorted(zip(matchers, node.offsets, strict=True), key=lambda placed: placed[0].cost)
-        return spans(
-            [(matcher.key, offset) for matcher, offset in placed], node.slop, lambda key: by_key[key].places().all()
-        )
-    (rarest, offset), *others = sorted(zip(matchers, node.offsets, strict=False), key=lambda placed: placed[0].cost)
+        # Two forms of one word have the same places, and need one each.
+        keys = {matcher: (matcher.broad, *matcher.ids) for matcher in matchers}
+        by_key = {key: matcher for matcher, key in keys.items()}
+        words = [(keys[matcher], offset) for matcher, offset in placed]
+        return spans(words, node.slop, lambda key: by_key[key].places().all())
+    (rarest, offset), *others = placed
     first = rarest.places().all() - offset
     for matcher, offset in others:
         if len(first):

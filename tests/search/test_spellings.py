@@ -178,3 +178,8 @@ def test_whole_numbers_are_found_only_where_all_text_is(index):
 def test_a_possessive_is_no_plural_acronym(texts):
     index = texts(a="NASA's grades were E's")
     assert (index.ids("nasa"), index.ids("nas", fuzzy=False), index.check()) == (["a"], [], [])
+
+
+def test_two_forms_of_a_word_that_must_be_near_need_an_occurrence_each(texts):
+    index = texts(once="a high tide", twice="tide after tide")
+    assert found(index, '"tide tides"~~2') == found(index, '"tide tide"~~2') == {"twice"}
