@@ -24,11 +24,13 @@ _NUMBERS = {
 # An IP address or a telephone number has groups of three digits too, but is no number with thousands separators.
 _NOT_NUMBERS = re.compile(r"\d+(\.\d+){3}|\d{3}( \d{3}){2,}")
 _SIGNED = re.compile(r"\+(?:\d{1,3}|\d+[.,]\d+)")  # A longer one is a telephone number.
-# Only its name tells a column of versions such as 1.10, or of postcodes such as 110 001, from one of amounts.
+# Often only its name tells a column of versions such as 1.10, or of postcodes such as 110 001, from one of amounts.
 _CODES = re.compile(
-    r"(.*[\W_])?(version|ver|release|revision|firmware|zip|post_?code|postal|pin|plz|(tele)?phone|telefon|tel|fax)"
-    r"([\W_]?(code|number|no|nr))?\W?"
+    r"(.*[\W_])?(version|ver|release|revision|firmware|build|model|zip|post_?code|postal|pin|plz|(tele)?phone"
+    r"|telefon|tel|fax)([\W_]?(code|number|no|nr))?\W?"
 )
+_AMOUNTS = re.compile("price|cost|amount|total")
+_VERSION = re.compile(r"(\d+)\.(0|[1-9]\d*)")
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH = {name[:size]: number for number, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, 9)}
 _TIME = (
@@ -103,6 +105,32 @@ def moment(order: str, cell: str) -> date | None:
         return None
 
 
+class _Versions:
+    """Tells versions from amounts by their spelling.
+
+    A program writes amounts with a fixed number of decimals, or without a last zero. So 1.10 beside 1.9 is a version,
+    unless some cell cannot be one, such as 1.05 or $2.
+    """
+
+    def __init__(self, possible: bool) -> None:
+        self.possible = possible
+        self.short: set[str] = set()  # What stands before the point in cells such as 1.9,
+        self.padded: set[str] = set()  # and in cells such as 1.10.
+
+    def see(self, cell: str) -> None:
+        if not self.possible or cell.isdigit():
+            return
+        if not (found := _VERSION.fullmatch(cell)):
+            self.possible = False
+        elif len(found[2]) == 1:
+            self.short.add(found[1])
+        elif found[2].endswith("0"):
+            self.padded.add(found[1])
+
+    def are_likely(self) -> bool:
+        return self.possible and not self.short.isdisjoint(self.padded)
+
+
 class ColumnParser:
     """Works out a column's type from all its cells, and then parses them.
 
@@ -121,6 +149,7 @@ class ColumnParser:
         if kind in (None, "date"):
             self.readings |= {order: partial(moment, order) for order in ([dates] if dates else ["dmy", "mdy"])}
         self.units: set[str] = set()
+        self.versions = _Versions(kind is None and decimal is None and not _AMOUNTS.search(name))
         self.filled = self.strays = 0
         self.all_like_dates = kind is None
         self.ambiguous: dict[bool, tuple[int, str]] = {}  # The first such cell, by whether a point alone makes it so.
@@ -143,6 +172,7 @@ class ColumnParser:
             if self.strays > max(100, self.filled // 2):
                 self.readings = {}
             return
+        self.versions.see(cell)
         self.units.update(_UNITS.findall(cell))
         if len(self.units) > 1 and not self.kind:
             values = {}  # Amounts in different currencies cannot be compared, so they are not numbers.
@@ -162,7 +192,7 @@ class ColumnParser:
 
     def settle(self, trusts_point: bool) -> tuple[int, str] | None:
         """Decide after the last cell. Returns a line and a reason if the column cannot be read without a guess."""
-        if self.strays * 3 > self.filled:
+        if self.strays * 3 > self.filled or self.versions.are_likely():
             self.readings = {}
         if trusts_point:
             self.ambiguous.pop(True, None)

@@ -51,6 +51,10 @@ def test_exported_documents_come_back(monkeypatch):
         (["1.234", "1.234,5"], [1234, 1234.5]),
         (["$1,234.50", "($3)"], [1234.5, -3]),
         (["１２．５", "3.5-", "#DIV/0!"], [12.5, -3.5, None]),
+        (["1.10", "1.9", "2.0", "3", "n/a"], ["1.10", "1.9", "2.0", "3", "n/a"]),
+        (["1.10", "1.90", "2"], [1.1, 1.9, 2]),
+        (["1.10", "1.9", "1.05"], [1.1, 1.9, 1.05]),
+        (["12.50", "3.5", "3.25"], [12.5, 3.5, 3.25]),
         (["12", "12a"], ["12", "12a"]),
         (["12"] * 20 + ["007"], ["12"] * 20 + ["007"]),
         (["12", "7", "14a", "9"], ["12", "7", "14a", "9"]),
@@ -250,3 +254,10 @@ def test_the_hosts_limit_on_csv_cells_is_left_alone():
         assert csv.field_size_limit() == 10
     finally:
         csv.field_size_limit(before)
+
+
+def test_versions_are_found_as_typed_and_amounts_stay_numbers(index, write):
+    path = write("a.csv", "id,model,part,price,n\na,3.10,1.10,1.10,1.10\nb,4.0,1.1,1.1,1.1\n")
+    index.sync(RecordFile(path, table=TableOptions(types={"n": "number"})))
+    assert index.get("a") == {"id": "a", "model": "3.10", "part": "1.10", "price": 1.1, "n": 1.1}
+    assert [hit.id for hit in index.search('"1.10"')] == ["a"]
