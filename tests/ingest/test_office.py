@@ -67,7 +67,16 @@ def test_epub():
     assert (document["title"], document["text"]) == ("Tides", "Tides\nMoon 天気")
 
 
-@pytest.mark.parametrize("content", [b"<html><table><tr><td>tide<td>moon", "tide\tmoon".encode("utf-16")])
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"<html><table><tr><td>tide<td>moon",
+        "tide\tmoon".encode("utf-16"),
+        b"<?xml version='1.0'?><Workbook><Table><Row><Cell><Data>tide</Data></Cell><Cell><Data>moon</Data></Cell>",
+        b"Subject: Export\r\nMIME-Version: 1.0\r\nContent-Type: text/html\r\n"
+        b"Content-Transfer-Encoding: quoted-printable\r\n\r\n<p id=3Dx>ti=\r\nde moon",
+    ],
+)
 def test_an_export_that_is_only_named_like_a_workbook(content):
     assert read("a.xls", content, Reading())["text"].split() == ["tide", "moon"]
 
@@ -129,3 +138,67 @@ def test_flat_opendocument_reads_like_the_zipped_one(name):
     flat = flat.replace(b"</office:document-content", b"</office:document")
     text = read(name.replace(".", ".f"), flat, Reading())["text"]
     assert text == read_file(FILES / name, Reading())["text"] and "<number>" not in text
+
+
+DROP_DOWN = (
+    '<w:fldChar w:fldCharType="begin"><w:ffData><w:ddList><w:result w:val="1"/><w:listEntry w:val="no"/>'
+    '<w:listEntry w:val="chosen"/></w:ddList></w:ffData></w:fldChar><w:fldChar w:fldCharType="end"/>'
+)
+CONTROL = '<office:forms><form:form><form:text form:current-value="typed"/></form:form></office:forms>'
+
+
+@pytest.mark.parametrize(
+    ("name", "member", "old", "new", "gained"),
+    [
+        ("letter.docx", "word/document.xml", "<w:t>cell", "<w:t>e</w:t><w:noBreakHyphen/><w:t>cell", {"e-cellword"}),
+        ("letter.docx", "word/document.xml", "<w:t>cell", f"{DROP_DOWN}<w:t>cell", {"chosen"}),
+        ("letter.odt", "content.xml", "</office:text>", f"{CONTROL}</office:text>", {"typed"}),
+        ("book.xlsx", "xl/worksheets/sheet1.xml", "headerword", "R&amp;&amp;D", {"R&D"}),
+    ],
+)
+def test_fields_and_special_characters(name, member, old, new, gained):
+    parts = members(name)
+    parts[member] = parts[member].replace(old.encode(), new.encode())
+    before, after = read_file(FILES / name, Reading()), read(name, zipped(parts), Reading())
+    assert set(after["text"].split()) - set(before["text"].split()) == gained
+
+
+def test_rows_that_a_filter_hides_are_read():
+    book, sheet = members("book.xlsx"), "xl/worksheets/sheet1.xml"
+    book[sheet] = book[sheet].replace(b"<row ", b'<row hidden="1" ')
+    assert read("a.xlsx", zipped(book), Reading()) == read_file(FILES / "book.xlsx", Reading())
+
+
+@pytest.mark.parametrize(
+    ("rtf", "words"),
+    [
+        (r"a {\ltrch\fcs0 \deleted\revauthdel1 gone}b", "a b"),
+        (r"{\deleted x \deleted0 kept}", "x kept"),
+        (r"a{\shp{\*\shpinst{\shptxt box\par}}}b", "a box b"),
+    ],
+)
+def test_deletions_and_text_boxes_in_rtf(rtf, words):
+    assert read("a.rtf", rf"{{\rtf1 {rtf}}}".encode(), Reading())["text"].split() == words.split()
+
+
+@pytest.mark.parametrize("passages", [None, 50])
+@pytest.mark.parametrize("name", ["slides.pptx", "slides.odp"])
+def test_a_hit_names_its_slide(index, root, write, name, passages):
+    parts = members(name)
+    if name == "slides.odp":
+        comment = b'<officeooo:annotation svg:x="0cm"><dc:creator>Ann</dc:creator><text:p>remark</text:p>'
+        page = comment + b'</officeooo:annotation><draw:frame><draw:object xlink:href="./Object 1"/></draw:frame>'
+        parts["content.xml"] = parts["content.xml"].replace(b"</draw:page>", page + b"</draw:page>", 1)
+        parts["Object 1/content.xml"] = "<chart><p>drawn</p></chart>"
+    else:
+        rels = "ppt/slides/_rels/slide1.xml.rels"
+        targets = ("../comments/comment1.xml", "/ppt/diagrams/data1.xml")
+        links = "".join(f'<Relationship Id="{target}" Type="x" Target="{target}"/>' for target in targets)
+        parts[rels] = parts[rels].replace(b"</Relationships>", links.encode() + b"</Relationships>")
+        parts["ppt/comments/comment1.xml"] = "<cmLst><cm><text>remark</text></cm></cmLst>"
+        parts["ppt/diagrams/data1.xml"] = "<data><p>drawn</p></data>"
+    write(name, zipped(parts))
+    index.sync(root, passages=passages)
+    pages = {"Slide0": 1, "noteword0": 1, "remark": 1, "drawn": 1, "point1": 2, "Slide2": 3, "noteword2": 3}
+    assert {word: index.search(f'"{word}"', snippets=True)[0].location.page for word in pages} == pages
+    assert index.count("Ann") == 0

@@ -27,13 +27,13 @@ class Reader(NamedTuple):
 
 
 _PLAIN = Reader(plain.read, 1)
-_OFFICE = Reader(office.read, 2, binary=True, needs="anydoc")
+_OFFICE = Reader(office.read, 3, binary=True, needs="anydoc")
 READERS: dict[str, Reader] = {
     suffix: reader
     for suffixes, reader in {
         ".txt .text .rst": Reader(plain.underlined, 1),
         ".md .markdown .mdown .mkd .mdx .rmd .qmd": Reader(markdown.read, 1),
-        ".html .htm .xhtml .svg": Reader(html.read, 1),
+        ".html .htm .xhtml .svg": Reader(html.read, 2),
         ".mht .mhtml": Reader(mail.saved_page, 2, binary=True),
         ".pdf": Reader(pdf.read, 1, binary=True, needs="pypdfium2"),
         ".doc .docx .docm .dotx .rtf .odt .fodt .ott .epub": _OFFICE,

@@ -24,9 +24,9 @@ _UNSEEN = (
 )
 _FIELDS = "input[value]:not([type=hidden], [type=password], [type=checkbox], [type=radio])"
 _HEADINGS = "h1, h2, h3, h4, h5, h6"
-_BLOCKS = (
-    "address, article, aside, blockquote, br, button, caption, center, dd, details, div, dt, figcaption, footer, "
-    f"form, header, hr, legend, li, main, option, p, pre, section, summary, td, text, textarea, th, {_HEADINGS}"
+_BLOCKS = (  # With <text> of SVG, and <cell> of Excel's XML.
+    "address, article, aside, blockquote, br, button, caption, cell, center, dd, details, div, dt, figcaption, "
+    f"footer, form, header, hr, legend, li, main, option, p, pre, section, summary, td, text, textarea, th, {_HEADINGS}"
 )
 # Noncharacters, which stand in the page's text for a line's end, and the edges of a heading or a code block.
 _BREAK, _HEADING, _CODE = "\ufdd0", "\ufdd1", "\ufdd2"

@@ -9,7 +9,9 @@ from bm25db.documents import Document
 
 _OPENING = 3000  # Characters: about a page.
 _MAX_HEADING = 300
-_PLACEHOLDER = re.compile(r"(?i)microsoft \w+ - .*|\(?(?:anonymous|untitled|(?:untitled )?document) ?\d*\)?")
+_PLACEHOLDER = re.compile(
+    r"(?i)microsoft \w+ - .*|\(?(?:anonymous|untitled|unknown(?: title)?|(?:untitled )?document) ?\d*\)?"
+)
 
 
 class Part(NamedTuple):

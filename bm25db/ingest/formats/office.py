@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from bm25db.documents import Document
 from bm25db.errors import SourceError, needs_extra
-from bm25db.ingest.formats import html, plain
-from bm25db.ingest.formats.layout import Part, assembled, confirmed
+from bm25db.ingest.formats import html, mail, office_slides, plain
+from bm25db.ingest.formats.layout import Part, assembled, confirmed, unless_placeholder
 from bm25db.ingest.formats.office_zip import Package, opened, packed
 from bm25db.ingest.formats.reading import Reading, is_binary
 
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 _OLE = b"\xd0\xcf\x11\xe0"  # The container of the old formats, and of new ones that have a password.
 # The library leaves out the headers, footers and comments of RTF, but it reads footnotes.
 _RTF_MARGIN = re.compile(rb"\{\s*(?:\\\*\s*)?\\(?:(?:header|footer)[lrf]?|annotation)(?![a-z])")
+# It would read tracked deletions, each of which is a group of its own.
+_RTF_DELETED = re.compile(rb"(?<!\\)\{(?:\\[a-z]++-?\d*+\s*+)*?\\deleted\b(?:(?!\\plain|\\deleted0)[^{}])*+(?<!\\)\}")
+_MIME = re.compile(rb"(?:[\w-]+:.*\n)*?MIME-Version:", re.IGNORECASE)
 
 
 def read(data: bytes, reading: Reading) -> Document:
@@ -31,26 +34,36 @@ def read(data: bytes, reading: Reading) -> Document:
     with needs_extra("office", "Reading this format"):
         import anydoc
 
-    package = opened(data, reading) if data.startswith(b"PK") else Package(data)
+    package = opened(data, reading) if data.startswith(b"PK") else Package(data, {})
     if package.is_blank:
         return assembled([])
     kind = anydoc.format_from_bytes(package.data)
-    data = _RTF_MARGIN.sub(rb"{\\footnote", data) if kind == "rtf" else package.data
+    data = _mended_rtf(data) if kind == "rtf" else package.data
     content = anydoc.to_document(data, kind or "docx")  # Asked for Word, it tells a password from damage.
     parts, size = [], 0
     for part in _parts(chain(content.blocks, *(note.blocks for note in content.notes))):
         reading.check_size(size := size + len(part.text))  # Many cells can share one long text.
         parts.append(part)
+    if has_slides := bool(parts) and parts[0].text.startswith(office_slides.MARKER):
+        parts = list(office_slides.paged(parts, package.margins))
     said = {part.text for part in parts}
-    document = assembled([*parts, *(Part(line) for line in dict.fromkeys(package.margins) if line not in said)])
+    parts += (Part(line) for line in dict.fromkeys(chain(*package.margins.values())) if line not in said)
+    document = assembled(parts, page=1 if has_slides else None)
     opening = "" if kind in ("xlsx", "ods") else document["title"]  # A workbook's headings are its sheets' names.
-    return document | {"title": confirmed(package.title, document["text"]) or opening}
+    return document | {"title": confirmed(package.title, document["text"]) or unless_placeholder(opening)}
+
+
+def _mended_rtf(data: bytes) -> bytes:
+    data = data.replace(rb"{\shptxt", rb"{\shptxt\par ")  # A text box would join the word that it is anchored at.
+    return _RTF_MARGIN.sub(rb"{\\footnote", _RTF_DELETED.sub(b"", data))
 
 
 def _misnamed(data: bytes, reading: Reading) -> Document:
-    """Programs export HTML and plain text as .xls or .doc, since Office opens those."""
+    """Programs export HTML, MHTML and plain text as .xls or .doc, since Office opens those."""
     if is_binary(data[:8192], reading):
         raise SourceError("damaged, or not in the format that its name says")
+    if _MIME.match(data[:1024]):
+        return {"text": mail.saved_page(data, reading)["text"]}  # Its subject names the program.
     document = plain.read(data, reading)
     return html.read(data, reading) if document["text"].lstrip().startswith("<") else document
 

@@ -1,12 +1,13 @@
-"""What anydoc leaves out of a zipped office file: its title, headers, footers, comments and the text of drawings."""
+"""What anydoc leaves out of a zipped office file: its title, headers, footers, comments, form fields and drawings."""
 
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from bm25db.errors import SourceError
+from bm25db.ingest.formats.office_slides import marked_pages, marked_slide
 from bm25db.ingest.formats.reading import Reading
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 _MARGINS = {
     r"word/(header|footer|comments)\d*\.xml": "hdr ftr comment",
     r"(xl|ppt)/(threadedComments/|comments).*\.xml": "text txBody",
-    r"\w+/(drawings/drawing|diagrams/data|charts/chart)\d*\.xml": "p",
+    r"\w+/(drawings/drawing|diagrams/data|charts/chart)\d*\.xml|Object \d+/content\.xml": "p",
     r"styles\.xml": "master-styles",
 }
 _PROPERTIES = ("docProps/core.xml", "meta.xml")
@@ -26,10 +27,22 @@ _UNSEEN = {
     *("del", "moveFrom", "instrText", "Fallback", "rPh", "posOffset", "align", "pctWidth", "pctHeight"),
     *("creator", "creator-initials", "date", "page-number", "page-count", "sheet-name", "frame", "notes"),
 }
-_SEPARATORS = {"p": "\n", "h": "\n", "br": "\n", "line-break": "\n", "tab": " ", "ptab": " ", "s": " "}
+_SEPARATORS = {
+    "p": "\n",
+    "h": "\n",
+    "br": "\n",
+    "line-break": "\n",
+    "tab": " ",
+    "ptab": " ",
+    "s": " ",
+    "noBreakHyphen": "-",
+}
 _SHEET_MARGIN = re.compile(rb"<((?:odd|even|first)(?:Header|Footer))\b[^<>]*>[^<]+</\1>")
-_SHEET_CODE = re.compile(r'&(?:"[^"]*"|K[\w+-]{6}|\d+|[A-Z])')  # Position, font, colour, page number and so on.
-_BODY = re.compile(r"content\.xml|word/document\.xml|.*\.x?html?")
+_SHEET_CODE = re.compile(r'&(?:(&)|"[^"]*"|K[\w+-]{6}|\d+|[A-Z])')  # Position, font, colour, page number and so on.
+_SHEET = re.compile(r"xl/worksheets/[^/]+\.xml")
+# The library leaves out hidden rows and columns, but a filter or a folded group hides them only for the moment.
+_HIDDEN = re.compile(rb' hidden="(?:1|true)"')
+_BODY = re.compile(r"content\.xml|word/(document\d*|footnotes|endnotes)\.xml|.*\.x?html?")
 # The library would run ruby readings, and OpenDocument's comments with their dates, into the word that they stand at.
 # Of a slide's number it would give the placeholder, "<number>".
 _INTRUDING = re.compile(
@@ -38,13 +51,14 @@ _INTRUDING = re.compile(
     re.DOTALL,
 )
 # It would also drop the word under a reading in Word, so that word's runs are lifted out of the run around them.
-_WORD_RUBY = {b"<w:ruby>": b"", b"<w:rubyBase>": b"</w:r>", b"</w:rubyBase>": b"<w:r>", b"</w:ruby>": b""}
+_WORD_TAGS = {b"<w:ruby>": b"", b"<w:rubyBase>": b"</w:r>", b"</w:rubyBase>": b"<w:r>", b"</w:ruby>": b""}
+_WORD_TAGS[b"<w:noBreakHyphen/>"] = b"<w:t>-</w:t>"  # Dropped, it would fuse two words.
 
 
 class Package(NamedTuple):
     data: bytes  # For the library to read.
+    margins: dict[str, list[str]]  # Lines, by the member of the archive that has them.
     title: str = ""
-    margins: Sequence[str] = ()
     is_blank: bool = False  # A presentation without slides, such as a template, which the library takes for damaged.
 
 
@@ -70,31 +84,51 @@ def opened(data: bytes, reading: Reading) -> Package:
         if "META-INF/manifest.xml" in names and b"encryption-data" in archive.read("META-INF/manifest.xml"):
             raise SourceError("protected by a password")
         titles = [title for name in _PROPERTIES if name in names for title in _texts(archive.read(name), "title")]
-        margins = [text for name in names for text in _margins(archive, name)]
-        if any(_BODY.fullmatch(name) and _INTRUDING.search(archive.read(name)) for name in names):
-            margins += _texts(archive.read("content.xml"), "annotation") if "content.xml" in names else []
-            data = _without_intrusions(archive)
-    lines = [" ".join(words) for line in "\n".join(margins).split("\n") if (words := line.split())]
+        margins = {name: _lines("\n".join(_margins(archive, name))) for name in sorted(names)}
+        data = _mended(archive) or data
     is_blank = "ppt/presentation.xml" in names and not any(name.startswith("ppt/slides/") for name in names)
-    return Package(data, titles[0] if titles else "", lines, is_blank)
+    return Package(data, margins, titles[0] if titles else "", is_blank)
+
+
+def _lines(text: str) -> list[str]:
+    return [" ".join(words) for line in text.split("\n") if (words := line.split())]
 
 
 def _margins(archive: "ZipFile", name: str) -> Iterator[str]:
     for pattern, wanted in _MARGINS.items():
         if re.fullmatch(pattern, name):
             yield from _texts(archive.read(name), wanted)
-    if re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
+    if _BODY.fullmatch(name) and re.search(rb":annotation|form:current-value|<w:ddList", xml := archive.read(name)):
+        yield from _texts(xml, "annotation") if name == "content.xml" else ()
+        yield from _fields(xml)
+    if _SHEET.fullmatch(name):
         for found in _SHEET_MARGIN.finditer(archive.read(name)):
-            yield from (_SHEET_CODE.sub(" ", text) for text in _texts(found[0], found[1].decode()))
+            yield from (
+                _SHEET_CODE.sub(lambda code: code[1] or " ", text) for text in _texts(found[0], found[1].decode())
+            )
+
+
+def _fields(xml: bytes) -> Iterator[str]:
+    """What is typed into OpenDocument's controls, and chosen in the drop-down lists of Word's older forms."""
+    for element in _elements(xml):
+        yield from (value for key, value in element.items() if key.endswith("}current-value"))
+        if _name(element) == "ddList":
+            values = [(_name(child), value) for child in element for _, value in child.items()]
+            chosen = dict(values).get("result") or dict(values).get("default", "0")
+            entries = (value for name, value in values if name == "listEntry")
+            yield from (entry for number, entry in enumerate(entries) if str(number) == chosen)
 
 
 def _texts(xml: bytes, wanted: str) -> list[str]:
+    names = wanted.split()
+    return ["".join(_pieces(element)) for element in _elements(xml) if _name(element) in names]
+
+
+def _elements(xml: bytes) -> Iterator["Element"]:
     from xml.etree import ElementTree
 
-    names = wanted.split()
     with suppress(ElementTree.ParseError):  # A broken header is no reason to lose the body.
-        return ["".join(_pieces(element)) for element in ElementTree.fromstring(xml).iter() if _name(element) in names]
-    return []
+        yield from ElementTree.fromstring(xml).iter()
 
 
 def _name(element: "Element") -> str:
@@ -109,15 +143,29 @@ def _pieces(element: "Element") -> Iterator[str]:
         yield _SEPARATORS.get(_name(child), "") + (child.tail or "")
 
 
-def _without_intrusions(archive: "ZipFile") -> bytes:
+def _mended(archive: "ZipFile") -> bytes | None:
+    """A copy that the library reads better, if there is anything to change."""
     from zipfile import ZipFile
 
+    members = {
+        name: archive.read(name) for name in archive.namelist() if name.endswith((".xml", ".rels", "htm", "html"))
+    }
+    changed = {name: new for name, xml in members.items() if (new := _member(name, xml, members)) != xml}
+    if not changed:
+        return None
     with ZipFile(buffer := io.BytesIO(), "w") as copy:
         for name in dict.fromkeys(archive.namelist()):
-            content = archive.read(name)
-            if _BODY.fullmatch(name):
-                content = _INTRUDING.sub(b"", content)
-                for tag, replacement in _WORD_RUBY.items():
-                    content = content.replace(tag, replacement)
-            copy.writestr(name, content)
+            copy.writestr(name, changed.get(name) or archive.read(name))
     return buffer.getvalue()
+
+
+def _member(name: str, xml: bytes, members: dict[str, bytes]) -> bytes:
+    if _SHEET.fullmatch(name):
+        return _HIDDEN.sub(b"", xml)
+    if slide := re.fullmatch(r"ppt/slides/([^/]+\.xml)", name):
+        return marked_slide(xml, members.get(f"ppt/slides/_rels/{slide[1]}.rels", b""))
+    if _BODY.fullmatch(name):
+        xml = _INTRUDING.sub(b"", marked_pages(xml))
+        for tag, replacement in _WORD_TAGS.items():
+            xml = xml.replace(tag, replacement)
+    return xml
