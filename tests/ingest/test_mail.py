@@ -229,3 +229,25 @@ def test_an_mbox_reads_the_same_with_any_line_ends(index, root, write, name, lin
     assert index.sync(root).added == 20
     write(name, data)
     assert index.sync(root).unchanged == 20
+
+
+def test_long_links_do_not_make_the_plain_alternative_count(read):
+    message = letter("View online: https://example.com/" + "x" * 200)
+    message.add_alternative("<p>Your parcel arrives on Monday", subtype="html")
+    assert read("a.eml", bytes(message))["text"] == "Your parcel arrives on Monday"
+
+
+def test_an_attachment_is_read_by_its_type_if_its_name_tells_nothing(read):
+    message = letter("cover")
+    message.add_attachment(b"<p>boiler", maintype="text", subtype="html", filename="Offer 1.2.2024")
+    message.add_attachment(bytes(letter("flue")), maintype="message", subtype="rfc822", cte="base64")
+    message.add_attachment(b"\x78\x9f\x3e\x22\0\0", maintype="application", subtype="ms-tnef", filename="winmail.dat")
+    document = read("a.eml", bytes(message))
+    assert document["text"].split() == ["cover", "boiler", "Post", "ann@example.com", "flue"]
+    assert "winmail.dat" in document["not_read"]
+
+
+def test_apple_mail(read):
+    data = bytes(letter("Köln"))
+    document = read("1.emlx", b"%d   \n%s<?xml version='1.0'?><plist/>" % (len(data), data))
+    assert (document["title"], document["text"]) == ("Post", "Köln\n")

@@ -1,5 +1,6 @@
 """A message in the Internet's format, as in an .eml file, an mbox or a Maildir."""
 
+import binascii
 import codecs
 import email
 import mimetypes
@@ -24,6 +25,7 @@ from bm25db.ingest.formats.reading import Reading, decode
 _ENCODED_WORDS = re.compile(r"=\?[\w*.:-]+\?[bq]\?[ ->@-~]*\?=(?:\s*=\?[\w*.:-]+\?[bq]\?[ ->@-~]*\?=)*", re.I | re.A)
 _NO_LABEL = ("us-ascii", "ascii")  # Programs write this by default, so it says nothing of other bytes.
 _SIGNATURES = ("application/pgp-signature", "application/pkcs7-signature", "application/x-pkcs7-signature")
+_LINK = re.compile(r"\b(?:https?|mailto|cid):\S+")
 _ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
 
 
@@ -36,6 +38,12 @@ class _AsWritten(Compat32):
 
 def read(data: bytes, reading: Reading) -> Document:
     return _document(_parsed(data), reading)
+
+
+def apple(data: bytes, reading: Reading) -> Document:
+    """Apple Mail puts a line with the message's size before it, and its own flags after it."""
+    size, _, rest = data.partition(b"\n")
+    return read(rest[: int(size)] if size.strip().isdigit() else data, reading)
 
 
 def saved_page(data: bytes, reading: Reading) -> Document:
@@ -107,7 +115,9 @@ def _body(part: Message, reading: Reading) -> str:
     if not _is_container(part):
         return _text(part, reading) if _is_body(part) else ""
     texts = [text for inner in _parts(part) if (text := _body(inner, reading)).strip()]
-    return max(texts, key=len, default="") if part.get_content_subtype() == "alternative" else "\n".join(texts)
+    if part.get_content_subtype() != "alternative":
+        return "\n".join(texts)
+    return max(texts, key=lambda text: len(_LINK.sub("", text)), default="")  # Only the plain one spells links out.
 
 
 def _text(part: Message, reading: Reading) -> str:
@@ -126,13 +136,17 @@ def _attachments(part: Message, reading: Reading) -> Iterator[Attachment]:
         for inner in _parts(part):
             yield from _attachments(inner, reading)
     elif kind in ("message/rfc822", "message/global"):
-        yield from (Attachment(_name(part, reading), 0, partial(_document, inner)) for inner in _parts(part))
+        for inner in _parts(part):
+            # The standard forbids this encoding of a message, so Python has taken the base64 for its text.
+            is_packed = part.get("content-transfer-encoding", "").lower() == "base64" and not inner.keys()
+            message = _parsed(binascii.a2b_base64(_bytes(inner) + b"==")) if is_packed else inner
+            yield Attachment(_name(part, reading), 0, partial(_document, message))
     elif not _is_body(part) and kind not in _SIGNATURES:
         name, data = _name(part, reading), _bytes(part)
         if kind in ("text/plain", "text/html") and part.get_content_charset() not in (None, *_NO_LABEL):
             yield Attachment(name, len(data), lambda reading: {"text": _text(part, reading)})
         else:
-            yield attached_file(name, data, "" if "." in name else mimetypes.guess_extension(kind) or "")
+            yield attached_file(name, data, mimetypes.guess_extension(kind) or "")
 
 
 def _name(part: Message, reading: Reading) -> str:

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from bm25db import outline
 from bm25db.documents import Document
-from bm25db.errors import Error
+from bm25db.errors import Error, SourceError
 from bm25db.ingest.formats.reading import Content, Reading
 
 MAX_DEPTH = 5
+_TNEF = b"\x78\x9f\x3e\x22"  # Outlook's winmail.dat, which holds the real attachments.
 
 
 class Attachment(NamedTuple):
@@ -23,8 +24,16 @@ def attached_file(name: str, data: bytes, suffix: str = "") -> Attachment:
     """`suffix` tells the format, if the name does not."""
     from bm25db.ingest import formats  # The registry imports this module.
 
+    if formats.suffix_of(name) in formats.READERS or ("." in name and suffix not in formats.READERS):
+        suffix = ""
+    if data.startswith(_TNEF):
+        return Attachment(name, len(data), partial(_no_reader, name))
     has_reader = formats.version_of(name + suffix, Reading())
     return Attachment(name, len(data), partial(formats.read, name + suffix, data) if has_reader and data else None)
+
+
+def _no_reader(name: str, _: Reading) -> Content:
+    raise SourceError(f"{name} is in Outlook's own packing (TNEF), for which there is no reader")
 
 
 def with_attachments(message: Document, attachments: Sequence[Attachment], reading: Reading) -> Document:
