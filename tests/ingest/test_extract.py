@@ -50,7 +50,7 @@ def test_front_matter(write):
     assert document == {"title": "1984", "meta_id": "x", "tags": ["sea"], "date": date(2024, 1, 31), "text": "moon"}
 
 
-@pytest.mark.parametrize("block", ["a: [\n ]]", "just a rule", "a: &a [1]\nb:\n  - *a", "a: !!binary aGk="])
+@pytest.mark.parametrize("block", ["a: 1\n[", "just a rule", "a: &a [1]\n? *a", "a: !!binary aGk="])
 def test_odd_front_matter_stays_in_the_text(write, block):
     text = f"---\n{block}\n---\nmoon"
     document = extract(write("a.md", text))
@@ -239,6 +239,13 @@ def test_markdown_keeps_its_words_on_their_lines(write):
         ("tags: #travel #spain\nup: [[Trips]]", {"tags": ["travel", "spain"], "up": "[[Trips]]"}),
         ("tags:\n\t- a\n\t- b\nversion: 1.10", {"tags": ["a", "b"], "version": "1.10"}),
         ("tags: [a,\n  b]\ndraft: true # for now", {"tags": ["a", "b"], "draft": True}),
+        ('title: T\nsummary: He said: "hi"\n  and left', {"title": "T", "summary": 'He said: "hi" and left'}),
+        ("book:\n  name: Dune: Messiah\nyear: 1969", {"book": "name: Dune: Messiah", "year": 1969}),
+        (
+            "tags:\n- #sea\n- sky\nnone:\nnote: |\n  a: b: c\n\n  #d",
+            {"tags": ["sea", "sky"], "note": "a: b: c\n\n#d\n"},
+        ),
+        ("a: &a [1]\nb:\n  - *a\nnot_read: true", {"a": [1], "b": "- *a", "meta_not_read": True}),
         ("outline: deep\ndate: 2024-02-30", {"meta_outline": "deep", "date": "2024-02-30"}),
     ],
 )

@@ -32,7 +32,7 @@ READERS: dict[str, Reader] = {
     suffix: reader
     for suffixes, reader in {
         ".txt .text .rst": Reader(plain.underlined, 1),
-        ".md .markdown .mdown .mkd .mdx .rmd .qmd": Reader(markdown.read, 1),
+        ".md .markdown .mdown .mkd .mdx .rmd .qmd": Reader(markdown.read, 2),
         ".html .htm .xhtml .svg": Reader(html.read, 2),
         ".mht .mhtml": Reader(mail.saved_page, 3, binary=True),
         ".pdf": Reader(pdf.read, 1, binary=True, needs="pypdfium2"),

@@ -8,11 +8,14 @@ from bm25db import outline
 from bm25db.documents import Document, storable
 
 _BLOCK = re.compile(r"\s*+(---|\+\+\+)[ \t]*\n(.{0,65536}?)^(?:\1|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
-_ENTRY = re.compile(r"^(\w[\w .-]*+):[ \t]+(\S.*)$", re.MULTILINE)
+# A key and its value, with the lines in which that goes on.
+_ENTRY = re.compile(r"^(\w[\w .-]*+):(?=\s)(.*(?:\n++[ \]}-].*)*)", re.MULTILINE)
+_HASHTAG = re.compile(r"^( *- +)#(?=\w)", re.MULTILINE)  # An item of a list, which YAML would take for a comment.
 _PLAIN_SCALAR = re.compile(r"(?i)true|false|-?(?:0|[1-9]\d*)(?:\.\d*[1-9]|\.0)?")
 _LISTS = {"tags", "keywords", "categories", "aliases"}
 # Keys that a file's document or its passages have already. Front matter keeps its own as `meta_id` and so on.
-_TAKEN = {"id", "path", "folder", "name", "extension", "text", "modified", "parent", "start", "end", outline.KEY}
+_TAKEN = {"id", "path", "folder", "name", "extension", "text", "modified", "parent", "start", "end"}
+_TAKEN |= {"not_read", outline.KEY}
 
 
 def split(text: str) -> tuple[Document, int]:
@@ -46,16 +49,15 @@ def _as_meant(entry: re.Match[str]) -> str:
     """Quote a value that is no YAML, as in `title: Trip: day one`, or that YAML would cut, as in `title: Issue #4`."""
     import yaml
 
-    key, value = entry[1], entry[2].rstrip()
-    if entry.string.startswith((" ", "]", "}"), entry.end() + 1):  # The value goes on in the next line.
-        return entry[0]
+    key, value = entry[1], entry[2].strip()
+    typed = _HASHTAG.sub(r"\1", entry[0]) if key.lower() in _LISTS else entry[0]
     try:
-        is_cut = value[0] not in "\"'[{" and bool(re.search(r"(?<!\S)#\w", value))
-        is_text = is_cut or not _yaml(entry[0])
+        is_cut = "\n" not in entry[2] and not value.startswith(tuple("\"'[{")) and re.search(r"(?<!\S)#\w", value)
+        is_text = is_cut or not _yaml(typed)
     except (yaml.YAMLError, ValueError):
         is_text = True
-    quoted = value.replace("'", "''")
-    return f"{key}: '{quoted}'" if is_text or value.startswith(("[[", "{{")) else entry[0]
+    quoted = " ".join(map(str.strip, value.split("\n"))).replace("'", "''")
+    return f"{key}: '{quoted}'" if is_text or value.startswith(("[[", "{{")) else typed
 
 
 def _yaml(block: str) -> Any:
