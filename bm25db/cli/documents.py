@@ -47,7 +47,7 @@ def _folders(help: str) -> Any:
 
 
 IdKey = Annotated[str | None, Option("--id", help="The key or column that holds the id.")]
-Encoding = Annotated[str | None, Option(help="The encoding of text files, such as cp1252: UTF-8.")]
+Encoding = Annotated[str | None, Option(help="The encoding of text files, such as cp1252: detected.")]
 Words = Annotated[int | None, Option("--passages", help="Split long texts into passages of this many words.")]
 Overlap = Annotated[int | None, Option(help="Words that neighbouring passages share: a fifth.")]
 Format = Annotated[str | None, _records("jsonl, json, csv or tsv, if neither name nor content tells.")]

@@ -15,6 +15,8 @@ from bm25db.records import MAX_BYTES
 _decode = msgspec.json.Decoder().decode
 _SPACE = re.compile(r"[ \t\r\n]*")
 _STRING_OR_NAN = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|NaN|-?Infinity')
+# JavaScript writes half an emoji where a text was cut. The other escapes are matched only to step over them.
+_HALF_CHARACTER = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
 CHUNK = 1 << 16
 TOO_LONG = f"a record is larger than the limit of {MAX_BYTES >> 20} MB"
 UNDECODABLE = "the text is damaged or in another encoding: give that (--encoding), such as cp1252, or save it as UTF-8"
@@ -50,8 +52,9 @@ def _parse(text: str, line: int) -> Any:
     except (msgspec.DecodeError, RecursionError) as error:
         if text.startswith("\ufeff"):  # Files joined with `cat` keep their byte-order marks.
             return _parse(text.lstrip("\ufeff"), line)
-        if (finite := _STRING_OR_NAN.sub(lambda found: found[1] or "null", text)) != text:
-            return _parse(finite, line)
+        whole = _HALF_CHARACTER.sub(lambda found: found[1] or "\ufffd", text)
+        if (mended := _STRING_OR_NAN.sub(lambda found: found[1] or "null", whole)) != text:
+            return _parse(mended, line)
         if "\0" in text[:4]:
             return Malformed(line, UNDECODABLE)
         hint = "; if records span lines, use the format json (--format json)" if text.strip() in ("{", "[") else ""

@@ -30,6 +30,7 @@ from bm25db.records import encode
 
 _FORMATS = {"json": "json", "jsonl": "jsonl", "ndjson": "jsonl", "csv": "csv", "tsv": "tsv"}
 _TABLES = ("csv", "tsv", "xlsx", "xlsm", "xlsb", "xls", "ods")
+_DOCUMENTS = ("pdf", "doc", "docx", "odt", "rtf", "ppt", "pptx", "odp", "epub", "md", "html", "eml", "mbox", "msg")
 
 
 class RecordFile:
@@ -209,6 +210,8 @@ class RecordFile:
             data = gzip.GzipFile(fileobj=data)
         if data.peek(16).startswith(SQLITE_HEADER):
             raise SourceError(f"{self._label} is a database: sync its URL, as in sqlite:///app.db, with --query")
+        if self._kind in _DOCUMENTS:
+            raise SourceError(f"{self._label} is a document and no file of records: sync the folder that holds it")
         if data.peek(16).startswith(SIGNATURES):
             self._table = Table(self._id, self._options, make_id)
             return self._sheet_rows(data, self._table)

@@ -297,3 +297,10 @@ def test_an_ending_that_passes_to_another_reader_is_read_again(index, root, writ
     monkeypatch.setitem(READERS, ".page", READERS[".html"])
     index.sync(root, name="n")
     assert index.get("n/a.page")["text"] == "tides"
+
+
+def test_an_empty_file_of_any_format_is_no_failure(index, root, write):
+    for suffix, reader in READERS.items():
+        if not reader.needs or find_spec(reader.needs):
+            write(f"a{suffix}", b"")
+    assert index.sync(root).failures == ()

@@ -261,3 +261,12 @@ def test_versions_are_found_as_typed_and_amounts_stay_numbers(index, write):
     index.sync(RecordFile(path, table=TableOptions(types={"n": "number"})))
     assert index.get("a") == {"id": "a", "model": "3.10", "part": "1.10", "price": 1.1, "n": 1.1}
     assert [hit.id for hit in index.search('"1.10"')] == ["a"]
+
+
+def test_half_an_emoji_does_not_cost_the_record():
+    assert read(r'{"id": 1, "t": "\\ud83d \ud83d\ude00 \ud83d"}') == [{"id": 1, "t": "\\ud83d 😀 \ufffd"}]
+
+
+def test_a_document_is_not_taken_for_records(write):
+    with pytest.raises(SourceError, match="sync the folder"):
+        list(RecordFile(write("a.md", "Dear all, hello\nSee you, soon")))

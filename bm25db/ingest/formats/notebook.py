@@ -12,7 +12,7 @@ from bm25db.ingest.formats.reading import Reading
 
 
 def read(data: bytes, reading: Reading) -> Document:
-    notebook = json.loads(data)
+    notebook = json.loads(data or b'{"cells": []}')
     if not isinstance(notebook, dict) or "cells" not in notebook:
         raise SourceError("not a notebook of format 4: open and save it in Jupyter")
     return assembled(part for cell in notebook["cells"] for part in _parts(cell))

@@ -19,6 +19,8 @@ _BROKEN_WORD = re.compile(r"(?<!\w)(\w++)[\x02\ufffe](\w*)")
 
 
 def read(data: bytes, reading: Reading) -> Document:
+    if not data:
+        return {"text": ""}
     with needs_extra("pdf", "Reading PDF"):
         import pypdfium2
 
