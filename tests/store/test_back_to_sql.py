@@ -238,6 +238,18 @@ def test_a_search_that_does_not_wait_hides_deleted_rows(index, engine, path, jou
     assert (ids(results), results.pending) == (["4"], 0)
 
 
+def test_a_deleted_row_stays_hidden_when_another_takes_its_key(index, path):
+    for _ in range(2):
+        sql(path, "DELETE FROM memos WHERE id = 1")
+        sql(path, "INSERT INTO memos (id, text, owner) VALUES (1, 'raft', ?)", ANN.hex)
+    with locked(path):
+        shows_only_2_and_3(index, within=ANNS, wait=False)
+    assert index.ids("raft", within=ANNS, wait=False) == ["1"]
+    sql(path, "UPDATE memos SET tag = 'sea'")
+    with locked(path):
+        assert index.ids("raft", wait=False) == ["1"]
+
+
 def test_without_a_log_neither_readers_nor_a_commit_are_waited_for(index, engine, path):
     engine.dispose()
     sql(path, "PRAGMA journal_mode=DELETE")

@@ -55,6 +55,9 @@ class Application:
     def install_triggers(self, table: str, followed: Followed) -> None:
         triggers.install(self._db, table, followed)
 
+    def upgrade_triggers(self, table: str, followed: Followed) -> None:
+        triggers.upgrade(self._db, table, followed)
+
     def drop_triggers(self, table: str) -> None:
         triggers.drop(self._db, table)
 
@@ -98,8 +101,7 @@ class Application:
 
     def note_joins(self, table: str, followed: Followed, last: int) -> None:
         """Note which values lead on from the queued rows, also where no row has them yet. Triggers go by this."""
-        if followed.related:
-            execute(self._db, f"DELETE FROM {joins.name} WHERE source = ?1 AND key IN ({_QUEUED})", [table, last])
+        execute(self._db, f"DELETE FROM {joins.name} WHERE source = ?1 AND key IN ({_QUEUED})", [table, last])
         for number, (*before, related) in enumerate(followed.routes()):
             value = triggers.join_value(f"t{len(before)}", related.near)
             noted = f"SELECT ?1, {number}, {value}, t0.{quote(followed.key)} {_joined(table, followed, before)}"

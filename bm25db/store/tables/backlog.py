@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from bm25db.store.sqlite.guest import decoding
-from bm25db.store.sqlite.schema import queue
+from bm25db.store.sqlite.schema import joins, queue
 from bm25db.store.sqlite.sql import Connection, execute, quote
 from bm25db.store.tables.application import Application
 from bm25db.store.tables.state import Followed
+from bm25db.store.tables.triggers import DELETED
 
 
 class Backlog:
@@ -20,10 +21,14 @@ class Backlog:
         return count
 
     def deleted(self, table: str) -> list[Any]:
-        """The queued keys that no row has. The first comparison uses the key's index, whatever its collation."""
+        """The queued keys that no row has, or that another row has taken.
+
+        The first comparison uses the key's index, whatever its collation.
+        """
         key = f"own.{quote(self._follows[table].key)}"
         row = f"SELECT 1 FROM {quote(table)} AS own WHERE {key} = +queued.key AND {key} = +queued.key COLLATE BINARY"
-        query = f"SELECT +key FROM {queue.name} AS queued WHERE source = ? AND key NOT NULL AND NOT EXISTS ({row})"
+        query = f"SELECT +key FROM {queue.name} AS queued WHERE source = ?1 AND key NOT NULL AND NOT EXISTS ({row})"
+        query += f" UNION SELECT +key FROM {joins.name} WHERE source = ?1 AND route = {DELETED}"
         with decoding(self._db, lambda data: data.decode(errors="replace")):
             return [key for (key,) in execute(self._db, query, [table])]
 

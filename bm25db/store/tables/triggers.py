@@ -3,6 +3,9 @@
 A trigger on a related table finds those keys in `joins`, which says for each indexed row and each route with which
 values it was joined. So no trigger names a second table of the application, which would stop a migration from
 rebuilding that table, and none depends on the order in which a cascade removes rows.
+
+A deleted row is noted in `joins` too, until its key is indexed anew. The queue alone could not tell it from a changed
+row once SQLite has given its key to another.
 """
 
 import re
@@ -12,6 +15,8 @@ from bm25db.store.sqlite.schema import PREFIX, joins, queue
 from bm25db.store.sqlite.sql import Connection, execute, quote
 from bm25db.store.tables.declarations import ROWID, Part, Unique, primary_key, unique_indexes
 from bm25db.store.tables.state import Followed, Related
+
+DELETED = -1  # The route under which deleted rows are noted.
 
 
 def missing(db: Connection, name: str, followed: Followed) -> bool:
@@ -25,6 +30,13 @@ def install(db: Connection, name: str, followed: Followed) -> None:
     for sql in _triggers(db, name, followed):
         execute(db, sql)
     execute(db, f"{_enqueue(name)} {quote(followed.key)} FROM {quote(name)}")
+
+
+def upgrade(db: Connection, name: str, followed: Followed) -> None:
+    """Format 1 did not note deleted rows. If only that trigger is missing, no row has changed unseen."""
+    lacking = set(_triggers(db, name, followed)).difference(_installed(db, name).values())
+    if lacking == {_trigger("", name, name, "BEFORE DELETE", _note_deleted(name, followed))}:
+        execute(db, *lacking)
 
 
 def drop(db: Connection, name: str) -> None:
@@ -49,15 +61,28 @@ def _triggers(db: Connection, name: str, followed: Followed) -> Iterator[str]:
     for number, (*_, related) in enumerate(followed.routes()):
         watched.append((f"{number}_", related.table, _on_related(db, name, number, related)))
     for label, table, bodies in watched:
-        for event, body in bodies.items():
-            trigger = quote(f"{PREFIX}{label}{event.lower().replace(' ', '_')}_{name}")
-            yield f"CREATE TRIGGER {trigger} {event} ON {quote(table)} BEGIN {body} END"
+        yield from (_trigger(label, name, table, event, body) for event, body in bodies.items())
+
+
+def _trigger(label: str, name: str, table: str, event: str, body: str) -> str:
+    trigger = quote(f"{PREFIX}{label}{event.lower().replace(' ', '_')}_{name}")
+    return f"CREATE TRIGGER {trigger} {event} ON {quote(table)} BEGIN {body} END"
+
+
+def _note_deleted(name: str, followed: Followed) -> str:
+    """The outer statement could override an OR IGNORE, so this looks for an earlier note itself."""
+    source, key = _literal(name), f"+OLD.{quote(followed.key)}"
+    noted = f"SELECT 1 FROM {joins.name} WHERE source = {source} AND route = {DELETED} AND value = 0 AND key = {key}"
+    return (
+        f"INSERT INTO {joins.name} SELECT {source}, {DELETED}, 0, {key} WHERE {key} NOT NULL AND NOT EXISTS ({noted});"
+    )
 
 
 def _on_followed(db: Connection, name: str, followed: Followed) -> dict[str, str]:
     key, enqueue = quote(followed.key), _enqueue(name)
     bodies = {
         "AFTER INSERT": f"{enqueue} NEW.{key};",
+        "BEFORE DELETE": _note_deleted(name, followed),
         "AFTER DELETE": f"{enqueue} OLD.{key};",
         "AFTER UPDATE": f"{enqueue} OLD.{key} WHERE {_changed(followed.used_columns())}; "
         f"{enqueue} NEW.{key} WHERE {_changed([followed.key])};",
