@@ -263,3 +263,18 @@ def test_what_format_2_reads_differently(path):
         assert (list(index.stats()["fields"]), found(index, "paddle"), index.check()) == (["text"], {"wide"}, [])
         assert set(ids(index.search("カヤック"))) == set(ids(index.search("かやっく"))) == {"a", "b"}
         assert ids(index.search("مدرسة")) == ["a"]
+
+
+def test_a_document_that_only_looked_like_a_passage_is_none(path):
+    """Release 0.1 wrote this file. It split "log", and was given "bug#1" whole, with a `parent` and a vector."""
+    with Index(shutil.copyfile(FIXTURES / "format-1-parents.db", path)) as index:
+        assert "bug" not in index
+        index.add_many([{"id": "bug", "text": "Crash"}, {"id": "log", "text": "Dry"}])
+        assert [document["id"] for document in index] == ["bug", "bug#1", "log"]
+        assert index.get("bug#1") == {
+            "id": "bug#1",
+            "parent": "bug",
+            "text": "Me too. " * 2000,
+            "day": date(2024, 5, 1),
+        }
+        assert (ids(index.search(vector=[1, 0])), index.check()) == (["bug#1"], [])

@@ -11,7 +11,7 @@ from tempfile import mkdtemp
 from bm25db.analysis.folding import fold
 from bm25db.contexts import contextmanager
 from bm25db.errors import BusyError, DamagedError, StorageError
-from bm25db.records import decode_for_indexing
+from bm25db.records import Record, decode_for_indexing
 from bm25db.store.cache import Memory
 from bm25db.store.sqlite import migrate, schema
 from bm25db.store.sqlite.database import Database, transaction
@@ -30,6 +30,9 @@ def upgrade(db: Connection, progress: Reporter) -> None:
         writer = Writer(db, Memory())
         _keep_within_field_limit(writer)
         _fold_rules(writer)
+        _unmark_guessed_passages(writer)
+        for table, followed in writer.settings.follows.items():
+            writer.application.upgrade_triggers(table, followed)
         if writer.settings.analysis != writer.analyzer.fingerprint:
             reanalyse(writer, progress)
         writer.publish()
@@ -48,6 +51,18 @@ def _keep_within_field_limit(writer: Writer) -> None:
         keys = {key for _, record in writer.blocks.scan() for key, _ in decode_for_indexing(record).texts(None)}
         if len(keys) > MAX_FIELDS:
             writer.settings.weights = {name: writer.settings.weight(name) for name in writer.fields or ["text"]}
+
+
+def _unmark_guessed_passages(writer: Writer) -> None:
+    """Format 1 took any `{"id": "bug#1", "parent": "bug"}` for a passage, which adding "bug" would delete.
+
+    One that was really split off has its offsets.
+    """
+    for id in writer.claims.all_ids(""):
+        for number, head in writer.heads([id]).values():
+            if not type(head.document.get("start")) is type(head.document.get("end")) is int:
+                writer.blocks.rewrite({number: Record(head.document)})
+                writer.claims.release([id])
 
 
 def _fold_rules(writer: Writer) -> None:
