@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from bm25db.documents import Document
 from bm25db.errors import DocumentError, OptionError, QueryError, needs_extra
 from bm25db.integrations.hits import BY_WORDS, parent_of
@@ -158,8 +160,10 @@ def _node(found: Found) -> TextNode:
     own: dict[str, Any] = {}
     if isinstance(inserted := hit.document.get(OWN_KEY), dict):
         own = {key: value for key, value in inserted.items() if key in _KEPT}
-    elif hit.location and hit.location.path and "folder" in metadata:
-        own = {"excluded_llm_metadata_keys": _FILE_KEYS, "excluded_embed_metadata_keys": _FILE_KEYS}
+    else:
+        metadata = msgspec.to_builtins(metadata)  # LlamaIndex saves nodes as JSON, which has no dates.
+        if hit.location and hit.location.path and "folder" in metadata:
+            own = {"excluded_llm_metadata_keys": _FILE_KEYS, "excluded_embed_metadata_keys": _FILE_KEYS}
     if parent := parent_of(hit):
         own["relationships"] = {schema.NodeRelationship.SOURCE: schema.RelatedNodeInfo(node_id=parent)}
         own |= {"start_char_idx": metadata.get("start"), "end_char_idx": metadata.get("end")}

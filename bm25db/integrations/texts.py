@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from bm25db.documents import Document, Marked
 from bm25db.ingest.joining import SPLIT_KEY
 from bm25db.integrations.hits import known, main_key, other_values
+from bm25db.integrations.paths import with_full_paths
 from bm25db.query.filters import parse_filter
 from bm25db.results import Hit
 
@@ -71,7 +72,7 @@ class Texts:
         """All of `wheres` must pass. A question is plain words, since its quotes and dashes are no operators."""
         options = {"syntax": False, "snippets": {self.text_key: 1}, **options, "limit": k}
         if conditions := list(filter(None, [*wheres, options.get("where")])):
-            options["where"] = {"and": conditions}
+            options["where"] = with_full_paths(self.index, {"and": conditions}, "source")
         return list(map(self._found, self.index.search(question, **options)))
 
     def _found(self, hit: Hit) -> Found:

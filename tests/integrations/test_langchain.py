@@ -28,6 +28,18 @@ def test_a_synced_passage_says_where_it_is(index, sea):
     assert not {"outline", "_split"} & first.metadata.keys()
 
 
+def test_a_filter_takes_the_source_that_a_passage_gave(index, sea):
+    (other := sea.parents[1] / "other").mkdir()
+    (other / "sea.md").write_text("Tides")
+    index.sync(other, name="other")
+    retriever = BM25DBRetriever(index=index)
+    retriever.add_documents([Document("Tides", id="own", metadata={"source": str(sea)})])
+    for condition in str(sea), {"in": [str(sea), "moon.md"]}:
+        assert set(ids(retriever.invoke("tides", filter={"source": condition}))) == {"own", "notes/sea.md#2"}
+    assert ids(retriever.invoke("tides", filter={"not": {"source": str(sea)}})) == ["other/sea.md"]
+    assert ids(retriever.invoke("tides", filter={"source": str(sea), "line": 7})) == ["notes/sea.md#2"]
+
+
 def test_metadata_comes_back_and_is_filtered_by_its_own_keys(index, awkward):
     retriever = BM25DBRetriever(index=index)
     document = Document(

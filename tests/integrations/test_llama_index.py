@@ -29,6 +29,7 @@ def test_a_synced_passage_says_where_it_is(index, sea):
     assert index.get(node.ref_doc_id)["text"][node.start_char_idx : node.end_char_idx] == node.text
     prompt = node.get_content(MetadataMode.LLM)
     assert f"source: {sea}" in prompt and "extension" not in prompt and "outline" not in prompt
+    assert TextNode.from_json(node.to_json()).metadata == node.metadata
 
 
 def test_nodes_come_back_as_they_went_in(index, awkward):

@@ -88,6 +88,7 @@ def test_the_command_stops_on_a_signal_while_its_input_is_open(index, path):
 def test_a_hit_leads_to_its_passage_and_its_place_in_the_parent(index, sea):
     tools = Tools(index)
     (hit,) = tools("search", query="neap")["hits"]
+    assert tools.ids("neap", where={"path": hit["path"]}) == tools.ids("neap", where={"path": "sea.md"}) == [hit["id"]]
     passage = tools("get", id=hit["id"])
     assert "Neap tides" in passage["text"] and "Wind" not in passage["text"]
     assert "outline" not in passage["values"]

@@ -7,6 +7,7 @@ from bm25db.documents import to_json
 from bm25db.errors import Error, needs_extra
 from bm25db.integrations.hits import READING
 from bm25db.integrations.mcp import answers, descriptions
+from bm25db.integrations.paths import with_full_paths
 
 with needs_extra("mcp", "The MCP server"):
     from mcp.server.mcpserver import Context, MCPServer
@@ -58,7 +59,7 @@ def server(index: "Searchable", **options: Any) -> MCPServer:
         if sort and not index.count(**READING | {"where": {sort.removeprefix("-"): {"exists": True}}}):
             raise ToolError(f"no document has a key {sort.removeprefix('-')!r:.60} to sort by")
         page: dict[str, Any] = {"limit": limit, "offset": offset, "snippets": True, "total": True}
-        where = where or (None if query.strip() else {})
+        where = with_full_paths(index, where, "path") if where else None if query.strip() else {}
         found = index.search(query, where=where, sort=sort or None, **options | page)
         return to_json(answers.page(found, offset, select or []))
 
