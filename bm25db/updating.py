@@ -7,6 +7,7 @@ from typing import Any
 from bm25db.documents import Document, as_id, as_text, id_key, id_of
 from bm25db.errors import DocumentError
 from bm25db.ingest.joining import CITATION_KEYS
+from bm25db.ingest.passages import has_long_text
 from bm25db.live import LiveStore
 from bm25db.records import Record, decode, decode_for_indexing, encode
 from bm25db.store import Writer
@@ -88,8 +89,9 @@ def changed(id: str, record: Record, values: Document) -> Record:
 
 
 def _refuse_changing_text(id: str, values: Document, passages: Mapping[str, bytes]) -> None:
-    """The keys in which passages differ are the text that was split, and those that splitting set."""
+    """Passages differ in the split text, in the keys that splitting set, and in long texts, which only one has."""
     documents = [decode(record).document for record in passages.values()]
     for key in values:
-        if key in _OWN_KEYS or any(one.get(key) != documents[0].get(key) for one in documents):
+        differs = any(one.get(key) != documents[0].get(key) for one in documents)
+        if key in _OWN_KEYS or differs or has_long_text(values[key]):
             raise DocumentError(f"{id!r} is split into passages, so `update` cannot change its {key!r}; add it anew")

@@ -78,8 +78,9 @@ def test_the_id_of_a_split_document_stands_for_its_passages(index):
     index.add_many([{"id": "long", "text": " ".join(f"w{at}" for at in range(50))}], passages=20)
     index.update("long", {"read": True})
     assert index.count(where={"read": True}) == len(index) == 3
-    with pytest.raises(DocumentError, match="split into passages"):
-        index.update("long", {"text": "short"})
+    for values in {"text": "short"}, {"summary": "Every passage would copy this. " * 50}:
+        with pytest.raises(DocumentError, match="split into passages"):
+            index.update("long", values)
 
 
 def test_a_vector_follows_only_its_text(path):

@@ -160,6 +160,11 @@ def _copied(document: Document, whole: tuple[str, ...], passages: int) -> Docume
     return copied
 
 
+def has_long_text(value: Any) -> bool:
+    """Whether some of this value would stay with the first passage."""
+    return list(_texts(_without_long_texts({"": value}))) != list(_texts(value))
+
+
 def _without_long_texts(value: Any, limit: int = MAX_COPIED_TEXT, depth: int = 0) -> Any:
     _check_depth(depth)
     if isinstance(value, Mapping):
