@@ -18,6 +18,8 @@ _WORD = re.compile(r"[^ ]+| ")
 
 
 def show_results(results: Results, as_json: bool, first_rank: int) -> None:
+    if results.pending:
+        note(f"Rows that are not indexed yet: {results.pending:,}")
     if as_json:
         hits = [_as_json(hit, results.request_id) for hit in results]
         about: dict[str, Any] = {"facets": {key: list(counts.items()) for key, counts in results.facets.items()}}

@@ -14,6 +14,7 @@ from sqlalchemy import JSON, ForeignKey, Numeric, bindparam, column, create_engi
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, aliased, joinedload, mapped_column, relationship
 
 from bm25db import BusyError, Index, OptionError
+from bm25db.cli import main
 from tests.helpers import found, ids, sql
 
 
@@ -248,6 +249,13 @@ def test_a_deleted_row_stays_hidden_when_another_takes_its_key(index, path):
     sql(path, "UPDATE memos SET tag = 'sea'")
     with locked(path):
         assert index.ids("raft", wait=False) == ["1"]
+
+
+def test_the_command_line_says_how_many_rows_it_did_not_wait_for(index, path, capsys):
+    sql(path, "DELETE FROM memos WHERE id = 1")
+    with locked(path), pytest.raises(SystemExit):
+        main(["search", str(path), "kayak", "--no-wait", "--json"])
+    assert capsys.readouterr().err == "Rows that are not indexed yet: 1\n"
 
 
 def test_without_a_log_neither_readers_nor_a_commit_are_waited_for(index, engine, path):
