@@ -282,6 +282,7 @@ SAVED_PAGE = (
             '<?xml version="1.0"?><svg><path d="M0 0"/><text>Spring</text><text>tides</text></svg>',
             "Spring\ntides",
         ),
+        ("a.html", "<fieldset>Spring</fieldset><figure>tides</figure>", "Spring\ntides"),
         ("a.mhtml", SAVED_PAGE, "Spring tides"),
         ("a.mht", SAVED_PAGE.replace("\n", "\r"), "Spring tides"),
         ("a.css", "url(data:image/png;base64,iVBOR+w0K/Ggo=) red", "url(data:image/png;base64,) red"),

@@ -247,6 +247,10 @@ def test_an_attachment_is_read_by_its_type_if_its_name_tells_nothing(read):
     assert "winmail.dat" in document["not_read"]
 
 
+def test_thunderbirds_index_is_no_document(read):
+    assert read("Inbox.msf", '// <!-- <mdb:mork:z v="1.4"/> -->\n<(81=Deleted subject)>') is None
+
+
 def test_apple_mail(read):
     data = bytes(letter("Köln"))
     document = read("1.emlx", b"%d   \n%s<?xml version='1.0'?><plist/>" % (len(data), data))

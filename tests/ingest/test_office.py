@@ -144,6 +144,11 @@ DROP_DOWN = (
     '<w:fldChar w:fldCharType="begin"><w:ffData><w:ddList><w:result w:val="1"/><w:listEntry w:val="no"/>'
     '<w:listEntry w:val="chosen"/></w:ddList></w:ffData></w:fldChar><w:fldChar w:fldCharType="end"/>'
 )
+CONTROLLED_ROW = (
+    "<w:sdt><w:sdtPr><w:id w:val='1'/></w:sdtPr><w:sdtContent>"
+    "<w:tr><w:tc><w:p><w:r><w:t>row</w:t></w:r></w:p></w:tc></w:tr></w:sdtContent></w:sdt>"
+)
+TEXT_BOX = "<w:pict><w:txbxContent><w:p><w:r><w:t>box</w:t></w:r></w:p></w:txbxContent></w:pict>"
 CONTROL = '<office:forms><form:form><form:text form:current-value="typed"/></form:form></office:forms>'
 
 
@@ -152,6 +157,8 @@ CONTROL = '<office:forms><form:form><form:text form:current-value="typed"/></for
     [
         ("letter.docx", "word/document.xml", "<w:t>cell", "<w:t>e</w:t><w:noBreakHyphen/><w:t>cell", {"e-cellword"}),
         ("letter.docx", "word/document.xml", "<w:t>cell", f"{DROP_DOWN}<w:t>cell", {"chosen"}),
+        ("letter.docx", "word/document.xml", "</w:tbl>", f"{CONTROLLED_ROW}</w:tbl>", {"row"}),
+        ("letter.docx", "word/header1.xml", "word</w:t>", f"word</w:t>{TEXT_BOX}", {"box"}),
         ("letter.odt", "content.xml", "</office:text>", f"{CONTROL}</office:text>", {"typed"}),
         ("book.xlsx", "xl/worksheets/sheet1.xml", "headerword", "R&amp;&amp;D", {"R&D"}),
     ],
@@ -202,3 +209,9 @@ def test_a_hit_names_its_slide(index, root, write, name, passages):
     pages = {"Slide0": 1, "noteword0": 1, "remark": 1, "drawn": 1, "point1": 2, "Slide2": 3, "noteword2": 3}
     assert {word: index.search(f'"{word}"', snippets=True)[0].location.page for word in pages} == pages
     assert index.count("Ann") == 0
+
+
+def test_a_web_page_within_a_word_file_is_read():
+    letter = members("letter.docx") | {"word/afchunk.mht": "Content-Type: text/html\n\n<p>converted"}
+    letter["word/document.xml"] = re.sub(rb"(?s)<w:body>.*</w:body>", b"<w:body/>", letter["word/document.xml"])
+    assert "converted" in read("a.docx", zipped(letter), Reading())["text"].split()

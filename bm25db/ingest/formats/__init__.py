@@ -27,13 +27,13 @@ class Reader(NamedTuple):
 
 
 _PLAIN = Reader(plain.read, 1)
-_OFFICE = Reader(office.read, 3, binary=True, needs="anydoc")
+_OFFICE = Reader(office.read, 4, binary=True, needs="anydoc")
 READERS: dict[str, Reader] = {
     suffix: reader
     for suffixes, reader in {
         ".txt .text .rst": Reader(plain.underlined, 1),
         ".md .markdown .mdown .mkd .mdx .rmd .qmd": Reader(markdown.read, 2),
-        ".html .htm .xhtml .svg": Reader(html.read, 2),
+        ".html .htm .xhtml .svg": Reader(html.read, 3),
         ".mht .mhtml": Reader(mail.saved_page, 3, binary=True),
         ".pdf": Reader(pdf.read, 1, binary=True, needs="pypdfium2"),
         ".doc .docx .docm .dotx .rtf .odt .fodt .ott .epub": _OFFICE,
@@ -47,8 +47,22 @@ READERS: dict[str, Reader] = {
     }.items()
     for suffix in suffixes.split()
 }
-# Files with these endings hold no text, so they are not opened.
-_NO_TEXT = (".db", ".sqlite", ".sqlite3", "-wal", "-shm", ".png", ".jpg", ".jpeg", ".gif", ".mp3", ".mp4", ".zip")
+# Files with these endings hold no text, so they are not opened. The last is Thunderbird's index of an mbox.
+_NO_TEXT = (
+    ".db",
+    ".sqlite",
+    ".sqlite3",
+    "-wal",
+    "-shm",
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".gif",
+    ".mp3",
+    ".mp4",
+    ".zip",
+    ".msf",
+)
 
 
 def read(name: str, data: bytes, reading: Reading) -> Content:

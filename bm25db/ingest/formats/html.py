@@ -25,8 +25,9 @@ _UNSEEN = (
 _FIELDS = "input[value]:not([type=hidden], [type=password], [type=checkbox], [type=radio])"
 _HEADINGS = "h1, h2, h3, h4, h5, h6"
 _BLOCKS = (  # With <text> of SVG, and <cell> of Excel's XML.
-    "address, article, aside, blockquote, br, button, caption, cell, center, dd, details, div, dt, figcaption, "
-    f"footer, form, header, hr, legend, li, main, option, p, pre, section, summary, td, text, textarea, th, {_HEADINGS}"
+    "address, article, aside, blockquote, br, button, caption, cell, center, dd, details, div, dl, dt, fieldset, "
+    "figcaption, figure, footer, form, header, hr, legend, li, main, ol, option, p, pre, section, summary, table, td, "
+    f"text, textarea, th, ul, {_HEADINGS}"
 )
 # Noncharacters, which stand in the page's text for a line's end, and the edges of a heading or a code block.
 _BREAK, _HEADING, _CODE = "\ufdd0", "\ufdd1", "\ufdd2"

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from bm25db.errors import SourceError
+from bm25db.ingest.formats import html, mail
 from bm25db.ingest.formats.office_slides import marked_pages, marked_slide
 from bm25db.ingest.formats.reading import Reading
 
@@ -27,16 +28,8 @@ _UNSEEN = {
     *("del", "moveFrom", "instrText", "Fallback", "rPh", "posOffset", "align", "pctWidth", "pctHeight"),
     *("creator", "creator-initials", "date", "page-number", "page-count", "sheet-name", "frame", "notes"),
 }
-_SEPARATORS = {
-    "p": "\n",
-    "h": "\n",
-    "br": "\n",
-    "line-break": "\n",
-    "tab": " ",
-    "ptab": " ",
-    "s": " ",
-    "noBreakHyphen": "-",
-}
+_SEPARATORS = dict.fromkeys(("p", "h", "br", "cr", "line-break"), "\n") | dict.fromkeys(("tab", "ptab", "s"), " ")
+_SEPARATORS["noBreakHyphen"] = "-"
 _SHEET_MARGIN = re.compile(rb"<((?:odd|even|first)(?:Header|Footer))\b[^<>]*>[^<]+</\1>")
 _SHEET_CODE = re.compile(r'&(?:(&)|"[^"]*"|K[\w+-]{6}|\d+|[A-Z])')  # Position, font, colour, page number and so on.
 _SHEET = re.compile(r"xl/worksheets/[^/]+\.xml")
@@ -53,6 +46,9 @@ _INTRUDING = re.compile(
 # It would also drop the word under a reading in Word, so that word's runs are lifted out of the run around them.
 _WORD_TAGS = {b"<w:ruby>": b"", b"<w:rubyBase>": b"</w:r>", b"</w:rubyBase>": b"<w:r>", b"</w:ruby>": b""}
 _WORD_TAGS[b"<w:noBreakHyphen/>"] = b"<w:t>-</w:t>"  # Dropped, it would fuse two words.
+# It skips the rows of a table that stand in a content control, as those of a form's repeating section do.
+_CONTROLLED_ROW = re.compile(rb"<w:sdtContent>\s*<w:tr\b")
+_CONTROL = re.compile(rb"</?w:sdt(?:Content)?\b[^<>]*>")
 
 
 class Package(NamedTuple):
@@ -84,7 +80,7 @@ def opened(data: bytes, reading: Reading) -> Package:
         if "META-INF/manifest.xml" in names and b"encryption-data" in archive.read("META-INF/manifest.xml"):
             raise SourceError("protected by a password")
         titles = [title for name in _PROPERTIES if name in names for title in _texts(archive.read(name), "title")]
-        margins = {name: _lines("\n".join(_margins(archive, name))) for name in sorted(names)}
+        margins = {name: _lines("\n".join(_margins(archive, name, reading))) for name in sorted(names)}
         data = _mended(archive) or data
     is_blank = "ppt/presentation.xml" in names and not any(name.startswith("ppt/slides/") for name in names)
     return Package(data, margins, titles[0] if titles else "", is_blank)
@@ -94,7 +90,9 @@ def _lines(text: str) -> list[str]:
     return [" ".join(words) for line in text.split("\n") if (words := line.split())]
 
 
-def _margins(archive: "ZipFile", name: str) -> Iterator[str]:
+def _margins(archive: "ZipFile", name: str, reading: Reading) -> Iterator[str]:
+    if page := re.fullmatch(r"word/[^/]+\.(html?|mht)", name):  # Web programs put in a whole page for Word to convert.
+        yield (mail.saved_page if page[1] == "mht" else html.read)(archive.read(name), reading)["text"]
     for pattern, wanted in _MARGINS.items():
         if re.fullmatch(pattern, name):
             yield from _texts(archive.read(name), wanted)
@@ -136,7 +134,7 @@ def _name(element: "Element") -> str:
 
 
 def _pieces(element: "Element") -> Iterator[str]:
-    yield element.text or ""
+    yield ("\n" if _name(element) == "p" else "") + (element.text or "")
     for child in element:
         if _name(child) not in _UNSEEN:
             yield from _pieces(child)
@@ -166,6 +164,7 @@ def _member(name: str, xml: bytes, members: dict[str, bytes]) -> bytes:
         return marked_slide(xml, members.get(f"ppt/slides/_rels/{slide[1]}.rels", b""))
     if _BODY.fullmatch(name):
         xml = _INTRUDING.sub(b"", marked_pages(xml))
+        xml = _CONTROL.sub(b"", xml) if _CONTROLLED_ROW.search(xml) else xml
         for tag, replacement in _WORD_TAGS.items():
             xml = xml.replace(tag, replacement)
     return xml
