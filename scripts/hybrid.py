@@ -45,8 +45,9 @@ def main(db: str, folder: str, model: str = "Xenova/all-MiniLM-L6-v2", cross_enc
         print("| | train | test |\n| --- | --- | --- |")
         for name, options in RANKINGS.items():
             print(f"| {name} | {ndcg('train', **options):.3f} | {ndcg('test', **options):.3f} |")
-        held_out = index.train(folder).comparison.candidate
-        print(f"| learned (on train, held-out queries) | {held_out:.3f} | {ndcg('test', rerank='learned'):.3f} |")
+        training = index.train(folder)
+        learned = f"{ndcg('test', rerank='learned'):.3f}" if training.installed else "no gain, so not installed"
+        print(f"| learned (on train, held-out queries) | {training.comparison.candidate:.3f} | {learned} |")
         if cross_encoder:
             reranked = ndcg("test", rerank=cross_encoder, candidates=CANDIDATES)
             print(f"| keyword, its best {CANDIDATES} reranked | | {reranked:.3f} |")
