@@ -139,6 +139,7 @@ class _Spelling(NamedTuple):
     example: str = ""
     names: tuple[str, ...] = ()
     kind: Any = list[str]
+    help: str = ""  # In place of the option's own.
 
 
 _SPELLINGS = {
@@ -149,7 +150,7 @@ _SPELLINGS = {
     ),
     "sort": _Spelling(_listed, "--sort=-year"),
     "facets": _Spelling(_facets, "tags, tags=10, sent=month, size=0/100/1000", ("--facets", "--facet")),
-    "snippets": _Spelling(kind=bool),
+    "snippets": _Spelling(kind=bool, help="Give each hit its best passage, with matches marked."),
     "select": _Spelling(_listed, "title,year"),
     "timezone": _Spelling(example="Europe/Paris", kind=str),
     "fields": _Spelling(pairs, "title=2,text", ("--fields", "--field")),
@@ -184,7 +185,7 @@ def _flag(name: str) -> tuple[Any, Callable[[Any], Any]]:
     choices = get_args(declared) if get_origin(declared) is Literal and name not in _SPELLINGS else ()
     spelling = _SPELLINGS.get(name) or _Spelling(kind=str if choices else getattr(declared, "__origin__", declared))
     hint = spelling.example or ", ".join(choices)
-    help = f"{option.meaning.removesuffix('.')}: {hint}." if hint else option.meaning
+    help = f"{option.meaning.removesuffix('.')}: {hint}." if hint else spelling.help or option.meaning
     default = str(option.default) if option.default and option.default is not True else False
     return Annotated[spelling.kind | None, Option(*spelling.names, help=help, show_default=default)], spelling.convert
 

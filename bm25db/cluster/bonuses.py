@@ -8,7 +8,7 @@ from bm25db.cluster.schema import all_of, any_of
 from bm25db.cluster.server import Json
 from bm25db.cluster.tokens import LENGTH_BITS, SHORT_LINE, as_typed, field_number
 from bm25db.cluster.tokens import LINE as LINE_TOKEN
-from bm25db.cluster.words import MOST_COUNTED, NO_MATCH, Clause, Scope, Tier, best_of, constant, in_fields
+from bm25db.cluster.words import MAX_BOOST, MOST_COUNTED, NO_MATCH, Clause, Scope, Tier, best_of, constant, in_fields
 from bm25db.query import tree
 from bm25db.search.bonuses import LINE, LONE_WORD, PHRASE
 from bm25db.search.titles import FACTORS
@@ -47,7 +47,8 @@ def gains(scope: Scope, node: tree.Bonuses, inner: Clause) -> list[Json]:
     is_broad = any(tier.is_broad(n) for tier, n in words[-1])
     if is_broad and 1 not in node.shares[:-1]:
         return []
-    idfs = [scope.idf(sum(n for tier, n in tiers if tier.edits == tiers[0][0].edits)) for tiers in words]
+    boost = min(node.boost, MAX_BOOST)
+    idfs = [boost * scope.idf(sum(n for tier, n in tiers if tier.edits == tiers[0][0].edits)) for tiers in words]
     total = sum(idf * share for idf, share in zip(idfs, node.shares, strict=True))
     # The last character of an unspaced text has no pair of its own.
     length = wording.offsets[-1] + (2 if is_unspaced(last.spelling) and len(last.spelling) > 1 else 1)

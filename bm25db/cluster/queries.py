@@ -11,7 +11,7 @@ from bm25db.cluster.schema import all_of, any_of
 from bm25db.cluster.server import Json
 from bm25db.cluster.snapshot import Snapshot, with_field
 from bm25db.cluster.values import may_quote, query_of
-from bm25db.cluster.words import NO_MATCH, Clause, Scope, best_of, constant
+from bm25db.cluster.words import MAX_BOOST, NO_MATCH, Clause, Scope, best_of, constant
 from bm25db.errors import UnsupportedError
 from bm25db.query import tree
 from bm25db.query.plan import Plan
@@ -19,8 +19,6 @@ from bm25db.search.loose import SHARE
 from bm25db.search.matchers import SYNONYM_SHARE
 from bm25db.search.phrases import quotes
 from bm25db.search.scoring import scorer_of
-
-_MAX_BOOST = 1e9  # The server's scores have 32 bits, and must not overflow.
 
 
 def scope_of(plan: Plan, snapshot: Snapshot) -> Scope:
@@ -130,7 +128,7 @@ class Translator:
             case tree.Bool():
                 return self._bool(node, scope)
             case tree.Boost():
-                factor = min(node.factor, _MAX_BOOST / scope.boost)
+                factor = min(node.factor, MAX_BOOST / scope.boost)
                 return _boosted(self.bind(node.node, replace(scope, boost=scope.boost * max(1, factor))), factor)
             case tree.Phrase():
                 return self._phrase(node, scope)

@@ -19,6 +19,7 @@ from bm25db.search.expansion import BROAD, prefixes
 from bm25db.search.scoring import BM25, Scorer
 from bm25db.store import has_stored_set
 
+MAX_BOOST = 1e9  # The server's scores have 32 bits, and must not overflow.
 MOST_COUNTED = 8  # A tier of more tokens scores as one occurrence, since the script would look each of them up.
 _FEW_FIELDS = 8
 # By default the server has no suggestions for a common word, and leaves out those that differ in half their letters.

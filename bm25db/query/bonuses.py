@@ -16,12 +16,12 @@ TYPED_FORM = 0.2  # The share of its own score that such a form adds.
 
 
 def with_bonuses(
-    node: Node, wording: str, prefix: bool, interpreter: Interpreter, weights: Mapping[str, float]
+    node: Node, wording: str, prefix: bool, interpreter: Interpreter, weights: Mapping[str, float], boost: float
 ) -> Node:
-    """`wording` is what the query asks to find, without its operators."""
+    """`wording` is what the query asks to find, without its operators. `boost` multiplies every bonus."""
     text = normalize(wording)
     found = list(words.split(text))
-    if not 0 < len(found) <= MAX_WORDS:
+    if not boost or not 0 < len(found) <= MAX_WORDS:
         return node
     spellings, offsets = placed(found)
     unfinished = len(spellings) - 1 if prefix and not any(map(str.isspace, text[found[-1].end :])) else None
@@ -43,8 +43,9 @@ def with_bonuses(
         Phrase(wanted, offsets),
         shares=tuple(MINOR if stops else 1.0 for stops in is_stop),
         titles=title_fields(weights),
-        typed=tuple(Boost(Typed(group), TYPED_FORM) for group in (*groups, *((tag,) for tag in tags))),
+        typed=tuple(Boost(Typed(group), TYPED_FORM * boost) for group in (*groups, *((tag,) for tag in tags))),
         stop_words_lead=interpreter.match_all and any(is_stop),
+        boost=boost,
     )
 
 

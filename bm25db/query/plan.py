@@ -75,7 +75,7 @@ def plan_search(catalog: Catalog, text: str, given: Mapping[str, Any]) -> Plan:
     node, wording, prefix, words, _ = parsed
     scored = _scored(node, words, catalog, weights, options)
     if options.bonuses:
-        scored = with_bonuses(scored, wording, prefix, interpreter, weights)
+        scored = with_bonuses(scored, wording, prefix, interpreter, weights, tree.least_boost(node))
     rules = catalog.rules()
     rule = rules.get(rule_key(text), {}) if rules else {}
     pin, hide = (*options.pin, *rule.get("pin", ())), (*options.hide, *rule.get("hide", ()))

@@ -89,6 +89,7 @@ class Bonuses(Struct, frozen=True):
     titles: tuple[str, ...]  # The fields that are titles.
     typed: tuple["Node", ...]
     stop_words_lead: bool  # Whether the documents that have the stop words too come first.
+    boost: float = 1.0  # What the title, phrase and line earn is multiplied by it.
 
 
 class Boost(Struct, frozen=True):
@@ -151,6 +152,15 @@ def leaves(node: Node, bonus: bool = True) -> list[Node]:
         case Where() | Spans():
             return []
     return [node]
+
+
+def least_boost(node: Node) -> float:
+    """The factor that the query gives to the word or phrase that it boosts least."""
+
+    def factor(leaf: Node) -> float:
+        return leaf.factor * factor(leaf.node) if isinstance(leaf, Boost) else 1.0
+
+    return min(map(factor, leaves(node, bonus=False)), default=1.0)
 
 
 def any_word(node: Node) -> Node:

@@ -93,7 +93,9 @@ class BonusMatcher(Matcher):
             return {}
         slots = _having_all(words) if len(words) > 1 else None
         has_all = all(word.cost for word in words) and (slots is None or len(slots) > 0)
-        total = sum(word.weight * share for word, share in zip(words, self._node.shares, strict=True))
+        total = self._node.boost * sum(
+            word.weight * share for word, share in zip(words, self._node.shares, strict=True)
+        )
         parts = {"title": self._title(total, has_all, slots)}
         if not has_all:
             return parts
@@ -121,18 +123,18 @@ class BonusMatcher(Matcher):
         main = {word.key: word for word, share in zip(words, self._node.shares, strict=True) if share == 1}
         factor = FACTORS.get(len(main), 0.0)
         counted = [word for word in main.values() if word.cost and not word.broad] if factor else []
-        gains = []
+        gains, partly = [], factor * self._node.boost
         for field in self._scope.titles:
             some = with_some(counted, field)
             whole = with_all(words, self._length, field, slots) if has_all else NO_MATCHES
             gains.append(
-                Matches(some.slots, factor * some.scores).updated(
+                Matches(some.slots, partly * some.scores).updated(
                     Matches(whole.slots, (factor + 1) * total * whole.scores)
                 )
             )
         return Listed(
             summed(gains),
-            f"title bonus: for each title, the share of it that is the query * {factor:.4g} * the idf of those words, "
+            f"title bonus: for each title, the share of it that is the query * {partly:.4g} * the idf of those words, "
             f"or * {factor + 1:.4g} * T if it has them all, T = {total:.7g}",
         )
 

@@ -206,7 +206,7 @@ def test_bonuses_are_equal_on_short_lines(pair, options):
             for n in range(60)
         ]
     )
-    for query in "sea", "neap tide", "the spring tide", "moon sea", "wave unknown neap", " ".join(words):
+    for query in "sea", "neap tide", "the spring tide", "moon^2 sea^3", "wave unknown neap", " ".join(words):
         expected, found = (scores(one.search(query, limit=None, **options)) for one in made)
         assert found == pytest.approx(expected, rel=1e-4), query
 

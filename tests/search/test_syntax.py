@@ -61,10 +61,16 @@ def test_match_all_and_plain_words(index):
     assert found(index, 'blue -maps "', syntax=False) == {"b", "c"}
 
 
-def test_a_boost_multiplies(index):
-    index.configure(bonuses=False)
-    index.add_many(DOCUMENTS)
-    assert scores(index.search("blue^2.5"))["b"] == pytest.approx(2.5 * scores(index.search("blue"))["b"])
+@pytest.mark.parametrize("query", ["blue", "(blue canoes)", '"blue canoe"', "(title:blue OR the boat)"])
+def test_a_boost_multiplies(index, query):
+    index.add_many([*DOCUMENTS, {"id": "titled", "title": "Blue canoe"}, {"id": "partly", "title": "Canoes"}])
+    expected = {id: 2.5 * score for id, score in scores(index.search(query)).items()}
+    assert expected and scores(index.search(f"{query}^2.5")) == pytest.approx(expected)
+
+
+def test_a_word_that_is_played_down_wins_by_no_bonus(index):
+    index.add_many([{"id": "titled", "title": "Canoe"}, {"id": "wanted", "text": "A kayak for two people"}])
+    assert index.search("canoe^0.1 kayak")[0].id == "wanted"
 
 
 @pytest.mark.parametrize(
