@@ -7,6 +7,7 @@ from zipfile import BadZipFile, ZipFile
 
 from bm25db.errors import SourceError, needs_extra
 from bm25db.ingest.header import Row
+from bm25db.ingest.padded_cells import as_shown
 
 ZIP, COMPOUND_FILE = SIGNATURES = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 MAX_WORKBOOK = 512 << 20  # Bytes, unpacked. A sheet is held in memory.
@@ -22,7 +23,7 @@ def sheets(file: BinaryIO, label: str, only: str | None, point: str) -> Iterator
         parts = ZipFile(io.BytesIO(data)).infolist() if data.startswith(ZIP) and len(data) <= MAX_WORKBOOK else []
         if max(len(data), sum(part.file_size for part in parts)) > MAX_WORKBOOK:
             raise SourceError(f"{label} unpacks to more than the limit of {MAX_WORKBOOK >> 20} MB: save it as CSV")
-        with calamine.load_workbook(io.BytesIO(data)) as book:
+        with calamine.load_workbook(io.BytesIO(as_shown(data) if parts else data)) as book:
             if only and only not in book.sheet_names:
                 raise SourceError(f"{label} has no sheet {only!r}, but {book.sheet_names!r:.300}")
             visible = [
@@ -42,7 +43,7 @@ def sheets(file: BinaryIO, label: str, only: str | None, point: str) -> Iterator
                 yield from ((sheet.name, _rows(sheet.iter_rows(), point)) for sheet in narrow)
     except calamine.PasswordError:
         raise SourceError(f"{label} is protected by a password: save a copy without one") from None
-    except (calamine.CalamineError, BadZipFile) as error:
+    except (calamine.CalamineError, BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
         raise SourceError(f"{label} is damaged, too large or no workbook ({error})") from None
 
 

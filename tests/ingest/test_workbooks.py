@@ -1,4 +1,5 @@
 import io
+import zipfile
 from datetime import date, datetime
 
 import pytest
@@ -34,6 +35,39 @@ def test_cells_keep_their_values(decimal):
     assert read(workbook(a=[["id", "typed"], [1, "49,90"]])) == [{"id": "1", "typed": 49.9}]
     values = {"unit_price": 1.234, "zip": "01234", "on": row[4], "at": row[5], "sold": "TRUE", "ratio": 0.3}
     assert read(data, table=TableOptions(decimal=decimal)) == [{"id": "7", **values}, {"id": "8"}]
+
+
+@pytest.mark.parametrize(
+    ("code", "values", "shown"),
+    [
+        ("00000", [2134, 60614, "SW1A"], ["02134", "60614", "SW1A"]),
+        (r"00000\-0000", [21341234], ["02134-1234"]),
+        ('0#" "##" "##" "##" "##', [123456789], ["01 23 45 67 89"]),
+        ("0.00", [7, 1.5], [7, 1.5]),
+    ],
+)
+def test_the_zeros_that_a_format_shows_are_kept(code, values, shown):
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    for row in [("id", "code"), *enumerate(values)]:
+        book.active.append(row)
+    for cell in book.active["B"]:
+        cell.number_format = code
+    book.save(saved)
+    assert [record["code"] for record in read(saved.getvalue())] == shown
+
+
+def test_the_zeros_that_opendocument_shows_are_kept():
+    text = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'.format
+    number = (
+        '<table:table-cell office:value-type="float" office:value="{}"><text:p>{}</text:p></table:table-cell>'.format
+    )
+    rows = text("id") + text("zip") + text("price"), text("a") + number(2134, "02134") + number(0.5, "0.50")
+    table = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    with zipfile.ZipFile(saved := io.BytesIO(), "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="Towns">{table}</table:table>')
+    assert read(saved.getvalue()) == [{"id": "a", "zip": "02134", "price": 0.5}]
 
 
 def test_every_visible_sheet_is_read_unless_one_is_named(index, write):
