@@ -111,12 +111,17 @@ def test_format_2(path):
         assert scores(index.search(mode="semantic", vector=[1, 0], min_similarity=0)) == pytest.approx(
             {"kayak": 1, "tides": 0.6}
         )
-        assert index.search("topic3", rerank="learned")[0].document["stars"] == 4
         assert (entry := next(iter(index.log)))["query"] == "paddle" and entry["hits"][0]["clicked"]
         sql(path, "UPDATE people SET name = 'bosun'")
         assert (found(index, "hull"), found(index, "bosun")) == ({"todo 2"}, {"todo 1", "todo 2"})
         assert index.sync([{"id": "waves", "text": "Swell"}], name="notes").removed == 1
     engine.dispose()
+
+
+def test_the_ranker_of_format_2(path):
+    pytest.importorskip("lightgbm")
+    with Index(shutil.copyfile(FIXTURES / "format-2.db", path)) as index:
+        assert index.search("topic3", rerank="learned")[0].document["stars"] == 4
 
 
 def test_settings_vectors_and_the_log_go_on_working(old):

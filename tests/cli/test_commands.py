@@ -184,7 +184,9 @@ def test_a_documents_text_does_not_act_on_the_terminal(run, command):
 @pytest.mark.parametrize("verb", [verb for verbs in VERBS.values() for verb in verbs])
 def test_every_command_has_help_and_is_in_the_manual(run, verb):
     assert run(verb, "--help").code == 0
-    assert f"`{verb} DB" in (Path(__file__).parents[2] / "docs/command-line.md").read_text("utf-8")
+    assert f"`{verb} {'FROM TO' if verb == 'copy' else 'DB'}" in (
+        Path(__file__).parents[2] / "docs/command-line.md"
+    ).read_text("utf-8")
 
 
 def test_a_closed_pipe_ends_quietly(index, path):
