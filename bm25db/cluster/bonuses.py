@@ -7,7 +7,6 @@ from bm25db.cluster.phrases import before_completion, in_a_row
 from bm25db.cluster.schema import all_of, any_of
 from bm25db.cluster.server import Json
 from bm25db.cluster.tokens import LENGTH_BITS, SHORT_LINE, as_typed, field_number
-from bm25db.cluster.tokens import LINE as LINE_TOKEN
 from bm25db.cluster.words import MAX_BOOST, MOST_COUNTED, NO_MATCH, Clause, Scope, Tier, best_of, constant, in_fields
 from bm25db.query import tree
 from bm25db.search.bonuses import LINE, LONE_WORD, PHRASE
@@ -118,9 +117,9 @@ def _phrase_and_line(
     else:
         phrase = in_a_row(scope, placed)
     if len(words) == 1:
-        return [constant(in_a_row(scope, placed, beside=f"{LINE_TOKEN}{length}"), LONE_WORD * total)]
+        return [constant(in_a_row(scope, placed, line=length), LONE_WORD * total)]
     lines = [
-        constant(in_a_row(scope, placed, beside=f"{LINE_TOKEN}{size}"), LINE * total * (length / size) ** 2)
+        constant(in_a_row(scope, placed, line=size), LINE * total * (length / size) ** 2)
         for size in range(length, min(length + _MORE_WORDS, SHORT_LINE) + 1)
     ]
     return [{"bool": {"must": constant(phrase, PHRASE * total), "should": best_of(lines)}}]

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from bm25db.cluster.schema import GAP, all_of
 from bm25db.cluster.server import Json
-from bm25db.cluster.tokens import COMPLETED, FIELD, field_id
+from bm25db.cluster.tokens import COMPLETED, FIELD, LINE, field_id
 from bm25db.cluster.words import Scope
 from bm25db.search.expansion import prefixes
 
@@ -14,10 +14,10 @@ Placed: TypeAlias = Sequence[tuple[Sequence[str], int]]  # The tokens that each 
 _EVERY_COMPLETION = 10_000_000
 
 
-def in_a_row(scope: Scope, words: Placed, slop: int | None = None, beside: str = "") -> Json:
-    """In a searched field. With `beside`, that token must stand at one of the phrase's positions."""
+def in_a_row(scope: Scope, words: Placed, slop: int | None = None, line: int = 0) -> Json:
+    """In a searched field. With `line`, within one line of so many words."""
     if slop is None:
-        rule: Json = {"match": {"query": _spelt(words), "mode": "ordered", "max_gaps": 0}}
+        rule: Json = _exactly(words)
     else:
         gaps = words[-1][1] + slop + 1 - len(words)
         rule = {"match": {"query": " ".join("|".join(tokens) for tokens, _ in words), "max_gaps": gaps}}
@@ -26,12 +26,19 @@ def in_a_row(scope: Scope, words: Placed, slop: int | None = None, beside: str =
         relation, names = (
             ("containing", [*scope.weights]) if len(scope.weights) <= len(others) else ("not_containing", others)
         )
-        rule = _filtered(rule, relation, "|".join(FIELD + field_id(name) for name in names))
-    return {"intervals": {"words": _filtered(rule, "containing", beside) if beside else rule}}
+        rule = _filtered(rule, relation, {"match": {"query": "|".join(FIELD + field_id(name) for name in names)}})
+    if line:
+        ends = [([f"{LINE}{line}"], 0), ([LINE], line - 1)]
+        rule = _filtered(rule, "contained_by", _exactly(ends[:line]))
+    return {"intervals": {"words": rule}}
 
 
-def _filtered(rule: Json, relation: str, tokens: str) -> Json:
-    return {"all_of": {"intervals": [rule], "filter": {relation: {"match": {"query": tokens}}}}}
+def _exactly(words: Placed) -> Json:
+    return {"match": {"query": _spelt(words), "mode": "ordered", "max_gaps": 0}}
+
+
+def _filtered(rule: Json, relation: str, other: Json) -> Json:
+    return {"all_of": {"intervals": [rule], "filter": {relation: other}}}
 
 
 def before_completion(scope: Scope, finished: Placed, start: str, offset: int, slop: int | None = None) -> Json:

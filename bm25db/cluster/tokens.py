@@ -21,7 +21,7 @@ from bm25db.cluster.server import Json
 
 STEM, FOLDED, ACCENTED, LOOSE, LOOSE_FOLDED, FIELD, LINE = "swaljfn"
 COMPLETED = FOLDED + LOOSE_FOLDED  # The kinds of token that an unfinished word can be the start of.
-SHORT_LINE = 16  # Each word of a line up to this long has a token for that length.
+SHORT_LINE = 16  # The first word of a line up to this long has LINE with that length, and its last word LINE alone.
 LENGTH_BITS = 23  # The low bits of a number in `lengths`. The others are the field's id.
 
 
@@ -96,8 +96,11 @@ def _stems_by_accents(analyzer: Analyzer, spellings: list[str]) -> dict[int, lis
 
 
 def _line_tokens(tokens: Tokens) -> list[str | None]:
-    """For the first token at each position, what tells the length of its line. None for the others."""
-    lengths = np.diff(tokens.line_ends, prepend=-1).take(tokens.line_ends.searchsorted(tokens.positions))
-    names = ["", *(f"{LINE}{length}|" for length in range(1, SHORT_LINE + 1)), None]
-    chosen = np.where(is_first(tokens.positions), np.where(lengths > SHORT_LINE, 0, lengths), -1)
-    return [names[at] for at in chosen.tolist()]
+    """For the first token at each position, what tells that a short line starts or ends there. None for the others."""
+    marks: dict[int, str] = {}
+    for end, length in zip(tokens.line_ends.tolist(), np.diff(tokens.line_ends, prepend=-1).tolist(), strict=True):
+        if 0 < length <= SHORT_LINE:
+            marks[end] = f"{LINE}|"
+            marks[end + 1 - length] = f"{LINE}{length}|"
+    firsts = is_first(tokens.positions).tolist()
+    return [marks.get(at, "") if first else None for at, first in zip(tokens.positions.tolist(), firsts, strict=True)]

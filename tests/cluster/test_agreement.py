@@ -211,6 +211,15 @@ def test_bonuses_are_equal_on_short_lines(pair, options):
         assert found == pytest.approx(expected, rel=1e-4), query
 
 
+def test_a_phrase_that_runs_over_a_line_break_is_no_heading(pair):
+    texts = ["spring tide", "a b c spring\ntide now", "late spring\ntide now", "spring\ntide", "a\nno spring tide\nb"]
+    texts += ["東京都\nspring", "北東\n京都", "a\n東京都庁"]
+    made = pair([{"id": at, "text": text} for at, text in enumerate(texts)])
+    for query in "spring tide", "spring", "東京都", "東京":
+        expected, found = (scores(one.search(query)) for one in made)
+        assert found == pytest.approx(expected, rel=1e-4), query
+
+
 def test_parts_of_compounds_are_the_same(pair):
     texts = "Schwein", "Rotweine", "Weinkeller", "Schweinestall", "Glühweinstand"
     assert_same_hits(pair([{"id": text, "text": text} for text in texts], language="german"), "Wein")
