@@ -1,6 +1,7 @@
 """The shape of the index on the server. Its fields are fixed, so no document can conflict with the mapping."""
 
 import secrets
+import warnings
 from hashlib import blake2b
 from typing import Any
 
@@ -100,7 +101,7 @@ def attach(server: Server, initial: Settings | None, shards: int | None, replica
     """
     name = server.address.name
     found = server.call("GET", f"/{name}/_mapping", tolerated=[404])
-    if isinstance(found, dict) and found.get("status") == 404:
+    if found.get("status") == 404:
         if initial is None:
             raise NoIndexError(f"there is no index at {server.address}")
         answer = server.call("PUT", f"/{name}", _definition(name, initial, shards, replicas), tolerated=[400])
@@ -114,8 +115,29 @@ def attach(server: Server, initial: Settings | None, shards: int | None, replica
     if msgspec.json.decode(stored)["format"] > FORMAT:
         raise StorageError(f"{server.address} was written by a newer release of bm25db")
     meta = msgspec.json.decode(stored, type=Meta)
+    _refuse_stray_alias(server, meta.alias)
     server.alias = meta.alias
+    _warn_of_other_layout(server, shards=shards, replicas=replicas)
     return meta.settings
+
+
+def _refuse_stray_alias(server: Server, alias: str) -> None:
+    """An index that the server has cloned, split or restored under another name still names the original's alias."""
+    found = server.call("GET", f"/{alias}/_mapping", tolerated=[404])
+    if (holders := [] if found.get("status") == 404 else sorted(found)) != [server.address.name]:
+        raise StorageError(
+            f"{server.address} must be the only index with the alias {alias}, which is on "
+            f"{' and '.join(holders) or 'none'}; after a clone, split or restore, give it to the one index to use"
+        )
+
+
+def _warn_of_other_layout(server: Server, **wanted: int | None) -> None:
+    """It is no error, since an admin may have changed the layout after a program created the index."""
+    if given := {name: count for name, count in wanted.items() if count is not None}:
+        stored = server.call("GET", "_settings")[server.address.name]["settings"]["index"]
+        for name, count in given.items():
+            if (own := int(stored[f"number_of_{name}"])) != count:
+                warnings.warn(f"{server.address} keeps {name}={own}; {count} applies only to a new index", stacklevel=4)
 
 
 def store_settings(server: Server, settings: Settings) -> None:
