@@ -4,6 +4,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from http.client import responses
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 from urllib.parse import unquote_to_bytes, urlsplit
@@ -57,6 +58,10 @@ class TooManyClausesError(QueryError):
     """The query is past the server's max_clause_count."""
 
 
+class _TooLargeError(StorageError):
+    """The server, or a proxy before it, limits the size of a request."""
+
+
 class _TryAgainError(Exception):
     pass
 
@@ -88,6 +93,8 @@ class Server:
     def __init__(self, url: str, timeout: float, client_options: Mapping[str, Any]) -> None:
         with needs_extra("opensearch", "a cluster"):
             import opensearchpy
+        if not timeout:
+            raise OptionError("a cluster's timeout is above 0, since it also limits the wait for each answer")
         self.address, nodes, login = _parsed(url)
         self.timeout, self._errors = timeout, opensearchpy.exceptions
         self.alias = ""  # Once the index is known to be ours, every request goes through this name.
@@ -147,8 +154,12 @@ class Server:
         return self._persisting(attempt) if ids else []
 
     def bulk(self, actions: Iterable[Action]) -> None:
-        """Only the items that the server turned away for now are sent again."""
         rest = iter(actions)
+        while batch := list(islice(rest, _BULK_ITEMS)):
+            self._write(batch)
+
+    def _write(self, waiting: list[Action]) -> None:
+        """Only the items that the server turned away for now are sent again. Too large a request is halved."""
 
         def attempt() -> None:
             heads = ({one.verb: {"_id": one.id, **one.version}} for one in waiting)
@@ -163,8 +174,13 @@ class Server:
                 others = f" and {len(failed) - 1:,} more" if len(failed) > 1 else ""
                 raise self._refusal(result["status"], result["error"], f"{one.label}{others} could not be written: ")
 
-        while waiting := list(islice(rest, _BULK_ITEMS)):
+        try:
             self._persisting(attempt)
+        except _TooLargeError as error:
+            if not (half := len(waiting) // 2):
+                raise StorageError(f"{error}, so {waiting[0].label} could not be written") from None
+            self._write(waiting[:half])
+            self._write(waiting[half:])
 
     def refresh(self) -> None:
         """Show what has been written to the next search."""
@@ -192,7 +208,7 @@ class Server:
             raise StorageError(f"{self.address} has been closed")
         path = path if path.startswith("/") else f"/{self.alias}/{path}"
         try:
-            return self._client.transport.perform_request(method, path, body=data, ignore=tolerated)
+            answer = self._client.transport.perform_request(method, path, body=data, ignore=tolerated)
         except self._errors.SSLError as error:
             raise StorageError(f"{self.address} has no certificate that can be verified: {error.error}") from None
         except self._errors.ConnectionError as error:
@@ -200,10 +216,14 @@ class Server:
                 raise _TryAgainError(f"it cannot be reached: {error.error}") from None
             raise StorageError(f"{self.address} cannot be reached: {error.error}") from None
         except self._errors.TransportError as error:
-            details = error.info.get("error") if isinstance(error.info, dict) else None
-            raise self._refusal(error.status_code, details or f"status {error.status_code}") from None
+            details = error.info.get("error", error.info) if isinstance(error.info, dict) else None
+            status = error.status_code
+            raise self._refusal(status, details or f"status {status} {responses.get(status, '')}") from None
         except self._errors.SerializationError:
-            raise StorageError(f"{self.address} does not answer as OpenSearch does") from None
+            answer = None
+        if not (answer and isinstance(answer, dict)):
+            raise StorageError(f"{self.address} does not answer as OpenSearch does")
+        return answer
 
     def _refusal(self, status: int | str, error: Json | str, what: str = "") -> Error | _TryAgainError:
         cause = cause_of(error)
@@ -211,6 +231,8 @@ class Server:
             return _TryAgainError(what + cause)
         if status == 409:
             return ConflictError(f"{what}other writers keep changing it")
+        if status == 413:
+            return _TooLargeError(f"{self.address} takes no request of this size (status 413)")
         if status == 401:
             return StorageError(f"{self.address} refuses the user or password; see BM25DB_PASSWORD")
         if "too_many" in str(error) and "maxClauseCount" in str(error):
@@ -230,7 +252,7 @@ def _lines(values: Sequence[Json]) -> bytes:
 
 
 def cause_of(error: Json | str) -> str:
-    if not isinstance(error, dict):  # A proxy's error may have any form.
+    if not isinstance(error, dict) or "type" not in error:  # A proxy's error may have any form.
         return f"{error!s:.300}"
     error = (error.get("root_cause") or [error])[0]
     assert isinstance(error, dict)

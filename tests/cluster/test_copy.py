@@ -34,6 +34,7 @@ def test_there_and_back(run, url, tmp_path):
         f"{count} copied, 0 there already, 0 deleted\n",
         "note: not copied: the default option 'functions'\n",
     )
+    assert "keeps shards=2; 3 applies only to a new index" in run("copy", "a.db", url, "--shards", 3).err
     assert run("copy", url, "b.db").code == 0
     assert run("copy", url, "b.db").out == f"0 copied, {count} there already, 0 deleted\n"
     for db in url, "b.db":

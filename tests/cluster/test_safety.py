@@ -19,6 +19,8 @@ NOTES = [{"id": n, "text": f"note number{n}"} for n in range(5)]
 class Relay(ThreadingHTTPServer):
     """Passes requests on to the server. `tamper` gets each path and answer, and gives the answer to send instead."""
 
+    largest = 1 << 30  # Bytes in a request.
+
     def __init__(self, server):
         super().__init__(("127.0.0.1", 0), Relayed)
         self.server, self.tamper, self.requests = server.removeprefix("http://"), lambda path, answer: answer, []
@@ -34,6 +36,9 @@ class Relayed(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.requests.append((self.path, body, self.headers.get("Authorization")))
+        if len(body) > self.server.largest:
+            self.send_error(413)
+            return
         connection = HTTPConnection(self.server.server)
         connection.request(self.command, self.path, body, {"Content-Type": "application/json"})
         response = connection.getresponse()
@@ -105,6 +110,30 @@ def test_a_silent_server_is_an_error_and_a_passing_fault_is_none(relay, relayed)
     relay.tamper = lambda path, answer: time.sleep(3)
     with pytest.raises(BusyError, match="within 2 s"):
         relayed.search("note")
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [([], "does not answer as OpenSearch"), ({}, "does not answer as OpenSearch"), (403, "status 403 Forbidden")],
+)
+def test_the_answer_of_a_proxy_is_a_clear_error(relay, relayed, answer, message):
+    relay.tamper = lambda *_: answer
+    for call in (lambda: relayed.search("note"), lambda: relayed.add(NOTES[0])):
+        with pytest.raises(StorageError, match=message):
+            call()
+
+
+def test_a_load_fits_a_limit_on_the_size_of_requests(relay, relayed):
+    relay.largest = 2000
+    assert relayed.add_many(NOTES * 2).added == len(relayed) == 5
+    assert any(len(body) > relay.largest for _, body, _ in relay.requests)
+    with pytest.raises(StorageError, match=r"413.*document 'long' could not be written"):
+        relayed.add({"id": "long", "text": "word " * 1000})
+
+
+def test_a_timeout_of_zero_is_refused(url):
+    with pytest.raises(OptionError, match="timeout is above 0"):
+        Cluster(url, timeout=0)
 
 
 def test_a_real_refusal_to_write_is_an_error(cluster, client, url):
@@ -191,6 +220,29 @@ def test_an_index_of_another_program_is_left_alone(client, url):
         Cluster(url)
     assert list(client.indices.get(index=name + "*")) == [name]
     assert client.count(index=name)["count"] == 1
+
+
+def test_a_clone_never_stands_for_its_original(cluster, client, url, new_url):
+    cluster.add_many(NOTES)
+    clone_url = new_url()
+    name, clone = (one.rpartition("/")[2] for one in (url, clone_url))
+    (alias,) = client.indices.get_alias(index=name)[name]["aliases"]
+    client.indices.put_settings(index=name, body={"index.blocks.write": True})
+    client.indices.clone(index=name, target=clone, body={"settings": {"index.blocks.write": None}})
+    with pytest.raises(StorageError, match=f"alias {alias}, which is on {name};"):
+        Cluster(clone_url)
+    client.indices.put_alias(index=clone, name=alias)
+    with pytest.raises(StorageError, match="must be the only index"):
+        Cluster(url)
+    client.indices.delete_alias(index=name, name=alias)
+    with pytest.raises(StorageError, match=f"which is on {clone};"):
+        Cluster(url)
+    with Cluster(clone_url) as moved:
+        assert moved.delete(0)
+        assert len(moved) == len(cluster) == 4
+    client.indices.delete_alias(index=clone, name=alias)
+    with pytest.raises(StorageError, match="which is on none;"):
+        Cluster(clone_url)
 
 
 @pytest.mark.parametrize("name", ["", "*", "a,b", "_all", "Notes", "..", "a?b"])
