@@ -10,7 +10,7 @@ from bm25db.cluster import values
 from bm25db.cluster.holdings import record_in, with_ids
 from bm25db.cluster.queries import Translator, scope_of, words_by_rarity
 from bm25db.cluster.schema import DOCUMENTS, all_of, any_of
-from bm25db.cluster.server import Json, TooManyClausesError
+from bm25db.cluster.server import UNREAD, Json, TooManyClausesError
 from bm25db.cluster.snapshot import Snapshot
 from bm25db.documents import values_at
 from bm25db.errors import UnsupportedError
@@ -103,13 +103,14 @@ class Search:
         body = {
             "query": {"bool": {"must": self._query, "filter": self._allowed, "must_not": [self._pins]}},
             "sort": [*(self._sort(*key) for key in options.sort), "_score", "added", "id"],
-            "_source": bool(with_records or options.diversify),
+            **({} if with_records or options.diversify else UNREAD),
         }
-        end = options.offset + options.limit
-        hits = self.snapshot.server.hits(body, end)
+        skipped = 0 if options.diversify else max(0, options.offset - len(self.pinned))
+        start, end = options.offset - skipped, options.offset - skipped + options.limit
+        hits = self.snapshot.server.hits(body, end, skipped)
         for key, most in options.diversify.items():
             hits = _diversified(hits, key, most)
-        return list(islice(chain(self.pinned, hits), options.offset, min(end, 1 << 62)))
+        return list(islice(chain(self.pinned, hits), start, min(end, 1 << 62)))
 
     def ids(self) -> list[str]:
         return [hit["sort"][-1] for hit in self.page(with_records=False)]

@@ -12,7 +12,7 @@ import msgspec
 from bm25db.analysis.analyzer import Analyzer
 from bm25db.cluster import tokens, values
 from bm25db.cluster.schema import DOCUMENTS, all_of, any_of, digest
-from bm25db.cluster.server import Action, ConflictError, Json, Server
+from bm25db.cluster.server import UNREAD, Action, ConflictError, Json, Server
 from bm25db.errors import DocumentError
 from bm25db.records import Entry, Record, decode
 from bm25db.store import MAX_FIELDS, Settings
@@ -90,7 +90,7 @@ class Holdings:
         return map(_held, self.server.hits(body, 100))
 
     def ids(self, query: Json) -> Iterator[str]:
-        body = {"query": all_of(DOCUMENTS, query), "sort": "id", "_source": False}
+        body = {"query": all_of(DOCUMENTS, query), "sort": "id", **UNREAD}
         return (hit["sort"][0] for hit in self.server.hits(body))
 
     def ids_of(self, source: str, keys: Iterable[str]) -> list[str]:

@@ -17,9 +17,11 @@ Json: TypeAlias = dict[str, Any]
 T = TypeVar("T")
 
 _PAGE = 1000  # Hits in one answer.
+_SKIPPED = 10_000  # Hits that one answer passes over: the most that the server allows by default.
 _PAGE_BYTES = 16 << 20
 _BULK_ITEMS = 5000
 _PASSING = (429, 502, 503, 504)  # The server is overloaded, or a node has just left.
+UNREAD: Json = {"_source": False, "stored_fields": "_none_"}  # Hits with only their `sort`, so nothing is unpacked.
 _NODE_LOST = re.compile(r"node_\w+_exception:")
 _URL = re.compile(r"(?is)(?P<scheme>https?)://(?:(?P<login>.*)@)?(?P<hosts>[^/?#]+)(?P<path>/[^?#]*?)/?")
 _NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,199}")
@@ -128,12 +130,17 @@ class Server:
         lines = _lines([line for body in bodies for line in ({}, body)])
         return self._persisting(attempt) if bodies else []
 
-    def hits(self, body: Json, first: int = _PAGE) -> Iterator[Json]:
-        """Every hit, in an order that the body's `sort` must make unique.
+    def hits(self, body: Json, first: int = _PAGE, skip: int = 0) -> Iterator[Json]:
+        """Every hit but the first `skip`, in an order that the body's `sort` must make unique.
 
         The first answer has at most `first` of them. Later ones are shorter where the records are large.
         """
         body = body | {"size": min(first, _PAGE), "track_total_hits": False}
+        while size := min(skip, _SKIPPED):
+            hits = self.search([body | UNREAD | {"size": size}])[0]["hits"]["hits"]
+            if len(hits) < size:
+                return
+            body["search_after"], skip = hits[-1]["sort"], skip - size
         while True:
             hits = self.search([body])[0]["hits"]["hits"]
             yield from hits

@@ -80,6 +80,9 @@ def test_paging_has_no_end(either):
     every = either.ids("word")
     assert len(set(every)) == 10_500
     assert ids(either.search("word", offset=10_495)) == every[10_495:]
+    assert either.ids("word", offset=10_500) == either.ids("word", offset=20_000) == []
+    for offset in range(4):
+        assert either.ids("word", pin=every[-2:], offset=offset, limit=2) == (every[-2:] + every)[offset : offset + 2]
     assert either.ids("word", sort="-n", limit=2) == ["10499", "10498"]
     assert len(either.search("word", facets="n", limit=0).facets["n"]) == 10_500
 

@@ -199,6 +199,14 @@ def test_only_the_documents_that_may_quote_an_exclusion_are_read(relay, relayed)
     assert len({hit["_id"] for hit in read}) == 1
 
 
+def test_the_hits_before_a_page_are_not_read(relay, relayed):
+    relayed.add_many(NOTES)
+    answers = []
+    relay.tamper = lambda path, answer: answers.append(answer) or answer
+    assert [hit.id for hit in relayed.search("note", offset=3)] == ["3", "4"]
+    assert json.dumps(answers).count('"record"') == 2
+
+
 def test_large_documents_come_in_shorter_pages(relay, relayed, monkeypatch):
     relayed.add_many({"id": n, "text": "word " * 100} for n in range(120))
     monkeypatch.setattr("bm25db.cluster.server._PAGE_BYTES", 2000)
