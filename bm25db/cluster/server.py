@@ -224,7 +224,7 @@ class Server:
             raise StorageError(f"{self.address} cannot be reached: {error.error}") from None
         except self._errors.TransportError as error:
             details = error.info.get("error", error.info) if isinstance(error.info, dict) else None
-            status = error.status_code
+            status: Any = error.status_code
             raise self._refusal(status, details or f"status {status} {responses.get(status, '')}") from None
         except self._errors.SerializationError:
             answer = None
