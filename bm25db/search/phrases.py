@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 import numpy as np
 
 from bm25db.analysis.folding import normalize
-from bm25db.arrays import Integers, find, is_first, ranges
+from bm25db.arrays import Integers, Mask, find, is_first, ranges
 from bm25db.query import tree
 from bm25db.records import Record
 from bm25db.search.boolean import BoolMatcher
@@ -14,6 +14,9 @@ from bm25db.search.explanation import Explanation
 from bm25db.search.matches import NO_MATCHES, Highlight, Matcher, Matches
 from bm25db.search.scope import Scope
 from bm25db.search.terms import WordMatcher, match_word
+from bm25db.store import Reader
+
+_READ_AT_ONCE = 500  # Documents.
 
 
 def spans(
@@ -108,12 +111,9 @@ class PhraseMatcher(Matcher):
 
     def _scored(self, slots: Integers) -> Matches:
         found = self._words.probe(slots) if len(slots) else NO_MATCHES
-        if self._node.literal is None:
+        if self._node.literal is None or not len(found.slots):
             return found
-        reader = self._scope.reader
-        records = reader.records(slots.take(found.slots).tolist())
-        quoted = [quotes(record, reader.settings.weights, self._node.literal) for record in records]
-        return found.where(np.array(quoted, np.bool_))
+        return found.where(_quoting(self._scope.reader, self._node.literal, slots.take(found.slots)))
 
     def _windows(self, slots: Integers) -> Integers:
         return places_in(self._scope, *spans_of(self._terms, self._node), slots) >> 8
@@ -136,11 +136,28 @@ class PhraseMatcher(Matcher):
         return f'phrase "{written}"{f"~{node.slop}" if node.slop else ""}, sum of', self._words.describe(slot)[1]
 
 
+def _quoting(reader: Reader, literal: str, slots: Integers) -> Mask:
+    """Whether each document has these characters. Only its stored text tells, which is read once until a commit."""
+    is_read, has = reader.cache.get((literal, "quoted"), lambda: np.zeros((2, reader.segments.slots), np.bool_))
+    unread = slots[~is_read.take(slots)]
+    for start in range(0, len(unread), _READ_AT_ONCE):
+        some = unread[start : start + _READ_AT_ONCE]
+        has[some] = [quotes(record, reader.settings.weights, literal) for record in reader.records(some.tolist())]
+        is_read[some] = True
+    found: Mask = has.take(slots)
+    return found
+
+
 def quotes(record: Record, fields: Iterable[str] | None, literal: str) -> bool:
-    wanted = plain(literal)
-    return any(wanted in plain(" " + text) for _, text in record.texts(fields))
+    wanted, text = plain(literal), "".join(f"\0 {text}" for _, text in record.texts(fields))
+    return wanted.split()[0] in (caseless := _caseless(text)) and wanted in " ".join(caseless.split())
 
 
 def plain(text: str) -> str:
     """The form in which quoted characters are compared."""
-    return " " * text[:1].isspace() + " ".join(normalize(text).casefold().split())
+    return " " * text[:1].isspace() + " ".join(_caseless(text).split())
+
+
+def _caseless(text: str) -> str:
+    """A line at a time, since most lines of a long text are ASCII, which is many times faster."""
+    return text.lower() if text.isascii() else "\n".join([normalize(line).casefold() for line in text.split("\n")])

@@ -113,3 +113,10 @@ def test_limits_are_stated_and_lie_above_a_pasted_page(texts):
         index.search("x" * 100_001)
     with pytest.raises(QueryError, match="more than 50 deep"):
         index.search("( " * 51 + "kayak" + " )" * 51)
+
+
+def test_a_switch_is_told_from_its_word_in_any_form_and_after_an_edit(texts):
+    index = texts(a="café\nls\n－Ａ", b="ls a well-aimed café", c="ls -a", d="ls", e=["ls a", "-", "a"])
+    assert found(index, "ls -a") == {"a", "c", "d"}
+    index.add_many([{"id": "b", "text": "ls -a"}, {"id": "c", "text": "ls a"}])
+    assert found(index, "ls -a") == {"a", "b", "d"}
