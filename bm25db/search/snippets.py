@@ -119,13 +119,14 @@ def _regions(
 def _best_windows(
     reader: Reader, highlights: Sequence[Highlight], slots: Integers
 ) -> dict[tuple[int, str], tuple[int, int | None]]:
-    """For each slot and field, the start and end of the first window that has most of the query."""
+    """For each slot and field, the start and end of the first window that has a mark, and most of the query."""
     parts = [windows[is_first(windows)] for windows in (highlight.windows(slots) for highlight in highlights)]
     weights = np.repeat([highlight.weight + 0.1 for highlight in highlights], list(map(len, parts)))
     windows, inverse = np.unique(np.concatenate([np.zeros(0, np.int64), *parts]), return_inverse=True)
     owners = reader.postings.counts_at(windows << 8)
     texts = owners.slots.astype(np.int64) << 16 | owners.fields
-    order = np.lexsort([-np.bincount(inverse, weights), texts])
+    marks = np.repeat([highlight.marks for highlight in highlights], list(map(len, parts)))
+    order = np.lexsort([-np.bincount(inverse, weights), np.bincount(inverse, marks) == 0, texts])
     names = {field.id: name for name, field in reader.fields.items()}
     chosen = np.sort(windows.take(order[is_first(texts.take(order))]))
     return {(slot, names[field]): (start, end) for slot, field, start, end in reader.postings.describe_windows(chosen)}

@@ -87,3 +87,9 @@ def test_highlight_marks_every_match_in_a_text_that_is_not_indexed(texts, query,
 def test_a_field_that_no_hit_has_gives_an_empty_snippet(texts):
     (hit,) = texts(a="tide").search("tide", snippets={"title": 50})
     assert hit.snippets["title"].text == ""
+
+
+@pytest.mark.parametrize("query", ['"spring tides"', '"spring tides"^3'])
+def test_a_heading_in_another_inflection_does_not_draw_the_snippet_from_the_match(texts, query):
+    index = texts(a="Spring tide\n" + "filler " * 2000 + "at spring tides we sail")
+    assert marked(index.search(query, snippets=True)[0]) == ["spring", "tides"]
