@@ -33,8 +33,8 @@ def values(reader: Reader, keys: Keys, text: str, allowed: Mask) -> list[str] | 
     if not (last and keys.knows(name := last["name"])) or text.count('"', 0, last.start("value")) % 2:
         return None
     typed, relation, field = last["typed"], last["relation"] or "", keys.field(name)
-    if field and not relation and any(reader.has_long_values(segment, field) for segment in reader.segments):
-        return None
+    if field and any(reader.has_long_values(segment, field) for segment in reader.segments):
+        return [] if relation else None
     blanks = keys.blanks(name)
     counts: Counter[str] = Counter()
     dates = []

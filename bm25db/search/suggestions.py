@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
+import regex
 
 from bm25db.analysis import words
-from bm25db.analysis.folding import fold
+from bm25db.analysis.folding import fold, normalize
 from bm25db.analysis.loose import MARK
 from bm25db.analysis.vocabulary import Vocabulary
 from bm25db.arrays import Mask
@@ -15,6 +16,7 @@ from bm25db.query import tree
 from bm25db.query.keys import Keys
 from bm25db.query.syntax import blanked, parse
 from bm25db.query.text import Interpreter, allowed_edits
+from bm25db.query.units import phrase
 from bm25db.records import Record
 from bm25db.search import completions
 from bm25db.search.expansion import prefixes
@@ -26,6 +28,7 @@ from bm25db.store import Reader, WordRow
 
 SIMILAR_WORDS = 25
 _COMPLETIONS_TRIED = 200
+_LINKED = regex.compile(r"(?r)\w[^\s:(]{0,100}\Z")
 
 
 class _VisibleWords:
@@ -84,7 +87,7 @@ def suggest(reader: Reader, keys: Keys, text: str, limit: int, allowed: Mask | N
 def _completed_words(known: _VisibleWords, keys: Keys, text: str, limit: int) -> list[str]:
     """The text with its last word completed: first by words that occur with the earlier ones, then by common ones."""
     last = next(reversed(list(words.locate(text))), None)
-    if last is None or any(map(str.isspace, text[last.end :])):
+    if last is None or normalize(text[last.end :]) not in ("", "'"):
         return []
     before, scope = text[: last.start], known.scope
     interpreter = Interpreter(known.reader.analyzer, match_all=True)
@@ -93,8 +96,15 @@ def _completed_words(known: _VisibleWords, keys: Keys, text: str, limit: int) ->
     tried = max(limit, _COMPLETIONS_TRIED) if len(context) else limit
     rows = [row for start in prefixes(last.spelling) for row in known.starting(start, tried)]
     spellings = list(dict.fromkeys(row.spelling for row in sorted(rows, key=lambda row: -row.documents)))[:tried]
+
+    def most_found(after: str) -> Counter[str]:
+        nodes = {one: node for one in spellings if (node := phrase(after + one, exact=True))}
+        return Counter({one: len(bind(node, scope).probe(context).slots) for one, node in nodes.items()})
+
     if len(context):
-        spellings.sort(key=lambda spelling: -len(bind(tree.Word(spelling), scope).probe(context).slots))
+        linked = _LINKED.search(before)  # What follows "pg_" has to stand just there, if any word does.
+        counts = (linked and +most_found(linked[0])) or most_found("")
+        spellings = [spelling for spelling, _ in counts.most_common()]
     return [before + spelling for spelling in spellings[:limit]]
 
 
@@ -105,7 +115,8 @@ def correct(reader: Reader, keys: Keys, text: str, allowed: Mask | None) -> str 
     corrections: dict[str, str | None] = {}
     parts, end = [], 0
     for word in words.locate(blanked(text, filters)):
-        if text[word.start : word.end] in ("AND", "OR", "NOT"):
+        is_fragment = text.endswith("*", 0, word.start) or text.startswith("*", word.end)
+        if is_fragment or text[word.start : word.end] in ("AND", "OR", "NOT"):
             continue
         if word.spelling not in corrections:
             corrections[word.spelling] = _closest(known, word.spelling)

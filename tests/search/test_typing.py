@@ -143,3 +143,22 @@ def test_a_misspelt_start_is_completed(texts):
     assert [found(index, typed, prefix=True, fuzzy=True) for typed in ("ibcy", "xicy")] == [{"a"}, {"a"}]
     index.add({"id": "d", "text": "xylophone"})
     assert found(index, "xyloh", prefix=True, fuzzy=True) == {"d"}
+
+
+def test_suggestions_continue_what_is_written(texts):
+    index = texts(a="pg_dump during the night", b="pg is due during e-mail", c="during May pg, don't model", d="models")
+    assert (index.suggest("pg_du"), index.suggest("e-m")) == (["pg_dump"], ["e-mail"])
+    assert index.suggest("pg du")[0] == "pg during"
+    assert index.suggest("pg_du_") == index.suggest('"pg du"') == []
+    assert index.suggest("don’") == ["don't"]
+    index.add({"id": "e", "text": "models"})
+    assert index.suggest("pg mod") == ["pg model", "pg models"]
+
+
+def test_the_letters_beside_a_star_are_no_slip(texts):
+    index = texts(a="vacuum vac table")
+    assert (index.correct("vacu* *acuum"), index.correct("vacu* tabel")) == (None, "vacu* table")
+
+
+def test_prose_is_not_offered_as_a_whole_value(texts):
+    assert texts(a="kayak " * 1000, b="kayak").suggest("text:=ka") == []
