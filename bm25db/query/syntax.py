@@ -10,6 +10,7 @@ import regex
 from bm25db.analysis import words
 from bm25db.analysis.folding import normalize
 from bm25db.errors import QueryError
+from bm25db.query.bonuses import SHORTEST_START
 from bm25db.query.clauses import Clause, Joiner
 from bm25db.query.filters import Between, Not
 from bm25db.query.keys import Keys, Value
@@ -183,10 +184,12 @@ class _Parser(Joiner):
         if is_named and any(words.locate(rest)) and (field := self._keys.field(name, textual=not suffixes[0])):
             text = rest
         self._want(token, text, field, bool(suffixes["star"]) or self._is_typing(token.end()))
+        is_open = self._is_typing(token.end()) and not suffixes[0] and token["sign"] != "-"
         if self._interpreter.loose and _PATTERN.fullmatch(
             pattern := normalize(text).lower() + (suffixes["star"] or "")
         ):
             # "2*3" and "*bold*" may be quoted from a text, so their words match as well.
+            pattern += "*" * (is_open and len(pattern.replace("*", "")) >= SHORTEST_START)
             node: Node = Best((Word(pattern), phrase(text, exact=True) or Word(pattern)))
             return self._modified(token, node, field, suffixes["boost"], token.end())
         if not (token["sign"] or field or suffixes[0]):
@@ -196,9 +199,8 @@ class _Parser(Joiner):
             edits = int(suffixes["edits"] or allowed_edits(text))
         elif token["sign"] == "-":
             edits = 0
-        prefix = bool(suffixes["star"]) or (self._is_typing(token.end()) and not suffixes[0] and token["sign"] != "-")
         # An operator applies to the whole of "e-mail", not to any one of its parts.
-        node = self._interpreter._replace(match_all=True).node(text, prefix, edits)
+        node = self._interpreter._replace(match_all=True).node(text, bool(suffixes["star"]) or is_open, edits)
         return self._modified(token, node, field, suffixes["boost"], token.end())
 
     def _keyed(self, token: Token, own_name: str | None, value: Value) -> Clause | None:

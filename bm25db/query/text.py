@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, groupby, pairwise, takewhile
 from typing import NamedTuple, TypeAlias
 
 from msgspec.structs import replace
@@ -84,7 +84,7 @@ class Interpreter(NamedTuple):
         units = [unit for chain in chains for unit in chain]
         looser = _looser_spellings(text, chains, self.analyzer) if self.loose else [None] * len(units)
         # While "wi-f" is typed, both its units are met by a word that starts with "wif".
-        solid = _completions(chains[-1]) if unfinished and self.loose else ()
+        typing, solid = _completions(chains) if unfinished and self.loose else (0, ())
         at = 0
         while at < len(units):
             count, others = self._synonyms(units, at)
@@ -94,7 +94,7 @@ class Interpreter(NamedTuple):
                     self._read_unit(original, unit, spellings, unit is unfinished, edits)
                 clauses.loose.append(Synonyms(original.node(self.match_all), others))
             else:
-                completions = solid if at >= len(units) - len(chains[-1]) else ()
+                completions = solid if at >= len(units) - typing else ()
                 self._read_unit(clauses, units[at], looser[at], units[at] is unfinished, edits, completions)
             at += count
         if len(units) > _SHORT_QUERY:  # In a sentence, only an unknown word is worth the cost of its pieces.
@@ -165,8 +165,11 @@ def _with_parts(clauses: BoolBuilder, word: Word, parts: tuple[str, ...]) -> Nod
     if parts[-1].startswith("."):  # ".NET" finds "ASP.NET" too, but itself first.
         clauses.bonus.append(Word(parts[-1]))
         parts = parts[:-1]
+    if word.prefix and word.spelling[:-1] == "".join(parts):  # One letter is no part yet: parseI.
+        parts += (word.spelling[-1],)
     if len(parts) > 1:  # parseInvoice finds parseInvoiceHeader and parse_invoice.
-        return Best((word, Boost(Phrase(tuple(map(Word, parts)), tuple(range(len(parts))), slop=0), MINOR)))
+        in_parts = *map(Word, parts[:-1]), Word(parts[-1], word.prefix)
+        return Best((word, Boost(Phrase(in_parts, tuple(range(len(parts))), slop=0), MINOR)))
     if parts and "'" in word.spelling:  # l'avion finds avion.
         return Best((word, Word(parts[0], word.prefix, word.edits)))
     return word
@@ -206,9 +209,14 @@ def _looser_spellings(text: str, chains: list[list[Unit]], analyzer: Analyzer) -
     return [tuple(others) for others in found]
 
 
-def _completions(chain: list[Unit]) -> tuple[Node, ...]:
-    wholes = spacing.joined([[word.spelling for word in unit] for unit in chain]) if len(chain) > 1 else []
-    return tuple(Word(whole, prefix=True) for whole in wholes)
+def _completions(chains: list[list[Unit]]) -> tuple[int, tuple[Node, ...]]:
+    """How many of the last units may be the start of one word, as a chain or a long number, and what they match so."""
+    units = [[word.spelling for word in unit] for chain in chains for unit in chain]
+    groups = list(takewhile(lambda unit: not all(map(str.isalpha, unit)), reversed(units)))[::-1]
+    if len(groups) > 1 and (codes := list(filter(spacing.is_code, spacing.joined(groups)))):
+        return len(groups), tuple(Loose(Word(code, prefix=True), code) for code in codes)
+    count = len(chains[-1])
+    return count, tuple(Word(whole, prefix=True) for whole in spacing.joined(units[-count:])) if count > 1 else ()
 
 
 def _national_number(text: str, units: list[Unit]) -> list[str]:

@@ -73,6 +73,11 @@ class Loose(Struct, frozen=True):
     nodes: tuple["Node", ...] = ()
     rare: int = 10  # A word without digits is looked for in pieces only if fewer documents than this have it whole.
 
+    @property
+    def unfinished(self) -> bool:
+        """Whether the last part of a compound, or the last group of a long number, may go on."""
+        return isinstance(self.written, Word) and self.written.prefix
+
 
 class Typed(Struct, frozen=True):
     """The documents that have each of these words just as it was typed. A word without other forms is left out."""

@@ -117,7 +117,7 @@ def compound_parts(analyzer: Analyzer, spelling: str) -> Parts | None:
     return Parts(terms, {typed, *(term for term in terms if len(term) >= _SHORTEST_STEM)})
 
 
-def compounds(reader: Reader, spelling: str) -> dict[str, int]:
+def compounds(reader: Reader, spelling: str, unfinished: bool) -> dict[str, int]:
     """The words that have this one as a part: at their end in any inflection, or further up as typed or as its stem."""
     typed, analyzer = fold(spelling), reader.analyzer
     if not (parts := compound_parts(analyzer, spelling)):
@@ -139,7 +139,10 @@ def compounds(reader: Reader, spelling: str) -> dict[str, int]:
     found = [
         word
         for (word, at), theirs in zip(tails, stems, strict=True)
-        if (at and (word[at:] == typed or not set(terms).isdisjoint(theirs)))
+        if (
+            at
+            and (word[at:] == typed or (unfinished and word.startswith(typed, at)) or not set(terms).isdisjoint(theirs))
+        )
         or any(word.startswith(front, at) and len(word) - at - len(front) >= SHORTEST_AFTER for front in fronts)
     ]
     return {row.spelling: row.id for row in _written(reader, found)}

@@ -28,11 +28,12 @@ def looser_readings(scope: Scope, node: tree.Loose, written: Matcher) -> list[Ma
     reader, spelling = scope.reader, node.spelling
     found: list[Matcher] = []
     if reader.analyzer.makes_compounds or _other_words(reader, node):  # Most words have none, which is known already.
-        found.append(WordMatcher(scope, (spelling, node.others), lambda: _other_words(reader, node)))
+        key = node if node.unfinished and reader.analyzer.makes_compounds else (spelling, node.others)
+        found.append(WordMatcher(scope, key, lambda: _other_words(reader, node)))
     spread = [other for other in node.others if spacing.is_code(other) or spacing.POINT in other]
     if spelling and (written.cost < node.rare or not spelling.isalpha()):
         spread.append(spelling)
-    found += [PiecesMatcher(scope, one) for one in spread]
+    found += [PiecesMatcher(scope, one, node.unfinished and one == spelling and spacing.is_code(one)) for one in spread]
     if reader.settings.weights is None and scope.numbers and not (scope.is_partial or scope.alone):
         digits = [one for one in (spelling, *node.others) if one.isdecimal() and len(one) <= spacing.MAX_LENGTH]
         found += [_as_number(scope, int(one)) for one in digits]
@@ -46,7 +47,7 @@ def _other_words(reader: Reader, node: tree.Loose) -> list[Tier]:
     if node.spelling:
         words |= forms_of(reader, [node.spelling])[0].loose
         if reader.analyzer.makes_compounds:
-            words |= compounds(reader, node.spelling)
+            words |= compounds(reader, node.spelling, node.unfinished)
     return [tier_of(", ".join(map(repr, filter(None, (node.spelling, *node.others)))), words)] if words else []
 
 
@@ -59,15 +60,18 @@ def _as_number(scope: Scope, number: int) -> Matcher:
 class _Spread:
     """Where a word stands as several in a row. Each grouping has the spellings that can be each of its pieces."""
 
-    def __init__(self, reader: Reader, spelling: str) -> None:
+    def __init__(self, reader: Reader, spelling: str, unfinished: bool) -> None:
         self.first = self.last = NO_MATCHES.slots
         self.groupings: list[tuple[Wanted, ...]] = []
         # By the characters that are covered and the pieces that took, the places where the next piece would stand.
         reached: dict[int, dict[int, Integers]] = defaultdict(dict)
         groupings: dict[int, list[tuple[Wanted, ...]]] = defaultdict(list, {0: [()]})
-        for start, end, words in _known_pieces(reader, spelling):
+        for start, end, words in _known_pieces(reader, spelling, unfinished):
             if start and not reached[start]:
                 continue
+            if unfinished and end == len(spelling):
+                rows = reader.dictionary.words_starting(fold(spelling[start:]))
+                words |= {row.spelling: row.id for row in rows if not row.is_loose}
             places = reader.postings.places(list(words.values()))
             steps = (
                 {count: next[places.contain(next)] for count, next in reached[start].items()}
@@ -87,7 +91,7 @@ class _Spread:
         self.nbytes = 2 * self.first.nbytes
 
 
-def _known_pieces(reader: Reader, spelling: str) -> list[tuple[int, int, dict[str, int]]]:
+def _known_pieces(reader: Reader, spelling: str, unfinished: bool) -> list[tuple[int, int, dict[str, int]]]:
     """The indexed pieces from which the rest of the word can be made too. Only the last may be inflected.
 
     A number may also begin or end in a loose spelling: 1.2 is in v1.2, and 2.5 in 2.5kg.
@@ -105,7 +109,7 @@ def _known_pieces(reader: Reader, spelling: str) -> list[tuple[int, int, dict[st
             words |= {one: id for one, id in known[piece].written.items() if is_last or fold(one) == fold(piece)}
             if (is_last or not start) and not spelling.isalpha():
                 words |= known[piece].loose
-        if words:
+        if words or (is_last and unfinished):
             found.append((start, end, words))
             leads_to_end.add(start)
     return found[::-1]
@@ -114,9 +118,9 @@ def _known_pieces(reader: Reader, spelling: str) -> list[tuple[int, int, dict[st
 class PiecesMatcher(Listed):
     """A word that is written as several, such as a phone number. It scores as one term."""
 
-    def __init__(self, scope: Scope, spelling: str) -> None:
+    def __init__(self, scope: Scope, spelling: str, unfinished: bool) -> None:
         reader, found = scope.reader, NO_MATCHES
-        spread = reader.cache.get((spelling, "spread"), lambda: _Spread(reader, spelling))
+        spread = reader.cache.get((spelling, unfinished, "spread"), lambda: _Spread(reader, spelling, unfinished))
         if len(spread.first):
             _, valid = reader.postings.slots_of_spans(spread.first, spread.last, scope.searched)
             frequencies = scope.frequencies_in([reader.postings.counts_at(spread.first[valid])])

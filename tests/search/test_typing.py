@@ -162,3 +162,31 @@ def test_the_letters_beside_a_star_are_no_slip(texts):
 
 def test_prose_is_not_offered_as_a_whole_value(texts):
     assert texts(a="kayak " * 1000, b="kayak").suggest("text:=ka") == []
+
+
+@pytest.mark.parametrize(
+    ("text", "start", "rest"),
+    [
+        ("020 7946 0123", "0207946", "0123"),
+        ("02079460123", "020 7946", " 0123"),
+        ("020 7946 0123", "0207 946", " 01 23"),
+        ("DE89 3704 0044 0532 0130 00", "DE8937040", "0440532013000"),
+        ("max_retry_count", "max", "RetryCount"),
+        ("Stromrechnung", "rech", "nung"),
+        ("Stromrechnungen", "*rec", "hnung"),
+    ],
+)
+def test_a_match_in_another_spelling_stays_while_it_is_typed(text, start, rest):
+    with Index(":memory:", language="german") as index:
+        index.add_many([{"id": "a", "text": text}, {"id": "b", "text": "020 7947 0123, sprechen"}])
+        for end in range(len(rest) + 1):
+            (hit,) = index.search((start + rest[:end]).strip(), prefix=True, match="all", snippets=True, within=["a"])
+            assert hit.snippet.spans
+        assert found(index, start + rest, prefix=True, match="all") == {"a"}
+        assert found(index, start + rest[:-1] + "x", prefix=True, match="all") == set()
+
+
+def test_a_finished_number_is_not_completed(texts):
+    index = texts(a="020 7946 0123", b="02079460123")
+    assert found(index, "020794601", prefix=True) == {"a", "b"}
+    assert found(index, "020794601") == found(index, "020 7946 01 ", prefix=True, match="all") == set()
