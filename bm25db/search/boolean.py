@@ -135,6 +135,10 @@ class BoolMatcher(Matcher):
     def highlights(self) -> Iterator[Highlight]:
         for clause in self.must + self.should:
             yield from clause.highlights()
+        for excluded in self.must_not:  # What an exclusion spares is wanted: the "-rf" of "rm -rf".
+            for spared in excluded.must_not if isinstance(excluded, BoolMatcher) else ():
+                if spared.ceiling():
+                    yield from spared.highlights()
 
     def describe(self, slot: int) -> tuple[str, list[Explanation | None]]:
         return "sum of", [clause.explain(slot) for clause in self.must + self.should + self.bonus]

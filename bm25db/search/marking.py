@@ -79,6 +79,7 @@ class Marker:
             (one, self._find(one, np.array([field is None or field in one.fields for field in fields], bool)))
             for one in highlights
         ]
+        found = [(one, self._quoting(at, one.literal) if one.literal and len(at) else at) for one, at in found]
         chosen = union(np.zeros(0, np.intp), *(at for one, at in found if one.marks))
         places = self._places.take(chosen)
         reach = places + CLOSE_WORDS
@@ -119,6 +120,16 @@ class Marker:
                 for word, own in places_of.items()
             )
         )
+
+    def _quoting(self, at: Integers, literal: str) -> Integers:
+        """Those tokens that stand among these characters: the "a" of "-a", and no other."""
+        starts, ends, _ = self._tokens.chunks_at(self._tokens.positions.take(at))
+        wanted, reach = phrases.plain(literal), len(literal.strip()) - 1
+        surroundings = (
+            self._texts[owner][max(0, start - reach) : end + reach]
+            for owner, start, end in zip(self._owners.take(at).tolist(), starts.tolist(), ends.tolist(), strict=True)
+        )
+        return at.compress([wanted in phrases.plain(" " + text) for text in surroundings])
 
     def _tokens_of(self, word: Wanted, searched: Mask) -> Integers:
         if word not in self._found:

@@ -117,7 +117,7 @@ class Highlight(NamedTuple):
     weight: float
     windows: Callable[[Integers], Integers]  # Those of the index in which it occurs, at least for some slots.
     marks: bool = True  # If not, it only draws the snippet to itself.
-    literal: bool = False  # Whether it is an operator, which a document may quote.
+    literal: str | None = None  # The characters of an operator, which a document may quote.
 
 
 class Matcher(ABC):

@@ -127,7 +127,7 @@ class PhraseMatcher(Matcher):
             frozenset(self._scope.weights),
             self.weight,
             self._windows,
-            literal=bool(self._node.literal),
+            literal=self._node.literal,
         )
 
     def describe(self, slot: int) -> tuple[str, list[Explanation | None]]:

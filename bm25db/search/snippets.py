@@ -125,7 +125,8 @@ def _best_windows(
     windows, inverse = np.unique(np.concatenate([np.zeros(0, np.int64), *parts]), return_inverse=True)
     owners = reader.postings.counts_at(windows << 8)
     texts = owners.slots.astype(np.int64) << 16 | owners.fields
-    marks = np.repeat([highlight.marks for highlight in highlights], list(map(len, parts)))
+    # The postings cannot tell whether an operator's words are written as one, so those may get no mark.
+    marks = np.repeat([one.marks and not one.literal for one in highlights], list(map(len, parts)))
     order = np.lexsort([-np.bincount(inverse, weights), np.bincount(inverse, marks) == 0, texts])
     names = {field.id: name for name, field in reader.fields.items()}
     chosen = np.sort(windows.take(order[is_first(texts.take(order))]))

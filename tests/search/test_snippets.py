@@ -16,6 +16,8 @@ def marked(hit):
         ("We receive it", "recieve~", ["receive"]),
         ("明天下午的会议改到三点，会很长", "会议", ["会议"]),
         ("the kayak on the river", "the kayak -canoe", ["kayak"]),
+        ("a note: ls -a shows a dot", "ls -a", ["ls", "a"]),
+        ("error 404 NOT FOUND", "404 NOT FOUND", ["404", "NOT", "FOUND"]),
         ("call parseInvoice now", "invoice", ["parseInvoice"]),
     ],
 )
@@ -93,3 +95,8 @@ def test_a_field_that_no_hit_has_gives_an_empty_snippet(texts):
 def test_a_heading_in_another_inflection_does_not_draw_the_snippet_from_the_match(texts, query):
     index = texts(a="Spring tide\n" + "filler " * 2000 + "at spring tides we sail")
     assert marked(index.search(query, snippets=True)[0]) == ["spring", "tides"]
+
+
+def test_the_words_of_a_filter_neither_draw_the_snippet_nor_get_a_mark(index):
+    index.add({"id": "a", "year": 2024, "text": "the year 2024 " + "filler " * 2000 + "a tide in year 2024"})
+    assert marked(index.search("year:2024 tide", snippets=True)[0]) == ["tide"]
