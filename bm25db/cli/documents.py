@@ -116,7 +116,7 @@ def add(
     timeout: Timeout = 30,
     as_json: Json = False,
 ) -> None:
-    """Add or replace the records of JSON Lines, JSON, CSV, TSV or workbooks: all of them, or none."""
+    """Add or replace the records of JSON Lines, JSON, CSV, TSV or workbooks: in an index file all, or none."""
     table = _table(delimiter, quoted, decimal, dates, types)
     options = {"format": format, "id": id, "part": part, "encoding": encoding, "skip_bad": skip_bad, "table": table}
     readers = [_record_file(name, **options) for name in _expanded(files or ["-"])]

@@ -20,7 +20,9 @@ from bm25db.store import MAX_FIELDS, Settings
 T = TypeVar("T")
 
 _BULK_BYTES = 1 << 20  # Of records. Analysed, they take about ten times as much.
-_MOST_CHARACTERS = 4 << 20  # Of searched text in one document. Analysed, more could pass the server's 100 MB.
+# A request to the server has up to 100 MB, and analysed Chinese takes 26 times the room of its text.
+_MOST_BYTES, _MOST_TEXT_BYTES = 16 << 20, 3 << 20
+_MOST_TEXTS = 500_000  # With the gaps between them, more could run out of the server's positions.
 
 
 class Held(NamedTuple):
@@ -62,15 +64,17 @@ def _marking(source: str, key: str, mark: str | None) -> Action:
     return Action(verb, "mark-" + item, kept, f"the mark of {key!r}")
 
 
-def unfit(record: Record, fields: Iterable[str] | None) -> str | None:
+def unfit(record: bytes, fields: Iterable[str] | None) -> str | None:
     """Why a cluster cannot take a record."""
-    texts = list(record.texts(fields))
+    texts = list(decode(record).texts(fields))
     if len(dict(texts)) > MAX_FIELDS:
         return f"it has more than {MAX_FIELDS:,} searched fields; name the ones to search with `fields`"
     if any(len(name) > values.LONG_KEY for name, _ in texts):
         return f"a cluster searches no key of more than {values.LONG_KEY:,} characters; leave it out of `fields`"
-    if sum(len(text) for _, text in texts) > _MOST_CHARACTERS:
-        return f"a cluster takes up to {_MOST_CHARACTERS:,} characters of text in a document; split it into passages"
+    if sum(len(text.encode()) for _, text in texts) > _MOST_TEXT_BYTES:
+        return f"a cluster takes up to {_MOST_TEXT_BYTES >> 20} MB of text in a document; split it into passages"
+    if len(record) > _MOST_BYTES or len(texts) > _MOST_TEXTS:
+        return f"a cluster takes a document of up to {_MOST_BYTES >> 20} MB and {_MOST_TEXTS:,} searched values"
     return None
 
 
@@ -98,20 +102,17 @@ class Holdings:
 
     def put(self, entries: Sequence[Entry], replaced: Mapping[str, Held] | None = None) -> None:
         """An entry in `replaced` keeps its place among equal hits, and is written only if nobody has changed it."""
-        records = [decode(entry.record) for entry in entries]
-        for record in records:
-            if reason := unfit(record, self.settings.weights):
-                raise DocumentError(f"document {record.id!r} cannot be indexed: {reason}")
+        for entry in entries:
+            if reason := unfit(entry.record, self.settings.weights):
+                raise DocumentError(f"document {entry.id!r} cannot be indexed: {reason}")
         start, size = 0, 0
         for end, entry in enumerate(entries, 1):
             if (size := size + len(entry.record)) >= _BULK_BYTES or end == len(entries):
-                self.server.bulk(self._actions(entries[start:end], records[start:end], replaced or {}))
+                self.server.bulk(self._actions(entries[start:end], replaced or {}))
                 start, size = end, 0
 
-    def _actions(
-        self, entries: Sequence[Entry], records: list[Record], replaced: Mapping[str, Held]
-    ) -> Iterator[Action]:
-        fields = self.settings.weights
+    def _actions(self, entries: Sequence[Entry], replaced: Mapping[str, Held]) -> Iterator[Action]:
+        fields, records = self.settings.weights, [decode(entry.record) for entry in entries]
         texts = tokens.analysed(self.analyzer, [list(record.texts(fields)) for record in records])
         now = time.time_ns()
         for at, ((id, data, owner), record, body) in enumerate(zip(entries, records, texts, strict=True)):

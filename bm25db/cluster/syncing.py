@@ -10,7 +10,7 @@ from bm25db.cluster.holdings import Holdings, unfit
 from bm25db.cluster.options import unsupported
 from bm25db.cluster.snapshot import Snapshot
 from bm25db.ingest.source import Origin, Update
-from bm25db.records import Entry, decode
+from bm25db.records import Entry
 
 
 class ClusterTarget:
@@ -54,7 +54,7 @@ class ClusterTarget:
         holdings, stored = self._holdings, writing.Stored(self._holdings)
         refused = syncing.refusals(source, updates, stored.owners, stored.records)
         records = [record for update in updates for record in update.records or ()]
-        reasons = {id: reason for id, record in records if (reason := unfit(decode(record), holdings.settings.weights))}
+        reasons = {id: reason for id, record in records if (reason := unfit(record, holdings.settings.weights))}
         refused = syncing.unfit(source, updates, reasons) | refused
         if dry_run:
             return refused

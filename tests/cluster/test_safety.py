@@ -290,6 +290,13 @@ def test_limits_are_named(cluster):
     assert len(cluster) == 4
 
 
+def test_a_sync_reports_what_is_too_large_and_goes_on(url):
+    large = {"novel": {"text": "漢字" * 700_000}, "scan": {"data": "x" * (17 << 20)}, "list": {"text": ["a"] * 500_001}}
+    with Cluster(url, ["text"]) as cluster:
+        summary = cluster.sync([*({"id": id} | large[id] for id in large), *NOTES], name="feed")
+        assert ([failure.key for failure in summary.failures], len(cluster)) == (list(large), 5)
+
+
 def test_another_stemmer_needs_a_rebuild(cluster, url, monkeypatch):
     cluster.add_many(NOTES)
     monkeypatch.setattr("bm25db.analysis.analyzer._stemmer_release", lambda: "99")
