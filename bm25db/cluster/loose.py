@@ -1,10 +1,11 @@
 """The looser readings of a word. It mirrors search/loose.py, which has the index's words at hand where this has not."""
 
 from collections.abc import Hashable
+from itertools import compress
 from typing import TypeAlias
 
 from bm25db.analysis.folding import fold
-from bm25db.cluster.phrases import in_a_row
+from bm25db.cluster.phrases import before_completion, in_a_row
 from bm25db.cluster.schema import all_of, any_of
 from bm25db.cluster.server import Json
 from bm25db.cluster.tokens import FOLDED, STEM
@@ -27,7 +28,7 @@ def other_words(scope: Scope, node: tree.Loose) -> list[Tier]:
     if node.spelling and analyzer.makes_compounds and (parts := compound_parts(analyzer, node.spelling)):
         before, after = f"(.{{{SHORTEST_BEFORE},}}&.*[{VOWELS}].*)", f".{{{SHORTEST_AFTER},}}"
         patterns = [
-            FOLDED + before + escaped(fold(node.spelling)),
+            FOLDED + before + escaped(fold(node.spelling)) + (".*" if node.unfinished else ""),
             STEM + before + one_of(map(escaped, parts.terms)),
             f"{FOLDED}({before})?{one_of(map(escaped, parts.fronts))}{after}",
         ]
@@ -45,7 +46,8 @@ def looser_readings(
     spread = [other for other in node.others if spacing.is_code(other) or spacing.POINT in other]
     if spelling and (written.cost < node.rare or not spelling.isalpha()):
         spread.append(spelling)
-    in_pieces = {one: any_of(*groupings) for one in spread if (groupings := _in_pieces(scope, one))}
+    unfinished = spelling if node.unfinished and spacing.is_code(spelling) else None
+    in_pieces = {one: any_of(*ways) for one in spread if (ways := _in_pieces(scope, one, one == unfinished))}
     queries = list(in_pieces.values())
     if numbers and not (snapshot.names_fields or scope.is_partial or scope.alone):
         digits = [one for one in (spelling, *node.others) if one.isdecimal() and len(one) <= spacing.MAX_LENGTH]
@@ -61,26 +63,39 @@ def looser_readings(
     ]
 
 
-def _in_pieces(scope: Scope, spelling: str) -> list[Json]:
+def _in_pieces(scope: Scope, spelling: str, unfinished: bool) -> list[Json]:
     """A phrase for each way in which some document writes the word as several. They grow by a piece a request."""
-    pieces = _known_pieces(scope, spelling)
+    pieces = _known_pieces(scope, spelling, unfinished)
     growing: list[tuple[int, _Grouping]] = [(end, (tokens,)) for start, end, tokens in pieces if not start]
     found: list[Json] = []
     while growing:
         longer = [
-            (end, (*grouping, tokens))
+            (start, end, (*grouping, tokens))
             for reached, grouping in growing[:_MOST_GROUPINGS]
             for start, end, tokens in pieces
             if start == reached
         ]
-        phrases = [in_a_row(scope, [(tokens, at) for at, tokens in enumerate(grouping)]) for _, grouping in longer]
-        counts = scope.snapshot.counts(phrases)
-        found += [one for one, (end, _), n in zip(phrases, longer, counts, strict=True) if n and end == len(spelling)]
-        growing = [one for one, n in zip(longer, counts, strict=True) if n and one[0] < len(spelling)]
+        phrases = [
+            _phrase(scope, grouping, spelling[start:] if unfinished and end == len(spelling) else "")
+            for start, end, grouping in longer
+        ]
+        present = list(compress(zip(longer, phrases, strict=True), scope.snapshot.counts(phrases)))
+        found += [phrase for (_, end, _), phrase in present if end == len(spelling)]
+        growing = [(end, grouping) for (_, end, grouping), _ in present if end < len(spelling)]
     return found
 
 
-def _known_pieces(scope: Scope, spelling: str) -> list[tuple[int, int, tuple[str, ...]]]:
+def _phrase(scope: Scope, grouping: _Grouping, start_of_last: str) -> Json:
+    """With `start_of_last`, the last piece may also be any word that starts so."""
+    placed = [(tokens, at) for at, tokens in enumerate(grouping)]
+    if not start_of_last:
+        return in_a_row(scope, placed)
+    completed = before_completion(scope, placed[:-1], start_of_last, len(placed) - 1, kinds=FOLDED)
+    in_field = scope.finding(Tier(pattern=f"{FOLDED}{escaped(fold(start_of_last))}.*"))
+    return any_of(in_a_row(scope, placed), all_of(completed, in_field))
+
+
+def _known_pieces(scope: Scope, spelling: str, unfinished: bool) -> list[tuple[int, int, tuple[str, ...]]]:
     """The indexed pieces from which the rest of the word can be made too. Only the last may be inflected."""
     spans = []
     for start, end, pieces in spacing.pieces(spelling, scope.snapshot.analyzer):
@@ -92,7 +107,7 @@ def _known_pieces(scope: Scope, spelling: str) -> list[tuple[int, int, tuple[str
     counts = scope.snapshot.counts(anywhere(Tier(tokens)) for _, _, tokens in spans)
     found, leads_to_end = [], {len(spelling)}
     for span, count in zip(reversed(spans), reversed(counts), strict=True):
-        if count and span[1] in leads_to_end:
+        if (count or (unfinished and span[1] == len(spelling))) and span[1] in leads_to_end:
             found.append(span)
             leads_to_end.add(span[0])
     return found[::-1]

@@ -41,9 +41,11 @@ def _filtered(rule: Json, relation: str, other: Json) -> Json:
     return {"all_of": {"intervals": [rule], "filter": {relation: other}}}
 
 
-def before_completion(scope: Scope, finished: Placed, start: str, offset: int, slop: int | None = None) -> Json:
+def before_completion(
+    scope: Scope, finished: Placed, start: str, offset: int, slop: int | None = None, kinds: str = COMPLETED
+) -> Json:
     """The finished words, and at `offset` any word that starts so."""
-    text = _spelt([*finished, ([kind + one for kind in COMPLETED for one in sorted(prefixes(start))], offset)])
+    text = _spelt([*finished, ([kind + one for kind in kinds for one in sorted(prefixes(start))], offset)])
     phrase = {"query": text, "max_expansions": _EVERY_COMPLETION, "slop": slop or 0}
     # That kind of query cannot be tied to a field, but its finished words can.
     fields = [in_a_row(scope, finished, slop)] if scope.is_partial and finished else []

@@ -225,6 +225,18 @@ def test_parts_of_compounds_are_the_same(pair):
     assert_same_hits(pair([{"id": text, "text": text} for text in texts], language="german"), "Wein")
 
 
+def test_a_match_in_another_spelling_is_the_same_at_each_keystroke(pair):
+    texts = "020 7946 0123", "02079460123", "020 7947 0123", "DE89 3704 0044 0532", "max_retry_count", "Stromrechnung"
+    documents = [{"id": text, key: text} for text, key in zip(texts, itertools.cycle(["text", "title"]))]
+    made = pair(documents, language="german")
+    for typed in "02079460123", "0207 946 01 23", "text:02079460123", "DE89370400440532", "maxRetryCount", "rechnung":
+        for end in range(3, len(typed) + 1):
+            options = {"prefix": True, "match": "all", "snippets": True}
+            expected, found = ({hit.id: hit.snippet.html for hit in one.search(typed[:end], **options)} for one in made)
+            assert found == expected, typed[:end]
+        assert found
+
+
 def test_slips_are_found_for_common_and_short_words_but_not_through_deleted_ones(pair):
     words = ["plan"] * 9 + ["plank", "ab", "xy", "running", "runs", *(f"filler{n}" for n in range(40))]
     made = pair([{"id": at, "text": word} for at, word in enumerate(words)])
