@@ -237,6 +237,7 @@ class Cluster:
     def _writing(self) -> Iterator[None]:
         """What was written before a bad document shows too. If the server is what failed, it is not asked again."""
         self._target(writes=True)
+        self._server.refresh()  # A writer may have been killed before it did, and its passages must be found.
         try:
             yield
         except StorageError:

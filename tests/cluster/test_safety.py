@@ -131,6 +131,15 @@ def test_a_load_fits_a_limit_on_the_size_of_requests(relay, relayed):
         relayed.add({"id": "long", "text": "word " * 1000})
 
 
+def test_the_passages_of_an_add_that_failed_are_deleted_with_their_parent(relay, relayed, client, url):
+    client.indices.put_settings(index=url.rpartition("/")[2], body={"refresh_interval": -1})
+    relay.tamper = failing_items(400, "mapper_parsing_exception", 1)
+    with pytest.raises(StorageError):
+        relayed.add_many([{"id": "long", "text": "Spring tides follow the moon. " * 100}], passages=50)
+    assert relayed.delete("long")
+    assert len(relayed) == 0
+
+
 def test_a_timeout_of_zero_is_refused(url):
     with pytest.raises(OptionError, match="timeout is above 0"):
         Cluster(url, timeout=0)
