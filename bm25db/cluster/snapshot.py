@@ -142,6 +142,10 @@ class Snapshot:
         alike = values.starting(key, f"{values.ORDER}{TEXT}{collation(text)[: values.LONG_TEXT]}\0")
         return [one for one in self._texts(alike, key) if caseless(one) == caseless(text)]
 
+    def texts_starting(self, key: str, start: str) -> list[str]:
+        likely = self.texts_with(key, wording_of(start, prefix=True))
+        return [one for one in likely if caseless(one).startswith(caseless(start))]
+
     def texts_with(self, key: str, wording: str) -> list[str]:
         """The server narrows them down to those that have the wording's first plain letters in that order."""
         field, start = values.place_of(key)

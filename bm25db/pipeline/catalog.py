@@ -35,6 +35,9 @@ class ReaderCatalog:
     def texts_equal(self, key: str, text: str) -> list[str]:
         return sorted(texts.equal(self._reader, key, text))
 
+    def texts_starting(self, key: str, start: str) -> list[str]:
+        return sorted(texts.with_start(self._reader, key, start))
+
     def texts_with(self, key: str, wording: str) -> list[str]:
         return sorted(texts.with_wording(self._reader, key, wording))
 

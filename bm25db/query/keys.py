@@ -42,6 +42,9 @@ class KeyCatalog(Protocol):
     def texts_equal(self, key: str, text: str) -> Iterable[str]:
         """The texts under a key that are this one, whatever their case."""
 
+    def texts_starting(self, key: str, start: str) -> Iterable[str]:
+        """The texts under a key that start so, whatever their case."""
+
     def texts_with(self, key: str, wording: str) -> Iterable[str]:
         """The texts under a key whose `wording_of` contains this."""
 
@@ -186,8 +189,7 @@ class Keys:
         """An unfinished value that is whole already is not completed, or `=` would mean little as you type."""
         found = tuple(self._catalog.texts_equal(key, value.text))
         if value.star or (value.unfinished and not found):
-            texts = self._catalog.texts_with(key, wording_of(value.text, prefix=True))
-            return tuple(text for text in texts if caseless(text).startswith(caseless(value.text)))
+            return tuple(self._catalog.texts_starting(key, value.text))
         return found
 
     def _filling(self, blank: Condition, value: Value) -> Filter | None:

@@ -58,6 +58,16 @@ def equal(reader: Reader, key: str, text: str) -> set[str]:
     return found
 
 
+def with_start(reader: Reader, key: str, start: str) -> set[str]:
+    """The texts that start so, whatever their case, and perhaps some that only deleted documents had."""
+    found, typed = set[str](), caseless(start)
+    for segment in reader.segments:
+        values = reader.values(segment, key)
+        stored = (str(values.value(code)) for code in values.of_kind(TEXT))
+        found.update(text for text in stored if caseless(text).startswith(typed))
+    return found
+
+
 def with_wording(reader: Reader, key: str, wording: str) -> set[str]:
     """The texts whose `wording_of` contains this one, and perhaps some that only deleted documents had."""
     found: set[str] = set()
