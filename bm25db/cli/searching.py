@@ -28,10 +28,11 @@ def search(db: Database, query: Query = None, as_json: Json = False, **options: 
             return
         visible = {name: options[name] for name in VISIBLE if name in options}
         better = None if is_url(db) else index.correct(text, **visible)
-        if better and results and (options.get("prefix") or options.get("fuzzy") or re.search("[*~]", text)):
+        has_hits = bool(results or results.total or any(results.facets.values()))  # The page may be past them.
+        if better and has_hits and (options.get("prefix") or options.get("fuzzy") or re.search("[*~]", text)):
             better = None  # The unknown word was meant to stand for others, and did.
-        if better or not results:
-            note(" ".join([*([] if results else ["No hits."]), *([f"Did you mean: {better}"] if better else [])]))
+        if better or not has_hits:
+            note(" ".join([*([] if has_hits else ["No hits."]), *([f"Did you mean: {better}"] if better else [])]))
 
 
 @search_flags(only=(*VISIBLE, "match", "syntax", "prefix", "fuzzy", "synonyms", "timezone", "mode", "min_similarity"))

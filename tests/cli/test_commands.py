@@ -36,6 +36,7 @@ def test_search_prints_what_the_library_finds(notes):
     assert notes("search", "db", "tide", "--json").json == expected
     assert notes("search", "db", "moon").out == "1. Tides  (a, 0.92)\n   Spring tides follow the moon\n"
     assert notes("search", "db", "padle") == (0, "", "No hits. Did you mean: paddle\n")
+    assert notes("search", "db", "moon", "-n0", "--total") == (0, "1 in all\n", "")
     assert notes("search", "db", "zeppelin", "--json").json == []
 
 
