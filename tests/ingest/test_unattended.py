@@ -195,6 +195,8 @@ def test_any_iterable_is_a_source(index):
     assert (summary.unchanged, summary.changed, summary.removed) == (1, 1, 1)
     with pytest.raises(OptionError, match="give them a name"):
         index.sync([{"id": 1}])
+    with pytest.raises(OptionError, match="name is a text without lone surrogates"):
+        index.sync([{"id": 1}], name="\ud800")
 
 
 def test_a_sync_without_the_reader_loses_nothing(index, root, write):
