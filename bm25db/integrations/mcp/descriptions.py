@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from bm25db.documents import to_json
 from bm25db.errors import StorageError
+from bm25db.index import Index
 from bm25db.integrations.hits import READING, other_values
 from bm25db.integrations.mcp.answers import clipped, fitting
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from bm25db import Searchable
 
 _SAMPLE_PAGES, _SAMPLE_PAGE = 20, 10
+_DEEPEST_ON_CLUSTER = 20_000  # There a page takes longer the more hits stand before it.
 _MAX_LIST = 1500  # Characters.
 _MAX_NAME = 100
 _KINDS: dict[str, Any] = {
@@ -77,7 +79,8 @@ def of_search(index: "Searchable", mode: str) -> str:
 def _keys(index: "Searchable", count: int) -> Iterator[str]:
     """The keys of documents from all over the index, commonest first, each with the kind of its values."""
     kinds: dict[str, Counter[str]] = {}
-    for offset in range(0, count, max(_SAMPLE_PAGE, count // _SAMPLE_PAGES)):
+    depth = count if isinstance(index, Index) else min(count, _DEEPEST_ON_CLUSTER)
+    for offset in range(0, depth, max(_SAMPLE_PAGE, depth // _SAMPLE_PAGES)):
         for hit in index.search(**READING | {"where": {}, "limit": _SAMPLE_PAGE, "offset": offset}):
             for key, value in other_values(hit.document, None).items():
                 if value is not None:
