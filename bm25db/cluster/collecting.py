@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from bm25db.cluster.queries import Translator, scope_of, words_by_rarity
 from bm25db.cluster.schema import DOCUMENTS, all_of, any_of
 from bm25db.cluster.server import UNREAD, Json, TooManyClausesError
 from bm25db.cluster.snapshot import Snapshot
+from bm25db.cluster.words import Scope
 from bm25db.documents import values_at
 from bm25db.errors import UnsupportedError
 from bm25db.query.facets import Facet
@@ -60,18 +62,18 @@ def collect(plan: Plan, snapshot: Snapshot, collector: Callable[["Search"], T], 
     """The server limits a query's clauses. So in a long text the commonest words only match, as many as that takes."""
     node = plan.scored if scored else plan.asked
     words = words_by_rarity(plan, snapshot, node)
-    *generous, fewest = sorted({min(most, len(words)) for most in _SCORED_WORDS}, reverse=True)
-    for most in generous:
+    scope = scope_of(plan, snapshot)
+    for most in sorted({min(most, len(words)) for most in _SCORED_WORDS}, reverse=True):
         with suppress(TooManyClausesError):
-            return collector(Search(plan, snapshot, node, set(words[most:])))
-    return collector(Search(plan, snapshot, node, set(words[fewest:])))
+            return collector(Search(plan, scope, node, set(words[most:])))
+    return collector(Search(plan, replace(scope, lists_ids=True), node, set(words[min(_SCORED_WORDS) :])))
 
 
 class Search:
     """A plan bound to a snapshot. The `unscored` words of `node` match, but add nothing to a score."""
 
-    def __init__(self, plan: Plan, snapshot: Snapshot, node: Node, unscored: set[Word]) -> None:
-        self.plan, self.snapshot, self._options = plan, snapshot, plan.options
+    def __init__(self, plan: Plan, scope: Scope, node: Node, unscored: set[Word]) -> None:
+        self.plan, self.snapshot, self._options = plan, scope.snapshot, plan.options
         allowed = [DOCUMENTS]
         if self._options.where is not None:
             allowed.append(values.query_of(self._options.where, self._options.timezone))
@@ -81,7 +83,7 @@ class Search:
             allowed.append(with_ids(within))
         self._allowed = all_of(*allowed, but=[with_ids(plan.hide)] if plan.hide else [])
         translator = Translator(plan, unscored)
-        self._query, self.idfs = translator.bind(node, scope_of(plan, snapshot)).query, translator.idfs
+        self._query, self.idfs = translator.bind(node, scope).query, translator.idfs
         self.pinned = self._pinned() if plan.pin else []
         self._pins = {"terms": {"_id": [hit["_id"] for hit in self.pinned]}}
         self._matching = all_of(self._allowed, any_of(self._query, self._pins) if self.pinned else self._query)

@@ -1,9 +1,11 @@
 """The looser readings of a word. It mirrors search/loose.py, which has the index's words at hand where this has not."""
 
 from collections.abc import Hashable
-from itertools import compress
+from itertools import compress, product
+from string import ascii_lowercase
 from typing import TypeAlias
 
+from bm25db.analysis.analyzer import Analyzer
 from bm25db.analysis.folding import fold
 from bm25db.cluster.phrases import before_completion, in_a_row
 from bm25db.cluster.schema import all_of, any_of
@@ -29,11 +31,22 @@ def other_words(scope: Scope, node: tree.Loose) -> list[Tier]:
         before, after = f"(.{{{SHORTEST_BEFORE},}}&.*[{VOWELS}].*)", f".{{{SHORTEST_AFTER},}}"
         patterns = [
             FOLDED + before + escaped(fold(node.spelling)) + (".*" if node.unfinished else ""),
+            FOLDED + before + one_of(map(escaped, _inflections(analyzer, node.spelling, parts.terms))),
             STEM + before + one_of(map(escaped, parts.terms)),
             f"{FOLDED}({before})?{one_of(map(escaped, parts.fronts))}{after}",
         ]
         tiers.append(Tier(pattern=one_of(patterns)))
     return tiers
+
+
+def _inflections(analyzer: Analyzer, spelling: str, terms: tuple[str, ...]) -> list[str]:
+    """The word with each ending of up to three letters. As a compound's last part it may get another stem."""
+    found = [fold(spelling), *terms]
+    for letters in 2, 1:
+        endings = list(map("".join, product(["", *ascii_lowercase], repeat=letters)))
+        tried = list({word + ending for word in found for ending in endings})
+        found = [word for word, own in zip(tried, analyzer.terms(tried), strict=True) if not set(own).isdisjoint(terms)]
+    return [fold(spelling), *found]
 
 
 def looser_readings(
@@ -47,7 +60,11 @@ def looser_readings(
     if spelling and (written.cost < node.rare or not spelling.isalpha()):
         spread.append(spelling)
     unfinished = spelling if node.unfinished and spacing.is_code(spelling) else None
-    in_pieces = {one: any_of(*ways) for one in spread if (ways := _in_pieces(scope, one, one == unfinished))}
+    in_pieces = {
+        one: snapshot.by_ids(ways) if scope.lists_ids else any_of(*ways)
+        for one in spread
+        if (ways := _in_pieces(scope, one, one == unfinished))
+    }
     queries = list(in_pieces.values())
     if numbers and not (snapshot.names_fields or scope.is_partial or scope.alone):
         digits = [one for one in (spelling, *node.others) if one.isdecimal() and len(one) <= spacing.MAX_LENGTH]

@@ -40,6 +40,7 @@ class Snapshot:
     def __init__(self, holdings: Holdings) -> None:
         self.server, self.settings, self.analyzer = holdings.server, holdings.settings, holdings.analyzer
         self.names_fields = self.settings.weights is not None
+        self._holdings = holdings
         self._answers: dict[str, Json] = {}
         # With no hits to go through, this lists the fields in no time, but also those of deleted documents.
         names = {"terms": {"field": "fields", "min_doc_count": 0, "size": _MOST_FIELDS + 1}}
@@ -103,6 +104,12 @@ class Snapshot:
 
     def count(self, query: Json) -> int:
         return self.counts([query])[0]
+
+    def by_ids(self, queries: list[Json]) -> Json:
+        """One clause for the documents that match any of the queries."""
+        if (key := repr(queries)) not in self._answers:
+            self._answers[key] = {"terms": {"id": sorted({id for one in queries for id in self._holdings.ids(one)})}}
+        return self._answers[key]
 
     def extreme_score(self, query: Json, order: str) -> float:
         (answer,) = self.answers([{"size": 1, "_source": False, "query": query, "sort": {"_score": order}}])

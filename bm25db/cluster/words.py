@@ -110,6 +110,7 @@ class Scope:
     weights: dict[str, float]
     alone: bool = False
     boost: float = 1.0  # At most what the boosts round it multiply a score by.
+    lists_ids: bool = False  # Whether a word in pieces is given as its documents' ids, which saves clauses.
 
     @property
     def is_partial(self) -> bool:

@@ -221,8 +221,18 @@ def test_a_phrase_that_runs_over_a_line_break_is_no_heading(pair):
 
 
 def test_parts_of_compounds_are_the_same(pair):
-    texts = "Schwein", "Rotweine", "Weinkeller", "Schweinestall", "Glühweinstand"
-    assert_same_hits(pair([{"id": text, "text": text} for text in texts], language="german"), "Wein")
+    texts = "Schwein Rotweine Weinkeller Schweinestall Glühweinstand Stromrechnung Gasrechnungen Taschenrechner"
+    made = pair([{"id": text, "text": text} for text in texts.split()], language="german")
+    for query in "Wein", "Rechnung", "Rechnungen":
+        assert_same_hits(made, query)
+
+
+def test_a_number_that_is_grouped_in_many_ways_fits_the_server(pair):
+    gaps = itertools.product(["", " "], repeat=5)
+    texts = ["".join(map(str.__add__, ["49", "15", "11", "23", "45"], own)) + "678" for own in gaps]
+    made = pair([{"id": text, "text": text} for text in texts])
+    for query in "49 15 11 23 45 678", "49 15 11 23 45 6":
+        assert_same_hits(made, query, prefix=True, match="all")
 
 
 def test_a_match_in_another_spelling_is_the_same_at_each_keystroke(pair):
