@@ -14,7 +14,7 @@ from bm25db.cluster.tokens import FOLDED, STEM
 from bm25db.cluster.values import query_of
 from bm25db.cluster.words import Clause, Scope, Tier, anywhere, constant, escaped, one_of
 from bm25db.query import filters, spacing, tree
-from bm25db.search.expansion import SHORTEST_AFTER, SHORTEST_BEFORE, VOWELS, compound_parts
+from bm25db.search.expansion import SHORTEST_AFTER, SHORTEST_BEFORE, VOWELS, Parts, compound_parts
 from bm25db.store import WHOLE_NUMBERS
 
 _Grouping: TypeAlias = tuple[tuple[str, ...], ...]  # The tokens that each piece may be.
@@ -29,24 +29,28 @@ def other_words(scope: Scope, node: tree.Loose) -> list[Tier]:
     analyzer = scope.snapshot.analyzer
     if node.spelling and analyzer.makes_compounds and (parts := compound_parts(analyzer, node.spelling)):
         before, after = f"(.{{{SHORTEST_BEFORE},}}&.*[{VOWELS}].*)", f".{{{SHORTEST_AFTER},}}"
+        stems = [term for term in parts.terms if term.startswith(tuple(parts.roots))]
         patterns = [
-            FOLDED + before + escaped(fold(node.spelling)) + (".*" if node.unfinished else ""),
-            FOLDED + before + one_of(map(escaped, _inflections(analyzer, node.spelling, parts.terms))),
-            STEM + before + one_of(map(escaped, parts.terms)),
+            *(STEM + before + escaped(stem) for stem in stems),
+            *([f"{FOLDED}{before}{escaped(fold(node.spelling))}.*"] if node.unfinished else []),
+            FOLDED + before + one_of(map(escaped, _inflections(analyzer, node.spelling, parts))),
             f"{FOLDED}({before})?{one_of(map(escaped, parts.fronts))}{after}",
         ]
         tiers.append(Tier(pattern=one_of(patterns)))
     return tiers
 
 
-def _inflections(analyzer: Analyzer, spelling: str, terms: tuple[str, ...]) -> list[str]:
-    """The word with each ending of up to three letters. As a compound's last part it may get another stem."""
-    found = [fold(spelling), *terms]
+def _inflections(analyzer: Analyzer, spelling: str, parts: Parts) -> set[str]:
+    """The word with short endings, since a compound's stem need not end in its last part's: that of "Stromrechnung".
+
+    The server cannot list the words that have a root, so endings are tried, and then one more letter on those that fit.
+    """
+    found = {fold(spelling), *parts.roots, *parts.terms}
     for letters in 2, 1:
         endings = list(map("".join, product(["", *ascii_lowercase], repeat=letters)))
-        tried = list({word + ending for word in found for ending in endings})
-        found = [word for word, own in zip(tried, analyzer.terms(tried), strict=True) if not set(own).isdisjoint(terms)]
-    return [fold(spelling), *found]
+        tried = [word + ending for word in found for ending in endings]
+        found = {word for word, own in zip(tried, analyzer.terms(tried), strict=True) if set(own) & set(parts.terms)}
+    return {fold(spelling), *(word for word in found if word.startswith(tuple(parts.roots)))}
 
 
 def looser_readings(

@@ -106,6 +106,7 @@ def _completions(reader: Reader, label: str, starts: Sequence[str], edits: int) 
 
 class Parts(NamedTuple):
     terms: tuple[str, ...]  # What the end of a compound may stem to.
+    roots: set[str]  # How that end may begin.
     fronts: set[str]  # How the word may be written further up.
 
 
@@ -114,7 +115,12 @@ def compound_parts(analyzer: Analyzer, spelling: str) -> Parts | None:
     if len(typed) < _SHORTEST_IN_COMPOUND or not typed.isalpha() or analyzer.is_stop_word(spelling):
         return None
     (terms,) = analyzer.terms([spelling])
-    return Parts(terms, {typed, *(term for term in terms if len(term) >= _SHORTEST_STEM)})
+    # A stem need not be the start of its words: that of "huizen" is "huis".
+    shared = typed
+    while len(shared) > _SHORTEST_IN_COMPOUND and not all(term.startswith(shared) for term in terms):
+        shared = shared[:-1]
+    roots = {shared, *(term for term in terms if len(term) >= _SHORTEST_IN_COMPOUND and not term.startswith(shared))}
+    return Parts(terms, roots, {typed, *(term for term in terms if len(term) >= _SHORTEST_STEM)})
 
 
 def compounds(reader: Reader, spelling: str, unfinished: bool) -> dict[str, int]:
@@ -122,12 +128,7 @@ def compounds(reader: Reader, spelling: str, unfinished: bool) -> dict[str, int]
     typed, analyzer = fold(spelling), reader.analyzer
     if not (parts := compound_parts(analyzer, spelling)):
         return {}
-    terms, fronts = parts
-    # A stem need not be the start of its words: that of "huizen" is "huis".
-    shared = typed
-    while len(shared) > _SHORTEST_IN_COMPOUND and not all(term.startswith(shared) for term in terms):
-        shared = shared[:-1]
-    roots = {shared, *(term for term in terms if len(term) >= _SHORTEST_IN_COMPOUND and not term.startswith(shared))}
+    terms, roots, fronts = parts
     tails = [
         (word, at)
         for root in roots
