@@ -281,6 +281,13 @@ def test_a_pasted_text_finds_every_document_and_the_rarest_words_decide(pair):
     assert made[1].search(" ".join(words))[0].id == "0"
 
 
+def test_a_sentence_of_many_unspaced_runs_fits_the_server(pair):
+    text = "春潮，满月，海浪，升起，渔船，回港，灯塔，闪烁，夜色，渐深，风平，浪静"
+    made = pair([{"id": "all", "text": text}, {"id": "part", "text": text[6:]}])
+    for query in text, f'"{text}"':
+        assert_same_hits(made, query, match="all")
+
+
 def test_many_fields_alternatives_and_boosts_fit_the_server(pair):
     made = pair([{"id": n, "n": n, **{f"k{n * 60 + at}": "sea tide" for at in range(60)}} for n in range(20)])
     fields = {f"k{at}": at + 1 for at in range(1140)}
