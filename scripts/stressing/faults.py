@@ -120,13 +120,15 @@ class Trial:
     def _copy_over(self) -> Iterator[str]:
         """The file must open as the backup, at the latest after the step that a refusal names."""
         shutil.copyfile(self.saved, self.path)
-        log = Path(f"{self.path}-wal")
+        # A writer that is killed while it starts a write-ahead log leaves a rollback journal.
+        logs = Path(f"{self.path}-wal"), Path(f"{self.path}-journal")
         try:
             Index(self.path).close()
         except StorageError as refusal:
-            if log.name not in str(refusal):
+            if log := next((log for log in logs if f"delete {log.name}" in str(refusal)), None):
+                log.unlink()
+            else:
                 yield f"the refusal names no way out: {refusal}"
-            log.unlink(missing_ok=True)
 
 
 def warm_up(folder: Path) -> None:
