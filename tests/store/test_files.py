@@ -9,6 +9,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from io import StringIO
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -124,6 +125,23 @@ def test_a_commit_to_a_deleted_file_raises(index, path):
         new.add({"id": "new"})
         index.close()
         assert ids(path) == {"new"}
+
+
+def test_an_interrupt_of_a_restore_stays_an_interrupt(path, copy, monkeypatch):
+    def close_then_interrupt(descriptor, close=os.close):
+        close(descriptor)
+        if next(remaining) == 0:
+            raise KeyboardInterrupt
+
+    with Index(path) as index:
+        for calls in count():
+            remaining = count(calls, -1)
+            with suppress(KeyboardInterrupt), monkeypatch.context() as patch:
+                patch.setattr(os, "close", close_then_interrupt)
+                index.restore(copy)
+                break
+            assert index.check() == []
+    assert ids(path) == ids(copy)
 
 
 @pytest.mark.parametrize("journal", ["wal", "delete"])

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 
 from bm25db.contexts import contextmanager
 from bm25db.errors import DamagedError, StorageError
@@ -71,8 +71,8 @@ def _staged(copy: Path, target: Path, journal: str | None) -> Iterator[Path]:
             raise StorageError(f"there is no backup at {copy}: no such file")
         if target.exists() and copy.samefile(target):
             raise StorageError(f"{copy} is the index itself")
-        with TemporaryDirectory(".partial", f"{target.name}.", target.parent, ignore_cleanup_errors=True) as folder:
-            staged = Path(folder, "index.db")
+        with _scratch_folder(target) as folder:
+            staged = folder / "index.db"
             try:
                 _stage(copy.resolve(), staged, journal)
             except StorageError as error:
@@ -82,6 +82,19 @@ def _staged(copy: Path, target: Path, journal: str | None) -> Iterator[Path]:
         if isinstance(error, StorageError):
             raise
         raise StorageError(f"cannot restore {target}: {reason(error)}") from error
+
+
+@contextmanager
+def _scratch_folder(beside: Path) -> Iterator[Path]:
+    """Not a `TemporaryDirectory`, whose clean-up can close a descriptor twice and so turn Ctrl-C into an OSError."""
+    folder = Path(mkdtemp(".partial", f"{beside.name}.", beside.parent))
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):
+            for file in folder.iterdir():
+                file.unlink()
+            folder.rmdir()
 
 
 def _stage(copy: Path, staged: Path, journal: str | None) -> None:
