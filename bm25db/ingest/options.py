@@ -17,12 +17,11 @@ if TYPE_CHECKING:
     from bm25db.ingest.summary import SyncProgress
     from bm25db.ingest.table import TableOptions
 
-_Unicode: TypeAlias = Annotated[str, msgspec.Meta(pattern=r"\A[^\ud800-\udfff]*\Z")]
 _FromOne: TypeAlias = Annotated[int, msgspec.Meta(ge=1)]
 
 
 class SourceOptions(TypedDict, total=False):
-    name: Annotated[_Unicode | None, "a text without lone surrogates"]
+    name: str | None
 
 
 class _FileOptions(SourceOptions, total=False):

@@ -9,7 +9,7 @@ from functools import partial
 from time import monotonic
 from typing import Any, NamedTuple, Unpack
 
-from bm25db.errors import Error, SourceError
+from bm25db.errors import Error, OptionError, SourceError
 from bm25db.ingest.marks import Holds, Mark, parsed
 from bm25db.ingest.moves import recognised
 from bm25db.ingest.options import RunOptions
@@ -32,6 +32,8 @@ def sync(target: Target, source: Source, **options: Unpack[RunOptions]) -> Summa
     Commits as it goes, so that the next run resumes a cancelled or interrupted one. The options are stored
     just before the first commit, so a sync that fails at once leaves them as they were.
     """
+    if any("\ud800" <= char <= "\udfff" for char in source.name):
+        raise OptionError(f"name is a text without lone surrogates, not {source.name!r}")
     dry_run, workers = bool(options.get("dry_run")), options.get("workers") or 1
     source, notes = recognised(target, placed(target, source))
     marks = target.marks(source.name)
