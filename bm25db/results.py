@@ -20,7 +20,7 @@ class Location:
     """Where a hit's best match is. What its source does not have is None.
 
     Attributes:
-        path: The full path of the file that it was synced from. A byte of it that is not UTF-8 reads like \\xe9.
+        path: The full path of the file that it was synced from.
         page: The page of a PDF, or the slide, from 1.
         line: The line of a text file, from 1.
         heading: The heading that the match stands under.

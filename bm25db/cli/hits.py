@@ -10,6 +10,7 @@ from typing import Any
 import typer
 
 from bm25db.cli.output import note, safe, show_json
+from bm25db.ingest.text import printable
 from bm25db.results import Hit, Location, Results
 from bm25db.search.snippet import Snippet
 
@@ -42,7 +43,7 @@ def _as_json(hit: Hit, request_id: str | None) -> dict[str, Any]:
     if hit.snippet:
         found["snippet"] = {key: getattr(hit.snippet, key) for key in ("field", "text", "spans", "html", "start")}
     if hit.location and hit.location != Location():
-        found["location"] = asdict(hit.location)
+        found["location"] = asdict(hit.location) | {"path": hit.location.path and printable(hit.location.path)}
     return found | ({"pinned": True} if hit.pinned else {}) | ({"request_id": request_id} if request_id else {})
 
 
@@ -53,7 +54,7 @@ def _sides(hit: Hit) -> dict[str, float]:
 def _show_hit(rank: int, hit: Hit) -> None:
     title, location = hit.document.get("title"), hit.location or Location()
     # A file's path says more than its id, but a message or record shares its file with others.
-    names_id = title and not (location.path and hit.id.endswith(Path(location.path).name))
+    names_id = title and not (location.path and hit.id.endswith(printable(Path(location.path).name)))
     label = (f"{safe(hit.id)}, " if names_id else "") + f"{hit.score:.2f}" + (", pinned" if hit.pinned else "")
     label += "".join(f", {name.removesuffix('_score')} {score:.2f}" for name, score in _sides(hit).items())
     typer.echo(
@@ -70,7 +71,7 @@ def _show_hit(rank: int, hit: Hit) -> None:
 
 def _place(path: str, location: Location) -> str:
     """`path:line`, which editors open, or the path and page. A terminal gets it as a link (OSC 8)."""
-    text = safe(path, spaces=True)
+    text = safe(printable(path), spaces=True)
     text += f":{location.line}" if location.line else f", page {location.page}" if location.page else ""
     if not sys.stdout.isatty() or not Path(path).is_absolute():
         return text

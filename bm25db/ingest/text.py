@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 
 from bm25db.errors import OptionError
 
@@ -42,3 +43,10 @@ def undecodable(encoding: str) -> str:
 def printable(path: str) -> str:
     r"""A file name as valid text: a byte that is not UTF-8 reads like \xe9."""
     return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")
+
+
+def openable(path: str) -> str:
+    """The reverse of `printable`, unless a file really has that name. On Windows a backslash parts folders."""
+    if os.name == "nt" or "\\x" not in path or os.path.lexists(path):
+        return path
+    return re.sub(r"\\x([89a-f][0-9a-f])", lambda byte: chr(0xDC00 + int(byte[1], 16)), path)

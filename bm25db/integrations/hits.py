@@ -6,6 +6,7 @@ from typing import Any
 from bm25db import outline
 from bm25db.documents import Document, id_key
 from bm25db.ingest.joining import SPLIT_KEY
+from bm25db.ingest.text import printable
 from bm25db.query.options import SearchOptions
 from bm25db.results import Hit, Location
 
@@ -36,4 +37,6 @@ def parent_of(hit: Hit) -> str | None:
 
 
 def known(location: Location | None) -> dict[str, Any]:
-    return {name: value for name, value in asdict(location or Location()).items() if value is not None}
+    """The parts that are not None, with the path as valid text."""
+    parts = asdict(location or Location())
+    return {name: printable(value) if name == "path" else value for name, value in parts.items() if value is not None}

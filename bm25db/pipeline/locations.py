@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bm25db import outline
+from bm25db.ingest.text import openable
 from bm25db.records import Record
 from bm25db.results import Location
 from bm25db.search.snippet import Snippet
@@ -28,7 +29,7 @@ def located(paths: dict[str, str | None], source: str, record: Record, snippet: 
     # A source of release 0.1 has no stored path, but may be named by it.
     path = paths.get(source) or (source if source and Path(source).is_absolute() else None)
     if path and "path" in record.unsearched:
-        path = str(Path(path, record.document.get("path", "")))
+        path = openable(str(Path(path, record.document.get("path", ""))))
     text = record.document.get("text")
     if outline.KEY not in record.unsearched or snippet is None or not isinstance(text, str):
         return Location(path, heading=record.document.get("heading") if "heading" in record.unsearched else None)

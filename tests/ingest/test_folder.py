@@ -104,6 +104,16 @@ def test_include_and_exclude(index, root, write):
 
 
 @posix
+def test_a_name_that_is_not_utf8_names_a_folder_and_opens_from_a_hit(index, root, write):
+    write(os.fsdecode(b"caf\xe9.txt"), "kayak")
+    write("tea\\xe9.txt", "canoe")
+    index.sync(root, name=os.fsdecode(b"d\xe9"))
+    assert list(index.stats()["sources"]) == ["d\\xe9"]
+    for word in "kayak", "canoe":
+        assert Path(index.search(word, snippets=True)[0].location.path).read_text() == word
+
+
+@posix
 def test_links_pipes_and_odd_names(index, root, write, tmp_path):
     write("sub/a.txt")
     write(os.fsdecode(b"caf\xe9.txt"))
