@@ -16,6 +16,7 @@ import Stemmer
 
 from bm25db.analysis.folding import fold
 from bm25db.analysis.lists import word_list
+from bm25db.analysis.words import is_unspaced
 from bm25db.errors import OptionError
 
 Language: TypeAlias = str | Iterable[str] | None
@@ -127,8 +128,8 @@ class Analyzer:
         return stems
 
     def stem_depends_on_marks(self, spelling: str) -> bool:
-        """Whether the same word with other accents or marks could have another term."""
-        return self._minds_accents or not spelling.isascii()
+        """Whether the same word with other accents or marks could have another term. Unspaced text is not stemmed."""
+        return (self._minds_accents or not spelling.isascii()) and not is_unspaced(spelling)
 
     def is_stop_word(self, spelling: str) -> bool:
         """Accents may be left out, but added ones make another word: "fur" is the German "für", "thé" is not "the"."""

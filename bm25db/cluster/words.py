@@ -10,7 +10,6 @@ from typing import NamedTuple
 from rapidfuzz.distance import OSA
 
 from bm25db.analysis.folding import fold
-from bm25db.analysis.words import is_unspaced
 from bm25db.cluster.schema import NOTHING, all_of, any_of
 from bm25db.cluster.server import Json
 from bm25db.cluster.snapshot import Snapshot, with_field
@@ -132,9 +131,7 @@ class Scope:
         """A word in any inflection, and with any accents."""
         analyzer = self.snapshot.analyzer
         stems = tuple(STEM + term for term in analyzer.terms([spelling])[0])
-        # Unspaced text has no stems. Its phrases have gaps, and a second token after each would double their clauses.
-        needs_folded = analyzer.stem_depends_on_marks(spelling) and not is_unspaced(spelling)
-        return (*stems, FOLDED + fold(spelling)) if needs_folded else stems
+        return (*stems, FOLDED + fold(spelling)) if analyzer.stem_depends_on_marks(spelling) else stems
 
     def forms(self, spellings: Sequence[str]) -> list[tuple[str, ...]]:
         """As `written`, and the inflections of the indexed words that differ from each only in their accents."""
