@@ -231,13 +231,13 @@ class Cluster:
         if writes:
             self._refuse_readonly()
             self._refuse_other_analysis()
+            self._server.refresh()  # A writer may have been killed before it did, and what it wrote must be found.
         return ClusterTarget(self._holdings)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
         """What was written before a bad document shows too. If the server is what failed, it is not asked again."""
         self._target(writes=True)
-        self._server.refresh()  # A writer may have been killed before it did, and its passages must be found.
         try:
             yield
         except StorageError:

@@ -140,6 +140,15 @@ def test_the_passages_of_an_add_that_failed_are_deleted_with_their_parent(relay,
     assert len(relayed) == 0
 
 
+def test_the_documents_of_a_sync_that_failed_are_removed_with_their_source(relay, relayed, client, url):
+    client.indices.put_settings(index=url.rpartition("/")[2], body={"refresh_interval": -1})
+    fail = failing_items(400, "mapper_parsing_exception", 1)
+    relay.tamper = lambda path, answer: fail(path, answer) if b"number4" in relay.requests[-1][1] else answer
+    with pytest.raises(StorageError, match="as arranged"):
+        relayed.sync(NOTES, name="notes")
+    assert (relayed.remove_source("notes"), len(relayed)) == (len(NOTES), 0)
+
+
 def test_a_timeout_of_zero_is_refused(url):
     with pytest.raises(OptionError, match="timeout is above 0"):
         Cluster(url, timeout=0)
