@@ -1,6 +1,7 @@
 """The looser readings of a word. It mirrors search/loose.py, which has the index's words at hand where this has not."""
 
 from collections.abc import Hashable
+from functools import lru_cache
 from itertools import compress, product
 from string import ascii_lowercase
 from typing import TypeAlias
@@ -10,7 +11,7 @@ from bm25db.analysis.folding import fold
 from bm25db.cluster.phrases import before_completion, in_a_row
 from bm25db.cluster.schema import all_of, any_of
 from bm25db.cluster.server import Json
-from bm25db.cluster.tokens import FOLDED, STEM
+from bm25db.cluster.tokens import FOLDED
 from bm25db.cluster.values import query_of
 from bm25db.cluster.words import Clause, Scope, Tier, anywhere, constant, escaped, one_of
 from bm25db.query import filters, spacing, tree
@@ -27,30 +28,34 @@ def other_words(scope: Scope, node: tree.Loose) -> list[Tier]:
     tokens += scope.loose(node.spelling) if node.spelling else ()
     tiers = [Tier(tuple(dict.fromkeys(tokens)))] if tokens else []
     analyzer = scope.snapshot.analyzer
-    if node.spelling and analyzer.makes_compounds and (parts := compound_parts(analyzer, node.spelling)):
-        before, after = f"(.{{{SHORTEST_BEFORE},}}&.*[{VOWELS}].*)", f".{{{SHORTEST_AFTER},}}"
-        stems = [term for term in parts.terms if term.startswith(tuple(parts.roots))]
-        patterns = [
-            *(STEM + before + escaped(stem) for stem in stems),
-            *([f"{FOLDED}{before}{escaped(fold(node.spelling))}.*"] if node.unfinished else []),
-            FOLDED + before + one_of(map(escaped, _inflections(analyzer, node.spelling, parts))),
-            f"{FOLDED}({before})?{one_of(map(escaped, parts.fronts))}{after}",
-        ]
-        tiers.append(Tier(pattern=one_of(patterns)))
+    if node.spelling and analyzer.makes_compounds and (pattern := _compounds(analyzer, node.spelling, node.unfinished)):
+        tiers.append(Tier(pattern=pattern))
     return tiers
 
 
-def _inflections(analyzer: Analyzer, spelling: str, parts: Parts) -> set[str]:
-    """The word with short endings, since a compound's stem need not end in its last part's: that of "Stromrechnung".
+@lru_cache(1000)
+def _compounds(analyzer: Analyzer, spelling: str, unfinished: bool) -> str | None:
+    """A pattern for the words that have this one as a part."""
+    if not (parts := compound_parts(analyzer, spelling)):
+        return None
+    before, after = f"(.{{{SHORTEST_BEFORE},}}&.*[{VOWELS}].*)", f".{{{SHORTEST_AFTER},}}"
+    typed = escaped(fold(spelling)) + (".*" if unfinished else "")
+    as_last = before + one_of([typed, *map(escaped, _inflections(analyzer, parts))])
+    further_up = f"({before})?{one_of(map(escaped, parts.fronts))}{after}"
+    return FOLDED + one_of([as_last, further_up])
 
-    The server cannot list the words that have a root, so endings are tried, and then one more letter on those that fit.
+
+def _inflections(analyzer: Analyzer, parts: Parts) -> set[str]:
+    """The server cannot list the words that have a root, so endings are tried, and then a letter on those that fit.
+
+    A compound's own stem would not do: that of "gleichzeitig" ends in "zeit", and that of "Stromrechnung" in "rechn".
     """
-    found = {fold(spelling), *parts.roots, *parts.terms}
-    for letters in 2, 1:
-        endings = list(map("".join, product(["", *ascii_lowercase], repeat=letters)))
+    found = parts.roots
+    for letters in 3, 1, 1:
+        endings = set(map("".join, product(["", *ascii_lowercase], repeat=letters)))
         tried = [word + ending for word in found for ending in endings]
         found = {word for word, own in zip(tried, analyzer.terms(tried), strict=True) if set(own) & set(parts.terms)}
-    return {fold(spelling), *(word for word in found if word.startswith(tuple(parts.roots)))}
+    return found
 
 
 def looser_readings(

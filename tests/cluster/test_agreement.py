@@ -222,9 +222,9 @@ def test_a_phrase_that_runs_over_a_line_break_is_no_heading(pair):
 
 def test_parts_of_compounds_are_the_same(pair):
     texts = "Schwein Rotweine Weinkeller Schweinestall Glühweinstand Stromrechnung Gasrechnungen Taschenrechner"
-    texts += " Lettland anders"
+    texts += " Lettland anders gleichzeitig Eiszeiten"
     made = pair([{"id": text, "text": text} for text in texts.split()], language="german")
-    for query in "Wein", "Rechnung", "Rechnungen", "anderem":
+    for query in "Wein", "Rechnung", "Rechnungen", "anderem", "Zeit":
         assert_same_hits(made, query)
 
 
