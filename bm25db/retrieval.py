@@ -18,7 +18,7 @@ from bm25db.vectors.cosine import Cosine
 from bm25db.vectors.embedder import Embeddings
 from bm25db.vectors.floor import Kept, floors
 from bm25db.vectors.fusion import Fused
-from bm25db.visibility import visible
+from bm25db.visibility import among, visible
 
 
 class Retrieval:
@@ -51,8 +51,8 @@ class Retrieval:
     def _pinned(self) -> list[int]:
         if not self.plan.pin:
             return []
-        wanted = dict.fromkeys(min(slots) for slots in policy.slots_of(self.reader, self.plan.pin))
-        return [slot for slot in wanted if self.allowed is None or self.allowed[slot]]
+        allowed = (among(slots, self.allowed) for slots in policy.slots_of(self.reader, self.plan.pin))
+        return list(dict.fromkeys(slots[0] for slots in allowed if slots))
 
     def _add_meaning(self, vector: Any) -> None:
         options, live = self.plan.options, self.reader.live

@@ -7,6 +7,7 @@ import numpy as np
 from sqlalchemy import SelectBase
 
 from bm25db.arrays import Mask
+from bm25db.errors import DocumentError
 from bm25db.follow.rows import id_of_row
 from bm25db.query.options import Options
 from bm25db.search import columns, policy
@@ -23,6 +24,18 @@ def visible(reader: Reader, options: Options) -> Mask | None:
     if not options.wait and (gone := [id for table in reader.settings.follows for id in _deleted(reader, table)]):
         masks.append(~columns.with_ids(reader, gone))
     return np.logical_and.reduce(masks) if masks else None
+
+
+def among(slots: list[int], allowed: Mask | None) -> list[int]:
+    return slots if allowed is None else [slot for slot in slots if allowed[slot]]
+
+
+def visible_slots(reader: Reader, id: str, options: Options) -> list[int]:
+    """That of a document, or those of its passages. One that is hidden is as if it were not there."""
+    for slots in policy.slots_of(reader, [id]):
+        if shown := among(slots, visible(reader, options)):
+            return shown
+    raise DocumentError(f"there is no document {id!r}")
 
 
 def pending(reader: Reader) -> int:

@@ -23,7 +23,7 @@ def results_of(search: Search) -> Results:
         _add_snippets(search, found, records, packed)
         paths = paths_of(search.snapshot.resource("sources"))
         for hit, record, source in zip(found, records, map(_source, hits), strict=True):
-            hit.location = located(paths, source, record, hit.snippets.get("text"))
+            hit.location = located(paths, source, record, hit.snippets.get("text"), search.plan.weights)
     if options.facets:
         found.facets = {facet.key: search.facet(facet) for facet in options.facets}
     if options.total:
@@ -40,4 +40,4 @@ def _add_snippets(search: Search, hits: Results, records: list[Record], packed: 
     plan, snapshot, ids = search.plan, search.snapshot, [record.id for record in records]
     with scratch_reader(snapshot.analyzer, snapshot.settings.weights, list(zip(ids, packed, strict=True))) as reader:
         matcher, slots = bind(plan.scored, Scope(reader, BM25(), plan.weights, idfs=search.idfs)), reader.slots_of(ids)
-        collectors.add_snippets(hits, reader, matcher, [slots[id] for id in ids], records, plan.options)
+        collectors.add_snippets(hits, reader, matcher, [slots[id] for id in ids], records, plan)

@@ -9,8 +9,11 @@ from bm25db.documents import Document, as_id
 from bm25db.index.base import IndexBase
 from bm25db.ingest.joining import document_of
 from bm25db.ingest.passages import Passages, as_passages
+from bm25db.query.options import Options, Within
 from bm25db.records import Record
+from bm25db.search import policy
 from bm25db.store import Changes, Reader
+from bm25db.visibility import visible
 
 
 def _passages(reader: Reader, parent: str) -> Iterator[Record]:
@@ -82,10 +85,16 @@ class Documents(IndexBase):
         with self._live.write():
             yield self
 
-    def get(self, id: str | int) -> Document | None:
-        """The document with this id, as it was added, or None. One that was split is put together again."""
-        id = as_id(id)
+    def get(self, id: str | int, *, where: Mapping[str, Any] | None = None, within: Within = None) -> Document | None:
+        """The document with this id, as it was added, or None. One that was split is put together again.
+
+        With `where` or `within`, which are as for `search`, it is None too unless all of the document passes.
+        """
+        id, options = as_id(id), Options({"where": where, "within": within})
         with self._live.read() as reader:
+            allowed = visible(reader, options)
+            if allowed is not None and not all(allowed[slots].all() for slots in policy.slots_of(reader, [id])):
+                return None
             records = reader.blocks.read(reader.blocks.numbers_of([id]).values()) or list(_passages(reader, id))
         return document_of(id, records)
 

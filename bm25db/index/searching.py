@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Unpack
 
 from bm25db.documents import as_id
-from bm25db.errors import DocumentError, ModelError
+from bm25db.errors import ModelError
 from bm25db.index.base import IndexBase
 from bm25db.pipeline import collectors, highlighting
 from bm25db.pipeline.catalog import ReaderCatalog
@@ -14,13 +14,13 @@ from bm25db.query.options import Keys, Options, SearchOptions, Within
 from bm25db.query.plan import Plan, keys_of, plan_request, plan_search, plan_similar
 from bm25db.query.syntax import check_query
 from bm25db.results import Results
-from bm25db.search import policy, suggestions
+from bm25db.search import suggestions
 from bm25db.search.explanation import Explanation
 from bm25db.search.snippet import Snippet
 from bm25db.store import Reader
 from bm25db.vectors.cosine import stored_vectors
 from bm25db.vectors.embedder import text_of
-from bm25db.visibility import visible
+from bm25db.visibility import visible, visible_slots
 
 
 class Searching(IndexBase):
@@ -90,7 +90,7 @@ class Searching(IndexBase):
             options: Those of the search that is to be explained.
 
         Raises:
-            DocumentError: There is no such document.
+            DocumentError: There is no such document, or `where` or `within` hides it.
         """
         with self._live.read(_waits(options)) as reader:
             catalog = ReaderCatalog(reader)
@@ -98,8 +98,8 @@ class Searching(IndexBase):
                 plan = plan_request(catalog, query, options)
             else:
                 plan = plan_search(catalog, query, options)
-            ranking, slots = self._run(plan, reader), _slots(reader, as_id(id))
-            slot = ranking.best_of(slots)
+            ranking = self._run(plan, reader)
+            slot = ranking.best_of(visible_slots(reader, as_id(id), plan.options))
             explanation, explained = ranking.explain(slot), reader.records([slot], ())[0].id
         if explained == as_id(id):
             return explanation
@@ -111,18 +111,19 @@ class Searching(IndexBase):
         A parent's id stands for all its passages, and none of them is a hit.
 
         Raises:
-            DocumentError: There is no such document.
+            DocumentError: There is no such document, or `where` or `within` hides it.
             ModelError: `mode` needs vectors, and the index has none.
         """
         given: dict[str, Any] = dict(options)
         with self._live.read(_waits(options)) as reader:
-            slots, settings = _slots(reader, as_id(id)), reader.settings
+            slots, settings = sorted(visible_slots(reader, as_id(id), Options(given))), reader.settings
             if settings.embedding:
                 given["vector"] = stored_vectors(reader, slots)
             elif given.get("mode") not in (None, "keyword"):
                 raise ModelError("the index has no vectors; `embed` it first")
             records = reader.records(slots)
-            words, text = suggestions.similar(reader, records), "\n".join(text_of(one, settings) for one in records)
+            words = suggestions.similar(reader, records, keys_of(ReaderCatalog(reader), given.get("fields")).weights)
+            text = "\n".join(text_of(one, settings) for one in records)
             ranking = self._run(plan_similar(ReaderCatalog(reader), as_id(id), words, text, given), reader)
             return collectors.results(ranking, collectors.page(ranking), self._live.classes)
 
@@ -175,14 +176,6 @@ class Searching(IndexBase):
 
     def _run(self, plan: Plan, reader: Reader) -> Ranking:
         return Ranking(plan, reader, self._live.embeddings)
-
-
-def _slots(reader: Reader, id: str) -> list[int]:
-    """That of the document, or those of its passages."""
-    found = policy.slots_of(reader, [id])
-    if not found:
-        raise DocumentError(f"there is no document {id!r}")
-    return sorted(found[0])
 
 
 def _waits(options: SearchOptions) -> bool:

@@ -13,7 +13,7 @@ from bm25db.documents import MAX_DEPTH, Document, Marked, id_key, id_of
 from bm25db.errors import DocumentError, OptionError
 from bm25db.ingest import cutting, structure
 from bm25db.ingest.joining import PLACE_KEYS, SPLIT_KEY, Split
-from bm25db.records import MAX_BYTES, encode
+from bm25db.records import MAX_BYTES, Record, encode
 
 # A text of more characters is kept in the first passage only. The limit is lower within a list, where tags and
 # permissions must be copied but paragraphs must not.
@@ -163,6 +163,12 @@ def _copied(document: Document, whole: tuple[str, ...], passages: int) -> Docume
 def has_long_text(value: Any) -> bool:
     """Whether some of this value would stay with the first passage."""
     return list(_texts(_without_long_texts({"": value}))) != list(_texts(value))
+
+
+def keeps_to_itself(first: Record, key: str) -> bool:
+    """Whether a first passage has some of its document's value under a key, which the later ones lack."""
+    own = {id_key(first.document), first.split_key, *first.unsearched}
+    return first.parent is not None and key not in own and has_long_text(first.document.get(key))
 
 
 def _without_long_texts(value: Any, limit: int = MAX_COPIED_TEXT, depth: int = 0) -> Any:

@@ -12,6 +12,7 @@ from bm25db.objects import Rows
 from bm25db.pipeline.locations import locations
 from bm25db.pipeline.ranking import Ranking
 from bm25db.query.options import STORABLE, Options
+from bm25db.query.plan import Plan
 from bm25db.records import Record
 from bm25db.results import Hit, Results
 from bm25db.search import columns
@@ -41,15 +42,17 @@ def results(ranking: Ranking, shown: Matches, classes: Mapping[str, type]) -> Re
         for hit, slot in zip(hits, slots, strict=True):
             hit.keyword_score, hit.similarity = by_words.get(slot), by_meaning.get(slot)
     if options.snippets and hits:
-        add_snippets(hits, reader, ranking.found.keyword, slots, records, options)
+        add_snippets(hits, reader, ranking.found.keyword, slots, records, ranking.plan)
         for hit, location in zip(
-            hits, locations(reader, records, [hit.snippets.get("text") for hit in hits]), strict=True
+            hits,
+            locations(reader, records, [hit.snippets.get("text") for hit in hits], ranking.plan.weights),
+            strict=True,
         ):
             hit.location = location
     if options.facets:
         hits.facets = facets(ranking)
     if options.total:
-        hits.total = count(ranking)
+        hits.total = ranking.total()
     if reader.settings.follows:
         hits._rows = Rows(reader, [hit.id for hit in hits], classes)
         hits.pending = 0 if options.wait else pending(reader)
@@ -67,11 +70,11 @@ def hits_of(records: list[Record], scores: list[float], options: Options, pinned
 
 
 def add_snippets(
-    hits: Results, reader: Reader, matcher: Matcher, slots: list[int], records: list[Record], options: Options
+    hits: Results, reader: Reader, matcher: Matcher, slots: list[int], records: list[Record], plan: Plan
 ) -> None:
-    lengths = None if options.snippets is True else options.snippets
+    lengths = None if plan.options.snippets is True else plan.options.snippets
     for hit, snippets in zip(
-        hits, snippets_of(reader, list(matcher.highlights()), slots, records, lengths), strict=True
+        hits, snippets_of(reader, list(matcher.highlights()), slots, records, lengths, plan.weights), strict=True
     ):
         hit.snippets = snippets
         hit.snippet = max(snippets.values(), key=lambda snippet: len(snippet.text), default=Snippet("", "", []))

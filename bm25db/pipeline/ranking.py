@@ -37,6 +37,19 @@ class Ranking:
         mask[self.found.pinned] = True
         return mask
 
+    def total(self) -> int:
+        """How many hits all pages have together."""
+        pinned, quotas = self.found.pinned, self.options.diversify
+        if not quotas:
+            return int(np.count_nonzero(self.matching))
+        # Under one quota, the order decides which hits stay but not how many.
+        ranked = self._matches if len(quotas) == 1 else self._by_score(self.reader.segments.slots)
+        return len(pinned) + len(self._diversified(ranked).slots)
+
+    def _diversified(self, ranked: Matches) -> Matches:
+        unpinned = ranked.where(~np.isin(ranked.slots, self.found.pinned))
+        return policy.diversified(self.reader, unpinned, self.options.diversify)
+
     def first(self, k: int) -> Matches:
         """The first k hits in their final order."""
         if not k:
@@ -47,7 +60,7 @@ class Ranking:
         depth = k + len(pinned)
         while True:
             ranked = self._by_score(depth)
-            kept = policy.diversified(self.reader, ranked.where(~np.isin(ranked.slots, pinned)), quotas)
+            kept = self._diversified(ranked)
             if len(kept.slots) >= k or len(ranked.slots) < depth:
                 break
             depth *= 8
@@ -112,7 +125,7 @@ class Ranking:
     def explain(self, slot: int) -> Explanation:
         found = self.found
         if found.allowed is not None and not found.allowed[slot]:
-            return Explanation(0.0, "no hit: the filter or a rule hides it")
+            return Explanation(0.0, "no hit: the option `hide` or a rule hides it")
         score = self._explain_score(slot)
         if slot in found.pinned:
             return Explanation(score.value, f"pinned at position {found.pinned.index(slot) + 1}", (score,))

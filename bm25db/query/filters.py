@@ -82,6 +82,12 @@ def parse_filter(where: object, depth: int = 0) -> Filter:
     return parts[0] if len(parts) == 1 else And(tuple(parts))
 
 
+def keys_in(where: Filter) -> list[str]:
+    if isinstance(where, And | Or):
+        return [key for part in where.parts for key in keys_in(part)]
+    return keys_in(where.part) if isinstance(where, Not) else [where.key]
+
+
 def check_key(key: object) -> str:
     if not isinstance(key, str) or not key or key.encode(errors="ignore").decode() != key:
         raise QueryError(f"a stored key is named by text, not {key!r:.60}")

@@ -98,7 +98,7 @@ def plan_request(catalog: RequestCatalog, body: Any, given: Mapping[str, Any]) -
     translator = request.Translator(
         _interpreter(catalog, options),
         Conditions(catalog, options),
-        list(catalog.weights),
+        list(searched_fields(catalog, options.fields)),
         lambda name: searched_fields(catalog, {name: None}),
     )
     node = translator.request(body)

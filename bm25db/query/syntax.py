@@ -48,8 +48,8 @@ def parse(text: str, interpreter: Interpreter, keys: Keys, prefix: bool = False)
     if _HAS_SYNTAX.search(text):
         parser = _Parser(text, interpreter, keys, prefix)
         clause = parser.parse()
-        # A query that only excludes words, such as "-rf", is more likely a quotation. "-tag:spam" is not.
-        if clause and clause.node and (clause.sign != "-" or parser.keyed):
+        # Dashes before all the words, as in "-rf", are more likely a quotation. "-tag:spam" and "NOT draft" are not.
+        if clause and clause.node and (clause.sign != "-" or parser.keyed or "NOT" in text):
             wording, prefix = parser.wording()
             question = " ".join(blanked(text, parser.keyed).split()) or wording if parser.keyed else text
             return Parsed(parser.positive(clause), wording, prefix, question, tuple(parser.filters))

@@ -10,6 +10,8 @@ import numpy as np
 
 from bm25db.arrays import Floats, Integers, Mask
 from bm25db.documents import as_id
+from bm25db.ingest.joining import SPLIT_KEY
+from bm25db.ingest.passages import MAX_COPIED_LIST_ITEM, keeps_to_itself
 from bm25db.query import filters, tree
 from bm25db.store import Reader, Segment, SortedValues
 from bm25db.values import DATE, KINDS, MAPPING, NUMBER, TEXT, as_written, composed, order_key, period_of
@@ -31,8 +33,37 @@ def passing(reader: Reader, condition: filters.Filter | tree.Spans, zone: Zone =
         return mask
     if isinstance(condition, filters.OneOf) and _names_ids(reader, condition):
         return with_ids(reader, map(str, condition.values)) & passing(reader, filters.Exists(condition.key))
+    mask = _own(reader, condition, zone)
+    return mask | _inherited(reader, condition.key, mask) if SPLIT_KEY in reader.stored_keys() else mask
+
+
+def _own(reader: Reader, condition: _Condition | filters.Exists, zone: Zone = None) -> Mask:
     masks = [_in_segment(reader, segment, condition, zone) for segment in reader.segments]
     return np.concatenate(masks) if masks else np.zeros(0, np.bool_)
+
+
+def _inherited(reader: Reader, path: str, passed: Mask) -> Mask:
+    """The passages that pass by a long value of their document, which only its first passage stores."""
+    parents: list[str] = []
+    for segment, base in reader.segments.by_id.values():
+        keepers = reader.derived(segment, path, "keepers", partial(_keepers, reader, segment, path))
+        if len(offsets := keepers[passed.take(base + keepers) & reader.live.take(base + keepers)]):
+            values = reader.values(segment, "parent")
+            parents += map(values.value, values.extremes[0].take(offsets).tolist())
+    if not parents:
+        return passed
+    return _own(reader, filters.OneOf("parent", tuple(parents))) & _own(reader, filters.Exists("start"))
+
+
+def _keepers(reader: Reader, segment: Segment, path: str) -> Integers:
+    """The offsets of the first passages that keep some of the value under a path to themselves."""
+    values, key = reader.presence(segment, path), path.partition(".")[0]
+    is_long = reader.has_long_values(segment, path)
+    long = [is_long or (type(one) is str and len(one) > MAX_COPIED_LIST_ITEM) for one in values.packed_values]
+    firsts = _in_segment(reader, segment, filters.Exists(SPLIT_KEY), None) & segment.live()
+    offsets = (firsts & values.owners(np.array(long, np.bool_))).nonzero()[0]
+    records = reader.records((reader.segments.by_id[segment.id][1] + offsets).tolist())
+    return offsets.compress([keeps_to_itself(record, path if path in record.document else key) for record in records])
 
 
 def with_ids(reader: Reader, ids: Iterable[str]) -> Mask:

@@ -11,10 +11,11 @@ from bm25db.store import Reader
 
 
 def slots_of(reader: Reader, ids: Sequence[str]) -> list[list[int]]:
-    """For each id that is in the index, its slot or those of its passages."""
+    """For each id that is in the index, its slot or those of its passages in the order of the text."""
     found = {id: [slot] for id, slot in reader.slots_of(ids).items()}
     if absent := [id for id in ids if id not in found]:
-        slots = list(reader.slots_of(reader.claims.numbered(absent)).values())
+        numbered = reader.slots_of(reader.claims.numbered(absent))
+        slots = [numbered[id] for id in sorted(numbered, key=lambda id: (len(id), id))]
         for slot, record in zip(slots, reader.records(slots), strict=True):
             found.setdefault(record.whole_id, []).append(slot)
     return [found[id] for id in ids if id in found]

@@ -1,7 +1,7 @@
 """The best passages of a page's hits. Of a long text, the postings tell which window to look at."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -34,11 +34,16 @@ class _Region(NamedTuple):
 
 
 def snippets_of(
-    reader: Reader, highlights: Sequence[Highlight], slots: list[int], records: list[Record], lengths: Lengths | None
+    reader: Reader,
+    highlights: Sequence[Highlight],
+    slots: list[int],
+    records: list[Record],
+    lengths: Lengths | None,
+    searched: Container[str],
 ) -> list[dict[str, Snippet]]:
     """For each hit, a snippet of each field in `lengths`; or, without those, the best one of any searched field."""
     texts = [
-        _telling(record, reader.settings.weights) if lengths is None else list(record.texts(lengths))
+        _telling(record, reader.settings.weights, searched) if lengths is None else list(record.texts(lengths))
         for record in records
     ]
     regions = list(_regions(reader, highlights, slots, texts, lengths))
@@ -71,9 +76,9 @@ def marked_whole(text: str, highlights: Sequence[Highlight], field: str) -> Snip
     return cut(field, text, list(map(marker.span, range(len(marker.marks.texts)))), 0, len(text))
 
 
-def _telling(record: Record, fields: Mapping[str, float] | None) -> list[tuple[str, str]]:
+def _telling(record: Record, fields: Mapping[str, float] | None, searched: Container[str]) -> list[tuple[str, str]]:
     """A file's hit shows its path, so its name or folder is the snippet only if it has no other text."""
-    texts = list(record.texts(fields))
+    texts = [(field, text) for field, text in record.texts(fields) if field in searched]
     path = str(record.document.get("path", "")) if "path" in record.unsearched else ""
     return [(field, text) for field, text in texts if text not in path] or texts
 

@@ -1,7 +1,7 @@
 """Completions, corrections and related documents, from the words that live documents have."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
@@ -139,7 +139,7 @@ def _closest(known: _VisibleWords, spelling: str) -> str | None:
     return min(rows, key=lambda row: (near[row.word], -row.documents)).spelling if rows else None
 
 
-def similar(reader: Reader, records: Sequence[Record]) -> tree.Node:
+def similar(reader: Reader, records: Sequence[Record], fields: Container[str]) -> tree.Node:
     """A query of the words that best set a document or its passages apart, and that another document has too."""
     analyzer = reader.analyzer
     counts: Counter[str] = Counter()
@@ -147,7 +147,7 @@ def similar(reader: Reader, records: Sequence[Record]) -> tree.Node:
     spelling_of = {}
     for record in records:
         vocabulary = Vocabulary()
-        tokens = vocabulary.tokens([text for _, text in record.texts(reader.settings.weights)])
+        tokens = vocabulary.tokens([text for field, text in record.texts(reader.settings.weights) if field in fields])
         found = zip(vocabulary.spellings, np.bincount(tokens.words).tolist(), strict=True)
         telling = {word: count for word, count in found if not (word.startswith(MARK) or analyzer.is_stop_word(word))}
         terms = [term for term, *_ in analyzer.terms(list(telling))]

@@ -197,3 +197,33 @@ def test_a_followed_table_that_is_ahead_is_reported(path):
         page = tools("search", query="tide")
         assert (page["total"], page["rows_not_yet_indexed"]) == (1, 1)
         assert tools("get", id=page["hits"][0]["id"])["text"] == "tide"
+        assert tools("get", id=page["hits"][0]["id"])["rows_not_yet_indexed"] == 1
+
+
+@pytest.mark.parametrize("hiding", [{"where": {"owner": "ann"}}, {"within": ["mine"]}])
+def test_both_tools_serve_only_the_documents_that_pass(index, hiding):
+    index.add({"id": "mine", "owner": "ann", "text": "tide"})
+    index.add_many([{"id": "theirs", "owner": "bob", "text": "The tide is in. " * 20, "bonus": 7}], passages=10)
+    tools = Tools(index, **hiding)
+    assert tools.ids("tide") == tools.ids() == tools.ids(where={"owner": ["ann", "bob"]}) == ["mine"]
+    assert tools("get", id="mine")["text"] == "tide"
+    for id in "theirs", "theirs#2":
+        with pytest.raises(Refused, match="there is no document"):
+            tools("get", id=id)
+    with pytest.raises(Refused, match="no document has a key 'bonus'"):
+        tools("search", sort="bonus")
+    assert "Search 1 documents" in tools.description and "bonus" not in tools.description
+
+
+def test_both_tools_serve_only_the_keys_in_fields_and_select(index):
+    index.add({"id": "a", "title": "Ann", "text": "tide", "notes": "her secret", "year": 2024, "salary": 9})
+    tools = Tools(index, fields=["text"], select=["year"])
+    (hit,) = tools("search", where={"year": 2024}, select=["notes", "year"])["hits"]
+    assert (hit["snippet"], hit["values"], "title" in hit) == ("tide", {"year": 2024}, False)
+    assert tools("get", id="a")["values"] == {"year": 2024}
+    assert tools.ids("salary:>1") == [] and "notes" not in tools.description
+    for arguments in {"where": {"not": {"salary": {"gt": 5}}}}, {"sort": "-salary"}:
+        with pytest.raises(Refused, match="'salary' is not served"):
+            tools("search", **arguments)
+    with pytest.raises(Refused, match="no key 'notes'"):
+        tools("get", id="a", key="notes")

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from bm25db import __version__
 from bm25db.documents import to_json
 from bm25db.errors import Error, needs_extra
-from bm25db.integrations.hits import READING
 from bm25db.integrations.mcp import answers, descriptions
+from bm25db.integrations.mcp.view import View
 from bm25db.integrations.paths import with_full_paths
 
 with needs_extra("mcp", "The MCP server"):
@@ -42,11 +42,14 @@ class _Server(MCPServer):
 def server(index: "Searchable", **options: Any) -> MCPServer:
     """A server on an open index, whose `run()` serves standard input and output. `options` go to every search.
 
+    `where` and `within` limit the documents of both tools. With `fields`, the client sees, filters and sorts by only
+    those keys and the ones in `select`.
+
     Raises:
         ModelError: The options need a model or vectors that the index lacks.
     """
-    options = {**READING, "diversify": None, **options}
-    index.search("test", limit=1, **options)  # Wrong options stop the server now, and not each search later.
+    view = View(index, options)
+    view.search("test", limit=1)  # Wrong options stop the server now, and not each search later.
 
     def search(
         query: Annotated[str, Field(description="Words, perhaps with operators. An empty one lists documents.")] = "",
@@ -56,11 +59,12 @@ def server(index: "Searchable", **options: Any) -> MCPServer:
         limit: Annotated[int, Field(ge=0, le=answers.MAX_HITS, description="The most hits to give.")] = 10,
         offset: Annotated[int, Field(ge=0, description="How many hits to skip.")] = 0,
     ) -> str:
-        if sort and not index.count(**READING | {"where": {sort.removeprefix("-"): {"exists": True}}}):
+        view.check_keys(where, [sort.removeprefix("-")] if sort else [])
+        if sort and not view.listed({sort.removeprefix("-"): {"exists": True}}, limit=0).total:
             raise ToolError(f"no document has a key {sort.removeprefix('-')!r:.60} to sort by")
         page: dict[str, Any] = {"limit": limit, "offset": offset, "snippets": True, "total": True}
         where = with_full_paths(index, where, "path") if where else None if query.strip() else {}
-        found = index.search(query, where=where, sort=sort or None, **options | page)
+        found = view.search(query, where, sort=sort or None, **page)
         return to_json(answers.page(found, offset, select or []))
 
     def get(
@@ -69,15 +73,13 @@ def server(index: "Searchable", **options: Any) -> MCPServer:
         offset: Annotated[int, Field(ge=0, description="How many characters to skip.")] = 0,
         length: Annotated[int, Field(ge=1, le=answers.MAX_LENGTH, description="The most characters to give.")] = 4000,
     ) -> str:
-        # A search, unlike `Index.get`, also answers while a followed table is ahead of the index.
-        found = index.search(**READING | {"within": id, "limit": 1})
-        document = found[0].document if found and found[0].id == str(id) else index.get(id)
+        document, pending = view.get(id)
         if document is None:
             raise ToolError(f"there is no document {id!r:.200}; use an `id` or `parent` that search gave")
-        return to_json(answers.part(str(id), document, key, offset, length))
+        return to_json(answers.part(str(id), document, key, offset, length) | answers.behind(pending))
 
     tools = _Server("bm25db", version=__version__, log_level="WARNING", subscriptions=False)
     hints = ToolAnnotations(read_only_hint=True, idempotent_hint=True, open_world_hint=False)
-    for tool, description in (search, descriptions.of_search(index, options["mode"])), (get, descriptions.GET):
+    for tool, description in (search, descriptions.of_search(view)), (get, descriptions.GET):
         tools.add_tool(tool, description=description, annotations=hints, structured_output=False)
     return tools

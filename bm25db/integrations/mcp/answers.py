@@ -41,9 +41,11 @@ def page(found: Results, offset: int, select: list[str]) -> dict[str, Any]:
     answer: dict[str, Any] = {"total": found.total, "hits": hits}
     if hits and offset + len(hits) < (found.total or 0):
         answer["next_offset"] = offset + len(hits)
-    if found.pending:
-        answer["rows_not_yet_indexed"] = found.pending
-    return answer
+    return answer | behind(found.pending)
+
+
+def behind(pending: int) -> dict[str, int]:
+    return {"rows_not_yet_indexed": pending} if pending else {}
 
 
 def _hit(hit: Hit, select: list[str]) -> dict[str, Any]:

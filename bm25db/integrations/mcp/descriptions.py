@@ -5,16 +5,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bm25db.documents import to_json
 from bm25db.errors import StorageError
 from bm25db.index import Index
-from bm25db.integrations.hits import READING, other_values
+from bm25db.integrations.hits import other_values
 from bm25db.integrations.mcp.answers import clipped, fitting
-
-if TYPE_CHECKING:
-    from bm25db import Searchable
+from bm25db.integrations.mcp.view import View
 
 _SAMPLE_PAGES, _SAMPLE_PAGE = 20, 10
 _DEEPEST_ON_CLUSTER = 20_000  # There a page takes longer the more hits stand before it.
@@ -58,30 +56,31 @@ GET = """\
 Read part of a document, by an id from `search`. A hit's `id` gives that passage, and its `parent` the whole document.
 It gives `length` characters from `offset`, with their page, line and heading if known. Pass `next_offset` as \
 `offset` to read on. To jump to a snippet, pass the hit's `id`, `key` and `offset`.
-The first part also has the document's other `values`. One that ends in … is cut short: name it as `key` to read all.\
+The first part also has the document's other `values`. One that ends in … is cut short: name it as `key` to read all.
+With `rows_not_yet_indexed`, the text may have been changed or withdrawn since it was indexed.\
 """
 
 
-def of_search(index: "Searchable", mode: str) -> str:
-    count = index.count(**READING)
-    lists: dict[str, Iterable[str]] = {"Keys": _keys(index, count)}
+def of_search(view: View) -> str:
+    count = view.listed({}, limit=0).total or 0
+    lists: dict[str, Iterable[str]] = {"Keys": _keys(view, count)}
     with suppress(StorageError):  # There are no statistics while a followed table is ahead of a read-only index.
-        stats = index.stats()
-        lists["Searched fields"] = map(_name, stats["fields"])
+        stats = view.index.stats()
+        lists["Searched fields"] = map(_name, filter(view.shows, stats["fields"]))
         lists["Operators to use in a query, where $ is the value after the colon"] = (
             f"{_name(name)} = {clipped(to_json(meaning), _MAX_NAME)}"
             for name, meaning in stats["defaults"].get("operators", {}).items()
         )
     lines = [f"{title}: {_listed(items)}" for title, found in lists.items() if (items := list(found))]
-    return "\n".join([_SEARCH.format(count=count, matching=_MATCHING[mode]), *lines])
+    return "\n".join([_SEARCH.format(count=count, matching=_MATCHING[view.mode]), *lines])
 
 
-def _keys(index: "Searchable", count: int) -> Iterator[str]:
+def _keys(view: View, count: int) -> Iterator[str]:
     """The keys of documents from all over the index, commonest first, each with the kind of its values."""
     kinds: dict[str, Counter[str]] = {}
-    depth = count if isinstance(index, Index) else min(count, _DEEPEST_ON_CLUSTER)
+    depth = count if isinstance(view.index, Index) else min(count, _DEEPEST_ON_CLUSTER)
     for offset in range(0, depth, max(_SAMPLE_PAGE, depth // _SAMPLE_PAGES)):
-        for hit in index.search(**READING | {"where": {}, "limit": _SAMPLE_PAGE, "offset": offset}):
+        for hit in view.listed({}, limit=_SAMPLE_PAGE, offset=offset):
             for key, value in other_values(hit.document, None).items():
                 if value is not None:
                     kind = next((name for name, types in _KINDS.items() if isinstance(value, types)), "text")
