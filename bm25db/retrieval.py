@@ -17,7 +17,7 @@ from bm25db.store import Reader
 from bm25db.vectors.cosine import Cosine
 from bm25db.vectors.embedder import Embeddings
 from bm25db.vectors.floor import Kept, floors
-from bm25db.vectors.fusion import Fused
+from bm25db.vectors.fusion import CosineOrWords, Fused, Side
 from bm25db.visibility import among, visible
 
 
@@ -36,7 +36,7 @@ class Retrieval:
         self._by_words = NO_MATCHES
         self._floors: Floats | None = None
         if options.mode != "keyword" and (options.vector is not None or plan.words.strip()):
-            self._add_meaning(embeddings.of_query(reader.settings, plan.words, options.vector))
+            self._add_meaning(embeddings.of_query(reader, plan.words, options.vector))
             self._drop_distant(self._floors_of(embeddings))
         if options.functions:
             self.matcher = Rescored(reader, self.matcher, options.functions, options.now)
@@ -62,12 +62,23 @@ class Retrieval:
             allowed = np.zeros(len(live), np.bool_)
             allowed[slots] = True
         self.matcher = self.cosine = Cosine(self.reader, vector, allowed)
+        vectorless = allowed.copy()
+        vectorless[self.cosine.matches().slots] = False
+        needs_words = bool(self.plan.question.strip() and vectorless.any())
         only_filters = self.plan.text.strip() and not self.plan.words.strip()
         if options.mode == "hybrid" and not only_filters:
             self._by_words = self.keyword.matches().within(allowed)
-            by_words = self.keyword, self._by_words, 1 - options.semantic_weight
-            by_meaning = self.cosine, self.cosine.matches(), options.semantic_weight
-            self.matcher = Fused([by_words, by_meaning], options.fusion)
+            sides = [
+                Side(self.keyword, self._by_words, 1 - options.semantic_weight),
+                Side(self.cosine, self.cosine.matches(), options.semantic_weight),
+            ]
+            if needs_words:
+                sides.append(Side(self.keyword, self._by_words, options.semantic_weight, only=vectorless))
+            self.matcher = Fused(sides, options.fusion)
+        elif needs_words:
+            by_words = self.keyword.matches().within(allowed)
+            self._by_words = by_words.within(vectorless)
+            self.matcher = CosineOrWords(self.cosine, self.keyword, by_words, vectorless)
 
     def _floors_of(self, embeddings: Embeddings) -> Floats | None:
         """For each slot, the lowest cosine by which meaning alone makes it a hit; None if any will do."""
@@ -76,8 +87,7 @@ class Retrieval:
             return np.full(self.reader.segments.slots, least - 1e-6)
         if least is None and options.mode == "semantic":
             return None
-        nonsense = embeddings.of_nonsense(self.reader, may_embed=options.vector is None)
-        return None if nonsense is None else floors(self.reader, nonsense)
+        return floors(self.reader, embeddings.of_nonsense(self.reader, may_embed=options.vector is None))
 
     def _drop_distant(self, by_slot: Floats | None) -> None:
         """This comes after the fusion, so the floor changes no score."""

@@ -10,8 +10,8 @@ from bm25db.follow import catching_up as follow
 from bm25db.ingest.passages import Passages
 from bm25db.live import LiveStore
 from bm25db.records import Encoded, decode, encode, same_document
-from bm25db.store import Changes, Settings, Vector, Writer
-from bm25db.vectors.embedder import same_model
+from bm25db.store import Changes, Vector, Writer
+from bm25db.vectors.embedder import origin_of, warn_of
 
 BATCH_DOCUMENTS = 2048
 BATCH_BYTES = 4 << 20
@@ -138,14 +138,18 @@ class Embedded:
     """A model is slow, so the vectors of one batch are made while other writers can still work."""
 
     def __init__(self, live: LiveStore, records: list[Encoded]) -> None:
-        self._records, self._embed = records, live.embeddings.of_records
-        self._made: tuple[Settings, dict[str, Vector]] | None = None
+        self._records, self._embed = records, live.embeddings.of_accepted
+        self._origin: list[Any] | None = None
         if live.store.may_have_vectors and not live.store.in_transaction:
             with live.store.read() as reader:
-                self._made = reader.settings, self._embed(reader, records)
+                self._origin, self._made = origin_of(reader), self._embed(reader, records)
 
     def take(self, writer: Writer, records: list[Encoded]) -> dict[str, Vector]:
-        if self._made and records is self._records and same_model(self._made[0], writer.settings):
-            return self._made[1]
-        self._records = []  # Only the first batch is ready, and a long load should not keep it.
-        return self._embed(writer, records)
+        """A document that the embedder refuses has no vector among these, and a warning names it."""
+        if records is self._records and self._origin == origin_of(writer):
+            vectors, refused = self._made
+        else:
+            self._records = []  # Only the first batch is ready, and a long load should not keep it.
+            vectors, refused = self._embed(writer, records)
+        warn_of(refused)
+        return vectors

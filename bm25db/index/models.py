@@ -94,6 +94,8 @@ class Models(IndexBase):
     ) -> int:
         """Give a vector to each document that lacks one, and to all later ones. Returns how many got one now.
 
+        A document that the model refuses is named in a warning, and found by its words. The next call tries again.
+
         Args:
             model: An ONNX model's name or folder, a function from a list of texts to their vectors, or an object with
                 `embed_query` and `embed_documents`.
@@ -101,11 +103,11 @@ class Models(IndexBase):
             query_prompt: What is put before each query, such as "query: ", if not what the model declares.
             document_prompt: The same for each passage of a document. The index stores both.
             pooling: For an ONNX model that declares none: "mean", "cls", "max" or "lasttoken".
-            replace: Discard the vectors of another model, or of other fields, prompts or pooling.
+            replace: Discard the vectors of another model or revision, or of other fields, prompts or pooling.
             progress: Called with how much is done and the total. Returning False stops; the next call resumes.
 
         Raises:
-            ModelError: The model cannot be loaded, or is not the one that made the index's vectors.
+            ModelError: The model cannot be loaded, needs `pooling`, or is not the one that made the index's vectors.
         """
         live = self._live
         live.catch_up()

@@ -1,6 +1,7 @@
 """Turning documents and queries into unit vectors, with the model that an index names."""
 
 import threading
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import Any, TypeAlias
@@ -10,7 +11,7 @@ from msgspec import structs
 from numpy.typing import NDArray
 
 from bm25db.documents import as_id
-from bm25db.errors import ModelError, OptionError
+from bm25db.errors import ModelError, OptionError, censored
 from bm25db.query.filters import check_key
 from bm25db.query.options import Reranker
 from bm25db.records import Encoded, Record, decode
@@ -41,49 +42,58 @@ class Embeddings:
                 f"`embed_documents`, not {model!r:.60}"
             )
         self._model = model
-        self._loaded: dict[str, Embedder] = {}
+        self._loaded: dict[tuple[str, str | None], Embedder] = {}  # By name and revision.
         self._rerankers: dict[str, Reranker] = {}
         self._nonsense: dict[str, list[float]] = {}
         self._lock = threading.Lock()
 
-    def _load(self, model: Model) -> Embedder:
+    def _load(self, model: Model, revision: str | None, *, anew: bool = False) -> Embedder:
         if not isinstance(model, str | PathLike):
             return model
         from bm25db.vectors.onnx import OnnxEmbedder
 
         with self._lock:
-            if str(model) not in self._loaded:
-                embedder = OnnxEmbedder(model)
-                self._loaded[str(model)] = self._loaded[embedder.name] = embedder
-            return self._loaded[str(model)]
+            if anew or (str(model), revision) not in self._loaded:
+                embedder = OnnxEmbedder(model, revision=revision)
+                self._loaded[str(model), revision] = self._loaded[embedder.name, embedder.revision] = embedder
+            return self._loaded[str(model), revision]
 
-    def _embedder(self, stored: VectorModel) -> Encoder:
-        if self._model is None and not stored.loadable:
+    def _encoder_of(self, model: Model | None, stored: VectorModel, revision: str | None) -> Encoder:
+        """Raises ModelError unless `model`, or else the one that the index names, made the stored vectors."""
+        if model is None and not stored.loadable:
             raise ModelError(
                 f"the index's vectors come from {stored.name or 'the caller'!r}, which it cannot load by itself; "
                 "open it with `embedder`, or pass the query's `vector`"
             )
-        embedder = self._load(stored.name if self._model is None else self._model)
+        model = stored.name if model is None else model
+        embedder = self._load(model, revision if str(model) == stored.name else None)
         if stored.name not in ("", name_of(embedder)):
             raise ModelError(
                 f"the index's vectors come from {stored.name!r}, not {name_of(embedder)!r}; "
                 "to change the model, embed again with `replace`"
             )
+        if (onnx := as_onnx(embedder)) and revision not in (None, onnx.revision):
+            raise ModelError(
+                f"the index's vectors come from revision {revision} of {stored.name!r}, not {onnx.revision}; "
+                "use that revision, or embed again with `replace`"
+            )
         return _encoder(embedder, stored.prompts, stored.pooling)
 
-    def of_query(self, settings: Settings, text: str, given: Any) -> NDArray[np.float32]:
-        if settings.embedding is None:
+    def of_query(self, reader: Reader, text: str, given: Any) -> NDArray[np.float32]:
+        if (stored := reader.settings.embedding) is None:
             raise ModelError("the index has no vectors; `embed` it first")
         if given is None:
-            return self._embedder(settings.embedding).embed([text], settings.embedding.dimension, queries=True)[0]
-        return unit_rows(given, settings.embedding.dimension, "the query's vector")
+            encoder = self._encoder_of(self._model, stored, reader.resource("revision"))
+            return encoder.embed([text], stored.dimension, queries=True)[0]
+        return unit_rows(given, stored.dimension, "the query's vector")
 
     def of_nonsense(self, reader: Reader, may_embed: bool) -> NDArray[np.float32] | None:
         """What the model makes of nonsense. `embed` stores it; for other vectors, each opening asks the model once."""
         vector, stored = reader.resource("nonsense"), reader.settings.embedding
         if not vector and may_embed and stored:
             if (key := str(stored.definition())) not in self._nonsense:
-                self._nonsense[key] = nonsense_vector(self._embedder(stored), stored.dimension)
+                encoder = self._encoder_of(self._model, stored, reader.resource("revision"))
+                self._nonsense[key] = nonsense_vector(encoder, stored.dimension)
             vector = self._nonsense[key]
         return np.array(vector, np.float32) if vector else None
 
@@ -99,10 +109,20 @@ class Embeddings:
             return self._rerankers[given]
 
     def of_records(self, tables: Tables, records: Sequence[Encoded]) -> dict[str, Vector]:
-        """The vectors for documents that are about to be written. Only texts that are new to the index are embedded."""
+        """As `of_accepted`, but a refused text raises ModelError."""
+        found, refused = self.of_accepted(tables, records)
+        if refused:
+            raise ModelError(f"the embedder refuses the text ({next(iter(refused.values()))})")
+        return found
+
+    def of_accepted(self, tables: Tables, records: Sequence[Encoded]) -> tuple[dict[str, Vector], dict[str, str]]:
+        """The vectors for documents that are about to be written, and why the embedder refuses any others.
+
+        Only texts that are new to the index are embedded.
+        """
         settings = tables.settings
         if settings.embedding is None:
-            return {}
+            return {}, {}
         texts = {id: text for id, record in dict(records).items() if (text := text_of(decode(record), settings))}
         numbers = tables.blocks.numbers_of(list(texts))
         stored = tables.vectors.read(numbers.values())
@@ -112,12 +132,14 @@ class Embeddings:
             if number in stored and text_of(tables.blocks.read([number])[0], settings) == texts[id]
         }
         new = [id for id in texts if id not in found]
+        refused: dict[str, str] = {}
         if new and not (settings.embedding.given and self._model is None):
-            embedder = self._embedder(settings.embedding)
+            encoder = self._encoder_of(self._model, settings.embedding, tables.resources.read("revision"))
             for ids in (new[start : start + BATCH] for start in range(0, len(new), BATCH)):
-                rows = embedder.embed([texts[id] for id in ids], settings.embedding.dimension)
-                found |= {id: _vector(row, texts[id], settings.embedding) for id, row in zip(ids, rows, strict=True)}
-        return found
+                made, reasons = encoder.embed_each({id: texts[id] for id in ids}, settings.embedding.dimension)
+                found |= {id: _vector(rows, texts[id], settings.embedding) for id, rows in made.items()}
+                refused |= reasons
+        return found, refused
 
     def adopt(
         self,
@@ -145,21 +167,29 @@ class Embeddings:
             number, record = next(reader.blocks.scan(), (-1, None))
             sample = (record and text_of(decode(record), reader.settings)) or "sample"
             known, has_nonsense = reader.vectors.read([number]).get(number), bool(reader.resource("nonsense"))
+            revision, origin = reader.resource("revision"), origin_of(reader)
         if chosen is None and stored and stored.loadable:
             chosen = stored.name
         if chosen is None:
             raise ModelError("name a model to embed with, such as Xenova/all-MiniLM-L6-v2, or pass a function")
-        embedder = self._load(chosen)
+        if stored and not replace:
+            embedder = self._load(chosen, revision if str(chosen) == stored.name else None)
+        else:
+            embedder = self._load(chosen, None, anew=True)
         onnx = as_onnx(embedder)
         if pooling is not None and not onnx:
             raise OptionError("`pooling` is for an ONNX model; a function gives its vectors ready")
         if stored and not replace:
-            encoder, kept = Embeddings(embedder)._embedder(stored), stored.prompts or Prompts()
-            # Functions can share a name, as all lambdas do.
-            if known and embedder is not self._model and not (stored.loadable or stored.given):
+            encoder, kept = self._encoder_of(embedder, stored, revision), stored.prompts or Prompts()
+            # Functions can share a name, as all lambdas do, and so can the revisions of a model.
+            if stored.loadable:
+                is_in_doubt = revision is None and bool(known and known.digest)
+            else:
+                is_in_doubt = embedder is not self._model and not stored.given
+            if known and is_in_doubt:
                 again = encoder.embed([sample], stored.dimension)[0][0]
                 if np.linalg.norm(again - np.frombuffer(known.data, "<f4", stored.dimension)) > 0.2:
-                    raise ModelError("this function gives other vectors than the index has; embed again with `replace`")
+                    raise ModelError("this model gives other vectors than the index has; embed again with `replace`")
             for what, differs in (
                 ("are of other fields", fields not in (None, stored.fields)),
                 ("were made with other prompts", structs.replace(kept, **given) != kept),
@@ -167,10 +197,16 @@ class Embeddings:
             ):
                 if differs:
                     raise ModelError(f"the index's vectors {what}; to change that, embed again with `replace`")
+            lacking: dict[str, Any] = {}  # What an earlier release did not store.
             if not has_nonsense and (nonsense := nonsense_vector(encoder, stored.dimension)):
+                lacking["nonsense"] = nonsense
+            if onnx and revision is None:
+                lacking["revision"] = onnx.revision
+            if lacking:
                 with store.write() as writer:
-                    if writer.settings.embedding and writer.settings.embedding.definition() == stored.definition():
-                        writer.resources.write("nonsense", nonsense)
+                    if origin_of(writer) == origin:
+                        for name, value in lacking.items():
+                            writer.resources.write(name, value)
         else:
             is_same = stored and stored.name == name_of(embedder) and (stored.loadable or model is None)
             if stored and stored.prompts and is_same:  # What was once said about a model still holds.
@@ -180,14 +216,15 @@ class Embeddings:
                 made_with = Prompts(**(onnx.prompts if onnx and len(given) < 2 else {}) | given)
             pooling = pooling or (onnx.pooling if onnx else None)
             encoder = _encoder(embedder, made_with, pooling)
-            dimension = getattr(embedder, "dimension", None) or encoder.embed([sample], None)[0].shape[1]
+            dimension = getattr(embedder, "dimension", None) or _dimension(encoder, sample)
             nonsense = nonsense_vector(encoder, dimension)
             with store.write() as writer:
                 writer.resources.write("nonsense", nonsense)
+                writer.resources.write("revision", onnx and onnx.revision)
                 writer.vectors.reset(
                     VectorModel(name_of(embedder), dimension, bool(onnx), fields, prompts=made_with, pooling=pooling)
                 )
-        self._model = embedder
+        self._model = name_of(embedder) if isinstance(chosen, str | PathLike) else embedder
 
     def fill(self, store: Store, progress: Callable[[int, int], object] | None) -> int:
         """Embed the documents that have no vector, committing each batch. Returns how many got one."""
@@ -197,6 +234,7 @@ class Embeddings:
         while True:
             with store.read() as reader:
                 numbers, settings = reader.vectors.lacking(after, BATCH), reader.settings
+                revision, origin = reader.resource("revision"), origin_of(reader)
                 texts = dict(
                     zip(numbers, (text_of(r, settings) for r in reader.blocks.read(numbers.values())), strict=True)
                 )
@@ -204,20 +242,33 @@ class Embeddings:
                 return embedded
             after, done = next(reversed(numbers)), done + len(numbers)
             if texts := {id: text for id, text in texts.items() if text}:
-                rows = self._embedder(settings.embedding).embed(list(texts.values()), settings.embedding.dimension)
+                encoder = self._encoder_of(self._model, settings.embedding, revision)
+                accepted, refused = encoder.embed_each(texts, settings.embedding.dimension)
                 with store.write() as writer:
-                    if not same_model(writer.settings, settings):
+                    if origin_of(writer) != origin:
                         raise ModelError("another writer changed the index's model meanwhile")
                     current = set(writer.blocks.numbers_of(list(texts)).values())
                     made = {
                         numbers[id]: _vector(row, texts[id], settings.embedding)
-                        for id, row in zip(texts, rows, strict=True)
+                        for id, row in accepted.items()
                         if numbers[id] in current
                     }
                     writer.vectors.update(made)
                 embedded += len(made)
+                warn_of(refused)
             if progress and progress(done, max(done, total)) is False:
                 return embedded
+
+
+def warn_of(refused: Mapping[str, str]) -> None:
+    for id, reason in refused.items():
+        message = f"the embedder refuses {id!r}, so it is found only by its words until `embed` succeeds: {reason}"
+        warnings.warn(censored(message), stacklevel=2)
+
+
+def _dimension(encoder: Encoder, text: str) -> int:
+    made, _ = encoder.embed_each({"": text}, None)
+    return int((made[""] if made else encoder.embed_sample(None)).shape[1])
 
 
 def _vector(rows: NDArray[np.float32], text: str, model: VectorModel) -> Vector:
@@ -229,10 +280,10 @@ def _encoder(embedder: Embedder, prompts: Prompts | None, pooling: str | None) -
     return Encoder(onnx._with_pooling(pooling) if onnx else embedder, prompts)
 
 
-def same_model(one: Settings, other: Settings) -> bool:
-    """Whether a vector that was made under one settings is right under the other."""
-    models = [settings.embedding and settings.embedding.definition() for settings in (one, other)]
-    return models[0] == models[1] and one.weights == other.weights
+def origin_of(tables: Tables) -> list[Any]:
+    """All that a vector depends on besides its document. One that was made earlier is right while this is equal."""
+    model = tables.settings.embedding
+    return [model.definition(), tables.settings.weights, tables.resources.read("revision")] if model else []
 
 
 def store_given(store: Store, by_id: Mapping[Any, Any], model: str | None) -> None:
@@ -261,4 +312,5 @@ def remove_vectors(store: Store) -> None:
     with store.write() as writer:
         writer.vectors.reset(None)
         writer.resources.write("nonsense", None)
+        writer.resources.write("revision", None)
         writer.settings.defaults.pop("mode", None)

@@ -1,6 +1,7 @@
 """Calling an embedder of any kind, for queries or for documents, and checking what it gives."""
 
-from collections.abc import Callable
+import secrets
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, cast, runtime_checkable
 
 import numpy as np
@@ -75,6 +76,27 @@ class Encoder:
         if len(rows) != len(flat):
             raise ModelError(f"{self.name!r} gave {len(rows)} vectors for {len(flat)} texts")
         return np.split(rows, np.cumsum(list(map(len, passages)))[:-1])
+
+    def embed_each(
+        self, texts: Mapping[str, str], dimension: int | None
+    ) -> tuple[dict[str, NDArray[np.float32]], dict[str, str]]:
+        """By id, the rows of the documents' texts that the embedder takes, and its reason for each that it refuses."""
+        try:
+            return dict(zip(texts, self.embed(list(texts.values()), dimension), strict=True)), {}
+        except Exception:  # The embedder is the application's code, and may raise anything.
+            self.embed_sample(dimension)
+        made, refused = {}, {}
+        for id, text in texts.items():
+            try:
+                [made[id]] = self.embed([text], dimension)
+            except Exception as error:
+                self.embed_sample(dimension)
+                refused[id] = f"{type(error).__name__}: {error}"
+        return made, refused
+
+    def embed_sample(self, dimension: int | None) -> NDArray[np.float32]:
+        """If this raises, the embedder is at fault and not a text. It is new each time, so no cache can answer."""
+        return self.embed([f"sample {secrets.randbelow(10**9)}"], dimension)[0]
 
     def _passages(self, text: str, prompt: str) -> list[str]:
         if self._onnx and prompt:

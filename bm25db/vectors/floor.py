@@ -38,13 +38,16 @@ def _margin(documents: int) -> float:
     return 0.11 * math.sqrt(math.log(documents + 20))
 
 
-def floors(reader: Reader, nonsense: NDArray[np.float32]) -> Floats:
-    """The floor of each slot."""
+def floors(reader: Reader, nonsense: NDArray[np.float32] | None) -> Floats:
+    """The floor of each slot. The cosine with nonsense counts as 0 where it is unknown, or lower than that."""
+    margin = _margin(reader.document_count)
+    if nonsense is None:
+        return np.full(reader.segments.slots, margin)
 
     def compute() -> Floats:
         by_slot, (slots, scores) = np.zeros(reader.segments.slots), cosines(reader, nonsense, reader.live)
-        by_slot[slots] = scores
-        return by_slot + _margin(reader.document_count) * (1 - by_slot)
+        by_slot[slots] = scores.clip(min=0)
+        return by_slot + margin * (1 - by_slot)
 
     return reader.once("floors", compute)
 

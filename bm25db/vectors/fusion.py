@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bm25db.arrays import Floats
+from bm25db.arrays import Floats, Mask
 from bm25db.errors import OptionError
 from bm25db.query.checks import amount, choice
 from bm25db.search.explanation import Explanation
@@ -61,12 +61,22 @@ def fuse(
     return sorted(totals.items(), key=lambda item: -item[1])
 
 
+class Side(NamedTuple):
+    matcher: Matcher
+    found: Matches
+    weight: float
+    only: Mask | None = None  # The slots that it adds to, if not all that it found.
+
+
 class Fused(Matcher):
     """Fuses all matches of each side, not only the first few, so a score never depends on the page."""
 
-    def __init__(self, sides: Sequence[tuple[Matcher, Matches, float]], method: str) -> None:
+    def __init__(self, sides: Sequence[Side], method: str) -> None:
         self._sides, self._method = sides, method
-        self._parts = [Matches(found.slots, weight * _shares(found.scores, method)) for _, found, weight in sides]
+        self._parts = [
+            Matches(found.slots, weight * _shares(found.scores, method)).within(only)
+            for _, found, weight, only in sides
+        ]
         self._matches = summed(self._parts)
         self.cost = len(self._matches.slots)
 
@@ -74,12 +84,12 @@ class Fused(Matcher):
         return self._matches
 
     def highlights(self) -> Iterator[Highlight]:
-        for side, _, _ in self._sides:
-            yield from side.highlights()
+        for matcher in dict.fromkeys(side.matcher for side in self._sides):
+            yield from matcher.highlights()
 
     def describe(self, slot: int) -> tuple[str, list[Explanation]]:
         details = []
-        for (side, found, weight), part in zip(self._sides, self._parts, strict=True):
+        for (side, found, weight, _), part in zip(self._sides, self._parts, strict=True):
             if len(share := part.probe(np.array([slot])).scores) and (inner := side.explain(slot)):
                 if self._method == "rrf":
                     ahead = (found.scores > inner.value) | (found.scores == inner.value) & (found.slots < slot)
@@ -88,3 +98,22 @@ class Fused(Matcher):
                     formula = f"* the score, scaled from {found.scores.min():.7g} = 0 to {found.scores.max():.7g} = 1"
                 details.append(Explanation(share.item(), f"{weight:g} {formula}", (inner,)))
         return "fusion, the sum of", details
+
+
+class CosineOrWords(Matcher):
+    """The cosines. A document that has no vector scores its share of the best score by words instead."""
+
+    def __init__(self, cosine: Matcher, keyword: Matcher, by_words: Matches, vectorless: Mask) -> None:
+        self._cosine, self._keyword, self._vectorless = cosine, keyword, vectorless
+        self._best = float(by_words.scores.max(initial=0)) or 1.0
+        shares = Matches(by_words.slots, by_words.scores / self._best)
+        self._matches = cosine.matches().updated(shares.within(vectorless))
+        self.cost = len(self._matches.slots)
+
+    def matches(self) -> Matches:
+        return self._matches
+
+    def describe(self, slot: int) -> tuple[str, Sequence[Explanation | None]]:
+        if not self._vectorless[slot]:
+            return self._cosine.describe(slot)
+        return f"no vector, so its score by words / the best, {self._best:.7g}", [self._keyword.explain(slot)]

@@ -1,9 +1,9 @@
 """A model's files, from the Hugging Face Hub. The cache comes first, so a known model needs no network."""
 
+import hashlib
 import json
 import mmap
 import re
-import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,17 +17,21 @@ PROMPTS = "config_sentence_transformers.json"  # Release 0.1 did not download it
 _LOCATION = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")
 
 
-def download(name: str) -> Path:
-    """The model's folder. It stays at the cached revision, so a new upload cannot change the vectors under an index."""
+def download(name: str, revision: str | None) -> Path:
+    """The folder of the model at this commit, or else at the one that is cached. The folder is named by the commit."""
     with needs_extra("semantic", "Downloading a model"):
         import huggingface_hub
 
     folder = None
     with suppress(OSError, ValueError):
-        folder = Path(huggingface_hub.snapshot_download(name, allow_patterns=_NEEDED, local_files_only=True))
+        folder = Path(
+            huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=_NEEDED, local_files_only=True)
+        )
     try:
         if not (folder and graph_in(folder) and (folder / "tokenizer.json").exists()):
-            folder = Path(huggingface_hub.snapshot_download(name, allow_patterns=[*_NEEDED, PROMPTS]))
+            folder = Path(
+                huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=[*_NEEDED, PROMPTS])
+            )
         for shard in _shards(graph) if (graph := graph_in(folder)) else ():
             if not shard.exists():
                 huggingface_hub.hf_hub_download(name, shard.relative_to(folder).as_posix(), revision=folder.name)
@@ -40,6 +44,15 @@ def graph_in(folder: Path) -> Path | None:
     return next((folder / graph for graph in GRAPHS if (folder / graph).is_file()), None)
 
 
+def digest(graph: Path, tokenizer: Path) -> str:
+    """What stands for the revision of a model that is only a folder."""
+    whole = hashlib.sha256()
+    for path in graph, *sorted(_shards(graph)), tokenizer:
+        with path.open("rb") as file:
+            whole.update(hashlib.file_digest(file, "sha256").digest())
+    return whole.hexdigest()
+
+
 def _shards(graph: Path) -> set[Path]:
     """The files that hold a large graph's weights. Exporters name them as they like, so only the graph can tell."""
     with graph.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
@@ -48,7 +61,7 @@ def _shards(graph: Path) -> set[Path]:
 
 
 def settings(name: str, file: str, revision: str | None = None) -> Any:
-    """One JSON file of a model; empty if there is no such file or model, and with a warning if the Hub does not say."""
+    """One JSON file of a model; empty if there is no such file or model. Raises ValueError if the Hub does not say."""
     import huggingface_hub
     from huggingface_hub import errors
 
@@ -60,5 +73,8 @@ def settings(name: str, file: str, revision: str | None = None) -> Any:
     except (errors.LocalEntryNotFoundError, errors.HfHubHTTPError) as error:
         response = getattr(error, "response", getattr(error.__cause__, "response", None))  # A mirror's is the cause.
         if response is None or response.status_code not in (401, 404):
-            warnings.warn(f"the Hugging Face Hub did not supply {file} of {name!r}, so it is ignored", stacklevel=2)
+            raise ValueError(
+                f"the Hugging Face Hub did not supply {file} of {name!r}; "
+                "try again, or give `pooling`, `query_prompt` and `document_prompt` as the model's card says"
+            ) from error
     return json.loads(Path(path).read_bytes()) if isinstance(path, str) else {}

@@ -2,7 +2,6 @@
 
 import json
 import re
-import warnings
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -41,7 +40,7 @@ class _Model:
     # last training step left there.
     _usual_window: int
 
-    def __init__(self, name_or_folder: str | PathLike[str]) -> None:
+    def __init__(self, name_or_folder: str | PathLike[str], revision: str | None = None) -> None:
         with needs_extra("semantic", "An ONNX model"):
             import onnxruntime
             import tokenizers
@@ -54,9 +53,10 @@ class _Model:
                 self._folder = folder.resolve()
                 self.name = str(self._folder)  # An index stores the name, and may be opened from anywhere.
             else:
-                self._folder = hub.download(self.name)
+                self._folder = hub.download(self.name, revision)
             if not (graph := hub.graph_in(self._folder)):
                 raise ValueError(f"it has no {' or '.join(hub.GRAPHS)}; use an ONNX export of the model")
+            self._graph = graph
             self.window: int = self._settings("sentence_bert_config.json").get("max_seq_length") or min(
                 self._usual_window,
                 self._settings("tokenizer_config.json").get("model_max_length") or self._usual_window,
@@ -111,7 +111,8 @@ class OnnxEmbedder(_Model):
     Args:
         name_or_folder: A model's name on the Hugging Face Hub, or a folder with its ONNX export.
         pooling: How the tokens' vectors become one: "mean", "cls", "max" or "lasttoken". By default it is what the
-            model declares. If it declares none, the mean is taken with a warning.
+            model declares. One that declares none cannot be called without it.
+        revision: The commit of a model on the Hub, if not the one that is cached.
 
     Raises:
         ModelError: The model cannot be downloaded or loaded, or is of another kind.
@@ -119,9 +120,14 @@ class OnnxEmbedder(_Model):
 
     _usual_window = 256  # Sentence embedders are trained on short texts, and do worse on all that would fit.
 
-    def __init__(self, name_or_folder: str | PathLike[str], *, pooling: str | None = None) -> None:
-        super().__init__(name_or_folder)
+    def __init__(
+        self, name_or_folder: str | PathLike[str], *, pooling: str | None = None, revision: str | None = None
+    ) -> None:
+        super().__init__(name_or_folder, revision)
         with self._failing_to("load"):
+            self.revision: str = (
+                self._folder.name if self._from_hub else hub.digest(self._graph, self._folder / "tokenizer.json")
+            )
             ((_, _, sample),) = self._run(["sample"])
             self.dimension: int = sample.shape[-1] if sample.ndim else 1
             if self.dimension == 1:
@@ -145,18 +151,16 @@ class OnnxEmbedder(_Model):
 
     @cached_property
     def pooling(self) -> str | None:
-        """The pooling in use; None if the graph does its own."""
+        """The pooling in use; None if the graph does its own. Raises ModelError if none is given or declared."""
         if self._chosen_pooling or not self._pools:
             return self._chosen_pooling
         with self._failing_to("load"):
             if declared := self._allowed(_pooling_in(self._declared(_POOLING))):
                 return declared
-        warnings.warn(
-            f"the model {self.name!r} declares no pooling, so the mean is taken; give `pooling` as its card says: "
-            + ", ".join(_POOLINGS),
-            stacklevel=3,
+        raise ModelError(
+            f"the model {self.name!r} declares no pooling; give `pooling` (--pooling) as its card says: "
+            + ", ".join(_POOLINGS)
         )
-        return "mean"
 
     @cached_property
     def prompts(self) -> dict[str, str]:

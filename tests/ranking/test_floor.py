@@ -116,4 +116,20 @@ def test_given_vectors_have_a_floor_once_there_is_a_model_to_ask(index, path):
 def test_an_embedder_may_know_only_real_words(texts):
     index = texts(a="automobile", b="boat")
     index.embed(lambda texts: [{"car": [1, 0], "automobile": [1, 0], "boat": [0, 1]}[text] for text in texts])
-    assert ids(index.search("car", mode="hybrid")) == ["a", "b"]
+    assert ids(index.search("car", mode="hybrid")) == ["a"]
+
+
+@pytest.mark.parametrize("vector", [[-1, 0], [0, 1]])
+@pytest.mark.parametrize("options", [{}, {"mode": "semantic", "min_similarity": "auto"}])
+def test_an_opposite_or_unrelated_vector_of_ones_own_is_no_match(texts, vector, options):
+    index = texts(a="kayak", b="canoe")
+    index.add_vectors({"a": [1, 0], "b": [1, -0.1]})
+    assert index.count("qwzx", vector=vector, **options) == 0
+    assert index.count("qwzx", vector=[1, 1], **options) == 2
+    assert ids(index.search("kayak", vector=vector)) == ["a"]
+
+
+def test_an_opposite_vector_is_no_match_even_if_nonsense_is_further_still(texts):
+    index = texts(a="kayak")
+    index.embed(lambda texts: [{"kayak": [1, 0], "desert": [-1, 2]}.get(text, [-1, 0]) for text in texts])
+    assert index.count("desert", mode="hybrid") == 0

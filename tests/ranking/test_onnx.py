@@ -1,6 +1,6 @@
 import json
+import shutil
 import sys
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatch
 from itertools import pairwise
@@ -201,11 +201,12 @@ def test_an_index_keeps_its_prompts_and_pooling(folder, texts, path, files, give
     assert similarity(path, "moon") == pytest.approx(pooled(*query) @ pooled(*document), abs=1e-6)
 
 
-def test_a_pooling_is_never_guessed_silently_and_never_changes(folder, texts):
+def test_a_pooling_is_never_guessed_and_never_changes(folder, texts):
     index, model = texts(a="tide"), folder({POOLING: {}})
-    with pytest.warns(UserWarning, match="declares no pooling"):
+    with pytest.raises(ModelError, match="declares no pooling; give `pooling`"):
         index.embed(model)
-    assert (index.embed(model, pooling="mean"), index.stats()["vectors"]["pooling"]) == (0, "mean")
+    assert index.stats()["vectors"] is None
+    assert (index.embed(model, pooling="mean"), index.stats()["vectors"]["pooling"]) == (1, "mean")
     with pytest.raises(ModelError, match="another pooling"):
         index.embed(pooling="cls")
     with pytest.raises(ModelError, match="pooling is 'median'"):
@@ -250,7 +251,7 @@ def hub(monkeypatch, tmp_path):
             (snapshot / file).symlink_to(source)
         return str(source)
 
-    def some(name, *, allow_patterns, local_files_only=False):
+    def some(name, *, revision, allow_patterns, local_files_only=False):
         for file in [] if local_files_only else [file.name for file in tmp_path.iterdir()]:
             if any(fnmatch(file, pattern) for pattern in allow_patterns):
                 one(name, file)
@@ -274,15 +275,78 @@ def test_every_shard_is_downloaded_and_only_once(folder, hub):
     assert (embedder.name, embedder(["moon"])[0]) == ("some/model", pytest.approx(pooled(2, 4, 3), abs=1e-6))
 
 
-def test_an_export_takes_its_settings_from_the_model_that_it_came_from(folder, hub, tmp_path):
+def test_an_export_takes_its_settings_from_the_model_that_it_came_from(folder, hub, texts, tmp_path):
     (tmp_path / "origin").mkdir()
     folder({"config.json": {"_name_or_path": "some/origin"}, f"origin/{POOLING}": {"pooling_mode_cls_token": True}})
     embedder = OnnxEmbedder("some/model")
     assert embedder.pooling == "cls"
-    with pytest.warns(UserWarning, match="did not supply config_sentence_transformers.json"):
-        assert embedder.prompts == {"query": "", "document": ""}
+    with pytest.raises(ModelError, match=r"did not supply config_sentence_transformers\.json"):
+        embedder.prompts  # noqa: B018
+    assert texts(a="tide").embed("some/model", query_prompt="", document_prompt="") == 1
     folder({f"origin/{PROMPTS}": {"prompts": {"query": "w0 "}}})
     assert OnnxEmbedder("some/model").prompts == {"query": "w0 ", "document": ""}
+
+
+def retrain(folder):
+    """Give the model in this folder other weights."""
+    model = onnx.load(folder / "model.onnx")
+    model.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(-TABLE, "table"))
+    onnx.save(model, folder / "model.onnx")
+
+
+def test_a_model_that_changes_in_its_folder_is_refused_until_the_vectors_are_replaced(folder, texts, path):
+    index = texts(a="tide")
+    index.embed(model := folder())
+    retrain(model)
+    with Index(path) as again:
+        for use in again.embed, lambda: again.add({"id": "b", "text": "moon"}), lambda: similarity(path, "tide"):
+            with pytest.raises(ModelError, match="come from revision"):
+                use()
+    assert index.embed(replace=True) == 1
+    assert similarity(path, "tide") == pytest.approx(1)
+
+
+@pytest.fixture
+def upload(folder, tmp_path, monkeypatch):
+    """Serves one commit of any model. Calling it moves the main branch to a second one, with other weights."""
+    commits, files = ["first"], [folder() / "model.onnx", tmp_path / "tokenizer.json"]
+    for commit in "first", "second":
+        (tmp_path / commit).mkdir()
+        for file in files:
+            shutil.copy(file, tmp_path / commit)
+    retrain(tmp_path / "second")
+    monkeypatch.setattr(
+        huggingface_hub, "snapshot_download", lambda name, revision=None, **_: tmp_path / (revision or commits[-1])
+    )
+    return lambda: commits.append("second")
+
+
+def test_an_index_keeps_its_revision_when_the_hub_moves_on(upload, texts, path):
+    index = texts(a="tide")
+    index.embed("some/model", pooling="mean")
+    upload()
+    assert similarity(path, "tide") == pytest.approx(1)
+    with Index(path) as again:
+        assert (again.embed("some/model"), again.embed(replace=True)) == (0, 1)
+    assert index.search(vector=-pooled(2, 5, 3))[0].similarity == pytest.approx(1)
+    assert index.search("tide", mode="semantic")[0].similarity == pytest.approx(1)
+
+
+@pytest.mark.parametrize("in_time", [True, False])
+def test_an_index_without_a_revision_works_and_gets_the_one_that_made_its_vectors(upload, texts, path, in_time):
+    index = texts(a="tide")
+    index.embed("some/model", pooling="mean")
+    with index._live.store.write() as writer:  # Release 0.2 stored none.
+        writer.resources.write("revision", None)
+    assert similarity(path, "tide") == pytest.approx(1)
+    if in_time:
+        assert index.embed() == 0
+        upload()
+        assert similarity(path, "tide") == pytest.approx(1)
+    else:
+        upload()
+        with Index(path) as again, pytest.raises(ModelError, match="other vectors"):
+            again.embed()
 
 
 @pytest.fixture
@@ -296,11 +360,10 @@ def command(path, capsys):
 
 
 def test_prompts_and_the_floor_on_the_command_line(folder, texts, command):
-    warnings.simplefilter("default")
     texts(a="tide")
     model = folder({POOLING: {}})
-    assert command("embed", "--model", model).err.startswith("warning: the model")
-    assert not command("embed", "--replace", "--pooling=mean", "--query-prompt=w0 ", "--document-prompt=w1 ").err
+    assert command("embed", "--model", model).err.startswith("error: the model")
+    assert not command("embed", "--model", model, "--pooling=mean", "--query-prompt=w0 ", "--document-prompt=w1 ").err
     [hit] = json.loads(command("search", "moon", "--mode=hybrid", "--min-similarity=-1", "--json").out)
     assert hit["similarity"] == pytest.approx(pooled(2, 7, 4, 3) @ pooled(2, 8, 5, 3), abs=1e-6)
     assert command("count", "moon", "--mode=hybrid", "--min-similarity=.999").out == "0\n"
