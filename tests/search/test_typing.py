@@ -106,7 +106,7 @@ def test_a_rare_synonym_does_not_beat_the_word(texts):
 def test_similar_documents(texts):
     index = texts(a="the kayak paddle river", b="kayak paddle lake", c="river bank loan", d="the lentil soup")
     assert ids(index.similar("a")) == ["b", "c"]
-    assert ids(index.similar("a", where={"id": "c"})) == ["c"]
+    assert ids(index.similar("a", where={"id": ["a", "c"]})) == ["c"]
     with pytest.raises(DocumentError, match="no document 'z'"):
         index.similar("z")
 
