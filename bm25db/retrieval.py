@@ -80,18 +80,18 @@ class Retrieval:
             self._by_words = by_words.within(vectorless)
             self.matcher = CosineOrWords(self.cosine, self.keyword, by_words, vectorless)
 
-    def _floors_of(self, embeddings: Embeddings) -> Floats | None:
-        """For each slot, the lowest cosine by which meaning alone makes it a hit; None if any will do."""
+    def _floors_of(self, embeddings: Embeddings) -> Floats:
+        """For each slot, the lowest cosine by which meaning alone makes it a hit."""
         options, least = self.plan.options, self.plan.options.min_similarity
+        if least is None and options.mode == "semantic":
+            least = 0.0
         if isinstance(least, float):  # Vectors have 32 bits, so a text's cosine with itself may fall just short of 1.
             return np.full(self.reader.segments.slots, least - 1e-6)
-        if least is None and options.mode == "semantic":
-            return None
         return floors(self.reader, embeddings.of_nonsense(self.reader, may_embed=options.vector is None))
 
-    def _drop_distant(self, by_slot: Floats | None) -> None:
+    def _drop_distant(self, by_slot: Floats) -> None:
         """This comes after the fusion, so the floor changes no score."""
-        if by_slot is None or self.cosine is None:
+        if self.cosine is None:
             return
         kept, (slots, scores) = np.zeros(len(by_slot), np.bool_), self.cosine.matches()
         kept[slots] = scores >= by_slot.take(slots)

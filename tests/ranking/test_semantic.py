@@ -158,7 +158,8 @@ def test_vectors_of_ones_own(index, tiny):
     index.add_vectors(dict(enumerate(rows)), model="mine")
     cosines = rows @ rows[7] / np.linalg.norm(rows, axis=1)
     order = [str(at) for at in np.argsort(-cosines)]
-    assert ids(index.search(mode="semantic", vector=rows[7], limit=99)) == order
+    assert ids(index.search(mode="semantic", vector=rows[7], limit=99, min_similarity=-1)) == order
+    assert ids(index.search(mode="semantic", vector=rows[7], limit=99)) == order[: (cosines >= 0).sum()]
     assert ids(index.similar(7, mode="semantic", limit=3)) == order[1:4]
     index.remove_vectors()
     assert index.stats()["vectors"] is None

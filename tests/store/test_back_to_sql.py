@@ -13,7 +13,7 @@ import pytest
 from sqlalchemy import JSON, ForeignKey, Numeric, bindparam, column, create_engine, select, text, tuple_, union
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, aliased, joinedload, mapped_column, relationship
 
-from bm25db import BusyError, Index, OptionError
+from bm25db import BusyError, DocumentError, Index, OptionError
 from bm25db.cli import main
 from tests.helpers import found, ids, sql
 
@@ -99,7 +99,8 @@ def shows_only_2_and_3(index, **options):
     assert index.count(**options) == 2
     assert ids(index.similar(2, **options)) == ["3"]
     assert ids(index.request({"query": {"match": {"text": "kayak"}}}, **options)) == ["2", "3"]
-    assert index.explain("salary", 1, **options).value == 0
+    with pytest.raises(DocumentError, match="no document '1'"):
+        index.explain("salary", 1, **options)
     assert index.suggest("sa", **options) == ["sails"]
     assert index.suggest("tag:se", **options) == ["tag:sea"]
     assert (index.correct("salery", **options), index.correct("kayek", **options)) == (None, "kayak")

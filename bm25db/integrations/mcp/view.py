@@ -45,7 +45,12 @@ class View:
 
     def search(self, query: str = "", where: Mapping[str, Any] | None = None, **page: Any) -> Results:
         filters = [one for one in (self._options.get("where"), where) if one is not None]
-        options = self._options | page | {"where": {"and": filters} if filters else None, "select": None}
+        options: dict[str, Any] = {
+            **self._options,
+            **page,
+            "where": {"and": filters} if filters else None,
+            "select": None,
+        }
         found = self.index.search(query, **options)
         for hit in found:
             hit.document = self._shown(hit.document)
@@ -53,7 +58,8 @@ class View:
 
     def listed(self, where: Mapping[str, Any], **page: Any) -> Results:
         """The documents that pass, whatever model or policy the searches have."""
-        return self.search(where=where, **READING, pin=(), sort=None, total=True, **page)
+        options: dict[str, Any] = {**READING, "pin": (), "sort": None, "total": True, **page}
+        return self.search("", where, **options)
 
     def get(self, id: str | int) -> tuple[Document | None, int]:
         """The document, and how many followed rows have changes that the index lacks. One of them may be its own."""
