@@ -25,6 +25,11 @@ class Amendment(NamedTuple):
             and list(old.texts(settings.weights)) == list(new.texts(settings.weights))
         )
 
+    def then(self, later: Record) -> "Amendment":
+        """Both changes as one. A text that this one made long is whole in `new`, but LONG_TEXT in `later`."""
+        texts = {key: self.new.document[key] for key in _long_keys(later)}
+        return Amendment(self.old, Record(later.document | texts, later.unsearched, later.parent))
+
     @property
     def growth(self) -> int:
         return len(self.new.packed()) - len(self.old.packed())
@@ -42,7 +47,8 @@ def changed_cells(by_offset: Mapping[int, Amendment], with_numbers: bool) -> dic
     for offset, amendment in by_offset.items():
         old, new = (cells(record, with_numbers) for record in amendment)
         for key in {*old, *new}:
-            if pack(old.get(key)) != pack(new.get(key)):  # To Python, True equals 1.
+            # Losing a key that held None is a change too, so that its column goes. To Python, True equals 1.
+            if key not in new or pack(old.get(key)) != pack(new[key]):
                 changes[key][offset] = new.get(key)
     return changes
 

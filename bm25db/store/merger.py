@@ -68,6 +68,8 @@ class SegmentWriter:
             offsets, present = find(numbers, self.postings.layout(segment).numbers.take(list(new)))
             moved = dict(compress(zip(offsets.tolist(), new.values(), strict=True), present.tolist()))
             self._columns.change(Segment(merge.target, merge.token, 0, len(numbers), 0), key, moved)
+            if not any(self._columns.header(one, key) for one in self.segments if one.id in merge.sources):
+                merge.columns.remove(key)  # Its name must not stay in the state.
 
     def scrub(self) -> None:
         """Remove deleted documents' values. This rewrites whole columns, so it waits until the index is closed."""

@@ -137,8 +137,8 @@ class Writer(Tables):
             return False
         with self.guarded():
             self.blocks.rewrite({number: new})
-            first = self._amended[number].old if number in self._amended else old
-            self._amended[number] = Amendment(first, new)
+            earlier = self._amended.get(number)
+            self._amended[number] = earlier.then(new) if earlier else Amendment(old, new)
             self._bytes += len(new.packed())
         return True
 

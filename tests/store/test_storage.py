@@ -160,3 +160,16 @@ def test_the_journal_mode_is_remembered_and_can_change(path):
     assert sql(path, "PRAGMA journal_mode") == [("delete",)]
     Index(path, journal="wal").close()
     assert sql(path, "PRAGMA journal_mode") == [("wal",)]
+
+
+@pytest.mark.parametrize("notes", ["LL", "LLL", "LLS", "LML", "SLL"])
+@pytest.mark.parametrize("other", ["short", "y " * 5000], ids=["short", "long"])
+def test_versions_in_one_commit_while_an_unsearched_text_grows_long(path, notes, other):
+    texts = {"S": "brief", "L": "x " * 5000, "M": "z " * 5000}
+    first = {"id": 1, "text": "kayak", "note": "short", "other": other}
+    versions = [first | {"note": texts[note], "n": at} for at, note in enumerate(notes)]
+    with Index(path, fields=["text"]) as index:
+        index.add(first)
+        index.add_many(versions)
+        assert (index.get(1), index.check()) == (versions[-1], [])
+        assert index.count(where={"note": versions[-1]["note"], "n": len(notes) - 1}) == 1
