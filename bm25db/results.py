@@ -67,12 +67,14 @@ class Results(list[Hit]):
         total: How many documents match, if the option `total` is set.
         request_id: What `FeatureLog.feedback` takes, if the search was logged.
         pending: After a search with `wait=False`, how many followed rows have changes that it has not seen.
+        set_aside: How many followed rows could not be indexed, so that no search finds them. `check` says why.
     """
 
     facets: Mapping[str, Mapping[Any, int]] = MappingProxyType({})
     total: int | None = None
     request_id: str | None = None
     pending: int = 0
+    set_aside: int = 0
     _rows: Rows | None = None
 
     @overload

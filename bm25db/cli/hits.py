@@ -21,6 +21,8 @@ _WORD = re.compile(r"[^ ]+| ")
 def show_results(results: Results, as_json: bool, first_rank: int) -> None:
     if results.pending:
         note(f"Rows that are not indexed yet: {results.pending:,}")
+    if results.set_aside:
+        note(f"Rows that cannot be indexed: {results.set_aside:,}. `bm25db check` says why.")
     if as_json:
         hits = [_as_json(hit, results.request_id) for hit in results]
         about: dict[str, Any] = {"facets": {key: list(counts.items()) for key, counts in results.facets.items()}}

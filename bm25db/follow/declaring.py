@@ -6,13 +6,21 @@ from typing import Any
 import sqlalchemy
 
 from bm25db.errors import OptionError
+from bm25db.follow import times, ways
 from bm25db.follow.catching_up import Embed, catch_up, drop_all_but
 from bm25db.follow.selecting import Selector
 from bm25db.store import Followed, Settings, Writer
 
 
 def follow(
-    writer: Writer, target: Any, columns: Sequence[str], key: str | None, prefix: str, joins: Any, embed: Embed
+    writer: Writer,
+    target: Any,
+    columns: Sequence[str],
+    key: str | None,
+    prefix: str,
+    joins: Any,
+    stored_timezone: Any,
+    embed: Embed,
 ) -> None:
     """`target` is a table's name, a Table or a mapped class."""
     name, application = table_name(target), writer.application
@@ -25,7 +33,9 @@ def follow(
         raise OptionError(f"prefix is text, not {prefix!r:.60}")
     if rivals := [other for other, one in writer.settings.follows.items() if other != name and one.prefix == prefix]:
         raise OptionError(f"the ids of {name!r} could collide with those of {rivals[0]!r}; give it a `prefix`")
-    selector = Selector(application, target, joins)
+    selector = Selector(
+        application, target, joins, None if stored_timezone is None else times.zone_name(stored_timezone)
+    )
     primary = application.primary_key(name)
     if key is None and len(primary) != 1:
         raise OptionError(f"{name!r} has no primary key of one column; name a unique column with `key`")
@@ -72,4 +82,4 @@ def table_name(target: Any) -> str:
     table = getattr(target, "__table__", target)
     if not isinstance(table, str | sqlalchemy.Table):
         raise OptionError(f"follow a table's name, a Table or a mapped class, not {target!r}")
-    return table if isinstance(table, str) else str(table.name)
+    return table if isinstance(table, str) else ways.name_of(table)

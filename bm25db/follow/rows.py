@@ -5,6 +5,7 @@ from typing import Any
 
 from bm25db.documents import Document
 from bm25db.follow.cells import value_of
+from bm25db.follow.times import zoned
 from bm25db.store import Application, Followed, Related, Selection
 
 
@@ -24,6 +25,8 @@ def documents_of_rows(
         document = {}
         for column in selection.columns:
             value = value_of(row[column], selection.kinds.get(column, ""))
+            if zone := selection.zones.get(column):
+                value = zoned(value, zone)
             members = selection.members.get(column)
             document[selection.names.get(column, column)] = members.get(row[column], value) if members else value
         for name, related in selection.related.items():

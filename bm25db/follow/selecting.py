@@ -4,21 +4,22 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bm25db.errors import OptionError
-from bm25db.follow import cells, ways
+from bm25db.follow import cells, times, ways
 from bm25db.store import ROWID, Application, Join, Related, Selection
 
 MAX_JOINS = 32  # On one route. SQLite allows 64 tables in a query.
 
 
 class Selector:
-    """A `mapper` is the SQLAlchemy mapper of a table, or None."""
+    """A `mapper` is the SQLAlchemy mapper of a table, or None. `zone` is that of the times that have none."""
 
-    def __init__(self, application: Application, target: Any, joins: Any) -> None:
+    def __init__(self, application: Application, target: Any, joins: Any, zone: str | None) -> None:
         if not isinstance(joins, Mapping | None):
             raise OptionError(f"joins is a mapping such as {ways.EXAMPLE}, not {joins!r:.60}")
         self._application, self._unused_joins = application, dict(joins or {})
         metadata = getattr(getattr(target, "__table__", target), "metadata", None)
-        self._tables = {table.name: table for table in metadata.tables.values()} if metadata else {}
+        self._tables = {one.name: one for one in metadata.tables.values() if ways.is_in_main(one)} if metadata else {}
+        self._zone = zone
 
     def select(self, selection: Selection, table: str, mapper: Any, paths: Sequence[str]) -> None:
         """Fill in a selection from the followed table."""
@@ -40,7 +41,8 @@ class Selector:
     def _select(self, into: Selection, table: str, mapper: Any, paths: Sequence[str], trail: str, joins: int) -> None:
         """`trail` is the path to this table, with a dot at its end, and `joins` the number of joins on the way."""
         described, as_json = self._application.columns(table), self._application.checked_as_json(table)
-        typed = {column.name: column.type for column in getattr(self._tables.get(table), "columns", ())}
+        mapped = {column.name: column for column in getattr(self._tables.get(table), "columns", ())}
+        typed = {name: column.type for name, column in mapped.items()}
         onward: dict[str, list[str]] = {}
         for path in paths:
             if "." in path and path not in described:
@@ -53,6 +55,10 @@ class Selector:
                     into.kinds[column] = kind
                 if members := cells.members_of(typed.get(column)):
                     into.members[column] = members
+                if times.is_filled_in_utc(described[column].default, mapped.get(column)):
+                    into.zones[column] = times.UTC
+                elif self._zone:
+                    into.zones[column] = self._zone
         for name, rests in onward.items():
             if name in paths:
                 raise OptionError(f"{trail + name!r} cannot be both a column and related rows in a document")

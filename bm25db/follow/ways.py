@@ -16,6 +16,20 @@ _EQUALITY = re.compile(r"\s*([^.=]+)\.([^=]+?)\s*=\s*([^.=]+)\.([^=]+?)\s*")
 _AND = re.compile(r"\s+and\s+", re.IGNORECASE)
 
 
+def is_in_main(table: sqlalchemy.Table) -> bool:
+    return (table.schema or "main").lower() == "main"
+
+
+def name_of(table: sqlalchemy.Table) -> str:
+    """A trigger reaches only the tables of its own database, so one of another schema is refused."""
+    if not is_in_main(table):
+        raise OptionError(
+            f"{table.fullname!r} is in the schema {table.schema!r}, and only the tables of the index's own database "
+            "can be followed; open an index in that database"
+        )
+    return str(table.name)
+
+
 def of_relationship(table: str, relationship: Any) -> list[Join]:
     if relationship.secondary is None:
         steps = [(relationship.primaryjoin, relationship.local_remote_pairs, relationship.target)]
@@ -38,7 +52,7 @@ def of_relationship(table: str, relationship: Any) -> list[Join]:
                 "or involves inheritance; name a plain relationship, or spell out its `joins`"
             )
         way.append(
-            Join(table, [str(near.name) for near, _ in pairs], str(target.name), [str(far.name) for _, far in pairs])
+            Join(table, [str(near.name) for near, _ in pairs], name_of(target), [str(far.name) for _, far in pairs])
         )
         table = str(target.name)
     return way

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Generator, Iterable, Mapping, Sequence
+from datetime import tzinfo
 from typing import TYPE_CHECKING, Any, Unpack
 
 from bm25db.follow import declaring
@@ -59,6 +60,7 @@ class Sources(IndexBase):
         key: str | None = None,
         prefix: str = "",
         joins: Mapping[str, Sequence[str]] | None = None,
+        stored_timezone: str | tzinfo | None = None,
     ) -> None:
         """Keep a table of the same database indexed, whoever changes it and however.
 
@@ -70,12 +72,16 @@ class Sources(IndexBase):
             prefix: Text before the key in each id, to keep the ids of several tables apart.
             joins: The way to related rows where no relationship or foreign key tells it, as in
                 `{"tags": ["notes.id = note_tags.note_id", "note_tags.tag_id = tags.id"]}`.
+            stored_timezone: The zone of times that are stored without one, such as "UTC" or "Europe/Paris". A column
+                that SQLite fills with the current time is in UTC anyway.
 
         Raises:
             OptionError: The table, a column or a way to related rows is missing, or the rows would share ids.
         """
         with self._live.write() as writer:
-            declaring.follow(writer, table, columns, key, prefix, joins, self._live.embeddings.of_records)
+            declaring.follow(
+                writer, table, columns, key, prefix, joins, stored_timezone, self._live.embeddings.of_records
+            )
         if isinstance(table, type):
             self._live.classes[declaring.table_name(table)] = table
 

@@ -56,6 +56,7 @@ def results(ranking: Ranking, shown: Matches, classes: Mapping[str, type]) -> Re
     if reader.settings.follows:
         hits._rows = Rows(reader, [hit.id for hit in hits], classes)
         hits.pending = 0 if options.wait else pending(reader)
+        hits.set_aside = reader.set_aside.count()
     return hits
 
 

@@ -1,13 +1,15 @@
 """Followed tables with rows that cannot be indexed, columns with two names, and unusual unique indexes."""
 
+import json
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import sqlalchemy
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
-from bm25db import Index, records
+from bm25db import Index, OptionError, records
 from bm25db.store.tables.state import MAX_FIELDS
 from tests.helpers import found, sql
 
@@ -168,3 +170,102 @@ def test_a_unique_index_keeps_inserts_cheap_and_replacements_seen(engine, path, 
         assert (index.get(0), len(index)) == (None, 400)
         sql(path, "UPDATE OR REPLACE pages SET slug = 1 WHERE code = 2")
         assert (index.get(1), len(index)) == (None, 399)
+
+
+def test_a_searcher_is_told_of_rows_that_cannot_be_indexed(index, path, run):
+    assert index.search("kayak").set_aside == 0
+    sql(path, "INSERT INTO notes VALUES (?, 'kayak')", "x" * 5000)
+    assert index.search("kayak").set_aside == index.search("canoe", wait=False).set_aside == 1
+    assert "cannot be indexed: 1" in run("search", path, "kayak").err
+    sql(path, "DELETE FROM notes WHERE length(id) > 1")
+    assert index.search("kayak").set_aside == 0
+
+
+@pytest.mark.parametrize(
+    "declared",
+    [
+        "DATETIME DEFAULT CURRENT_TIMESTAMP",
+        "TEXT DEFAULT current_timestamp",
+        "TIMESTAMP DEFAULT (datetime('now'))",
+        "DEFAULT (datetime())",
+        "TEXT DEFAULT (strftime('%Y-%m-%dT%H:%M:%f', 'now'))",
+    ],
+)
+@pytest.mark.parametrize("stored_timezone", [None, "Asia/Tokyo"])
+def test_a_time_that_sqlite_fills_in_is_utc(index, path, declared, stored_timezone):
+    sql(path, f"CREATE TABLE log (id INTEGER PRIMARY KEY, made {declared})")
+    sql(path, "INSERT INTO log DEFAULT VALUES")
+    index.follow("log", ["made"], prefix="log ", stored_timezone=stored_timezone)
+    now, hour = datetime.now(UTC), timedelta(hours=1)
+    for zone in "America/New_York", "Asia/Tokyo":
+        assert index.count(where={"made": {"gt": now - hour, "lt": now + hour}}, timezone=zone) == 1
+
+
+@pytest.mark.parametrize("filler", [{"default": sqlalchemy.func.now()}, {"onupdate": sqlalchemy.func.datetime("now")}])
+def test_a_time_that_sqlalchemy_has_sqlite_fill_in_is_utc(index, engine, filler):
+    key, made = sqlalchemy.Column("id", sqlalchemy.Integer, primary_key=True), sqlalchemy.DateTime
+    log = sqlalchemy.Table("log", sqlalchemy.MetaData(), key, sqlalchemy.Column("made", made, **filler))
+    with engine.begin() as connection:
+        log.create(connection)
+        connection.execute(log.insert().values(id=1))
+        connection.execute(log.update().values(id=1))
+    index.follow(log, ["made"], prefix="log ")
+    assert index.get("log 1")["made"].utcoffset() == timedelta()
+
+
+def test_stored_timezone_declares_the_zone_of_other_times(index, path):
+    sql(path, "CREATE TABLE log (id INTEGER PRIMARY KEY, due DATETIME DEFAULT (datetime('now', 'localtime')), a, b)")
+    sql(path, "INSERT INTO log VALUES (1, '2024-07-01 12:00:00', '2024-01-01 12:00:00', '2024-01-01T12:00Z')")
+    index.follow("log", ["due"], prefix="log ")
+    assert index.get("log 1")["due"] == datetime(2024, 7, 1, 12)
+    for zone, summer, winter in ("Europe/Paris", 10, "+01:00"), (UTC, 12, "+00:00"), ("-03:00", 15, "-03:00"):
+        index.follow("log", ["due", "a", "b"], prefix="log ", stored_timezone=zone)
+        due, a, b = datetime(2024, 7, 1, summer, tzinfo=UTC), f"2024-01-01 12:00:00{winter}", "2024-01-01T12:00Z"
+        assert index.get("log 1") == {"id": "log 1", "due": due, "a": a, "b": b}
+    with pytest.raises(OptionError, match="stored_timezone"):
+        index.follow("log", ["due"], prefix="log ", stored_timezone="Atlantis")
+
+
+@pytest.mark.parametrize(
+    ("declared", "cell", "value"),
+    [
+        ("JSONB", b"\xcc\x0c\x17a\x9b\x57kayak\x131\x00", {"a": ["kayak", 1, None]}),
+        ("BLOB", b"\x8c\x17a\x57kayak", {"a": "kayak"}),
+        ("JSON", b"\xbb\x01\x02\x440x1F\x35-.5", [True, False, 31, -0.5]),
+        ("JSONB", b"\x88\\u00e9\\n", "é\n"),
+        ("JSONB", b"\xa9\\x41\\'\"\\\\x", "A'\"\\x"),
+        ("JSONB", b"\xd7\x01\x00" + b"k" * 256, "k" * 256),
+        ("JSONB", '{"a": 1}', {"a": 1}),
+        ("JSON", b'{"a":12}', {"a": 12}),
+        ("JSONB", b"\x8c\x17a\x57kay", None),
+        ("BLOB", b"\x89PNG", None),
+        ("DATETIME", 1700000000, 1700000000),
+    ],
+)
+def test_binary_json_is_read_and_a_cell_of_another_type_is_kept(index, path, declared, cell, value):
+    sql(path, f"CREATE TABLE data (id INTEGER PRIMARY KEY, cell {declared})")
+    sql(path, "INSERT INTO data VALUES (1, ?)", cell)
+    index.follow("data", ["cell"], prefix="data ")
+    assert index.get("data 1")["cell"] == value
+
+
+@pytest.mark.skipif(sqlite3.sqlite_version_info < (3, 45), reason="this SQLite has no JSONB")
+def test_the_binary_json_that_sqlite_writes_is_read(index, path):
+    text = r"""{a: [1, -0x1f, +2, 1., 2e3, true, null, {}], 'b"': 'é\n\x41\'', c: "\ud83d\ude00", d: "%s"}""" % (
+        "k" * 300
+    )
+    sql(path, "CREATE TABLE data (id INTEGER PRIMARY KEY, cell JSONB)")
+    sql(path, "INSERT INTO data VALUES (1, jsonb(?))", text)
+    index.follow("data", ["cell"], prefix="data ")
+    assert index.get("data 1")["cell"] == json.loads(sql(path, "SELECT json(cell) FROM data")[0][0])
+
+
+def test_a_table_of_another_schema_is_not_taken_from_main(index):
+    archived, own = (Note.__table__.to_metadata(sqlalchemy.MetaData(), schema=name) for name in ("archive", "main"))
+    for refused in lambda: index.follow(archived, ["body"]), lambda: index.unfollow(archived):
+        with pytest.raises(OptionError, match="schema 'archive'"):
+            refused()
+    with pytest.raises(OptionError, match=r"needs a select of notes\.id"):
+        index.search("kayak", within=sqlalchemy.select(archived.c.id))
+    index.follow(own, ["body"])
+    assert found(index, "kayak", within=sqlalchemy.select(own.c.id)) == {"a"}

@@ -31,6 +31,7 @@ _has_vector = exists().where(documents.c.id == marks.c.key, vectors.c.number == 
 _UNSOLVED = Statement(
     lambda: select(marks.c.key, marks.c.mark).where(_of_source, (_cause != "embedder") | ~_has_vector)
 )
+_NOT_INDEXED = Statement(lambda: select(func.count()).where(among(marks.c.source, "sources"), _cause != "embedder"))
 _WORTH_TRYING = Statement(
     lambda: select(marks.c.mark).where(_of_source, among(_cause, "causes") | ((_cause == "id") & ~_has_document))
 )
@@ -58,6 +59,11 @@ class SetAside:
         rows = [row for table in self._state.follows for row in _UNSOLVED(self._db, source=source_of_table(table))]
         found = {id: _decode(mark) for id, mark in rows}
         return {id: mark.reason for id, mark in found.items() if self._state.embedding or mark.cause != "embedder"}
+
+    def count(self) -> int:
+        """How many rows no search can find. One that lacks only its vector is found by its words."""
+        count: int = _NOT_INDEXED(self._db, sources=listed(list(map(source_of_table, self._state.follows))))[0][0]
+        return count
 
     def worth_trying(self, source: str, causes: Sequence[Cause]) -> list[Any]:
         """The keys of the rows with one of these causes, and of those whose id has become free."""

@@ -18,6 +18,7 @@ class Declared(NamedTuple):
 
     type: str  # In lower case.
     is_primary: bool
+    default: str  # As SQL.
 
 
 class Join(NamedTuple):
@@ -53,8 +54,10 @@ class Unique(NamedTuple):
 
 def columns(db: Connection, table: str) -> dict[str, Declared]:
     """Nothing, if the application has no such table."""
-    rows = [] if table.startswith(PREFIX) else execute(db, f"PRAGMA table_xinfo({quote(table)})")
-    return {name: Declared(kind.lower(), bool(primary)) for _, name, kind, _, _, primary, _ in rows}
+    rows = [] if table.startswith(PREFIX) else execute(db, f"PRAGMA main.table_xinfo({quote(table)})")
+    return {
+        name: Declared(kind.lower(), bool(primary), default or "") for _, name, kind, _, default, primary, _ in rows
+    }
 
 
 def primary_key(db: Connection, table: str) -> list[str]:

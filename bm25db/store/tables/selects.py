@@ -39,9 +39,11 @@ class Selects:
 
     def _keyed_by(self, column: ColumnElement[Any]) -> Iterator[str]:
         """The followed tables that have this column as their key, and then those that it refers to."""
-        own = f"{column.table.name}.{column.name}"
-        for wanted in own, *(key.target_fullname for key in column.foreign_keys):
-            yield from (name for name, one in self._follows.items() if f"{name}.{one.key}".lower() == wanted.lower())
+        own = f"{column.table.fullname}.{column.name}"
+        for wanted in map(str.lower, [own, *(key.target_fullname for key in column.foreign_keys)]):
+            for name, followed in self._follows.items():
+                if wanted in (key := f"{name}.{followed.key}".lower(), f"main.{key}"):
+                    yield name
 
     def keys(self, select: SelectBase) -> list[Any]:
         """Its values, as SQLite stores them. A plus sign keeps the application's converters away."""

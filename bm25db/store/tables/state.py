@@ -37,9 +37,8 @@ class Selection(msgspec.Struct, kw_only=True):
     """What the documents hold of one of the application's tables."""
 
     columns: list[str] = []
-    kinds: dict[
-        str, str
-    ] = {}  # The columns that hold dates, booleans and so on, which SQLite stores as something else.
+    kinds: dict[str, str] = {}  # The columns of dates, booleans and so on, which SQLite stores as something else.
+    zones: dict[str, str] = {}  # For a column, the zone of the times that it stores without one.
     members: dict[str, dict[str, str | int | float]] = {}  # For the column of an Enum, the value for each stored text.
     names: dict[str, str] = {}  # The key in the documents, for each column that has another name there.
     related: dict[str, "Related"] = {}  # By their key in the documents.
