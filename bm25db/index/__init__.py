@@ -38,7 +38,7 @@ class Index(Documents, Searching, Configuration, Sources, Models, Administration
     if another writer holds the index for longer than `timeout`. Its attribute `log` is the index's `FeatureLog`.
 
     Args:
-        path: A file, ":memory:" for a throwaway index, or an engine.
+        path: A file, ":memory:" for a throwaway index, or an engine. Only its owner can read a new file.
         fields: The keys to search, as a list or with their weights. By default all text is searched. It is stored.
         language: A Snowball language or a list of them, by default English, or None for no stemming. It is stored.
         create: Whether to create an index where there is none.

@@ -2,9 +2,9 @@
 
 import os
 import re
+import sqlite3
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import msgspec
 import numpy as np
@@ -14,11 +14,14 @@ from bm25db.errors import OptionError, StorageError
 from bm25db.store.sqlite import migrate, schema
 from bm25db.store.sqlite.database import Database, OwnFile
 from bm25db.store.sqlite.guest import Guest
+from bm25db.store.sqlite.in_memory import InMemory
 from bm25db.store.sqlite.sql import UnusableFileError, connect, execute
 from bm25db.store.store import Store
 from bm25db.store.tables.state import Settings, State, read_state
 from bm25db.store.upkeep.reanalysis import Reporter
 from bm25db.store.upkeep.upgrading import UpgradedCopy, upgrade
+
+_OLDEST_SQLITE = (3, 37)
 
 
 def is_url(target: object) -> bool:
@@ -31,25 +34,27 @@ def open_store(
     target: object, initial: Settings | None, readonly: bool, timeout: float, progress: Reporter = None
 ) -> Store:
     """`initial` are the settings of an index that turns out to be new. Without it, the index must exist."""
-    scratch, target = None, getattr(target, "sync_engine", target)  # An AsyncEngine wraps an Engine.
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        needed, found = (".".join(map(str, version)) for version in (_OLDEST_SQLITE, sqlite3.sqlite_version_info))
+        raise StorageError(f"bm25db needs SQLite {needed} or newer, and this Python has {found}; use a newer build")
+    target = getattr(target, "sync_engine", target)  # An AsyncEngine wraps an Engine.
     if isinstance(target, sqlalchemy.Engine):
         database: Database = Guest(target, readonly, timeout)
     elif is_url(target):  # It may hold a password, so it is not repeated.
         raise OptionError("`Index` opens a file; for the URL of a cluster, use `Cluster`")
+    elif target == ":memory:":
+        database = InMemory(readonly, timeout)
     elif isinstance(target, str | os.PathLike) and os.fspath(target):
-        if target == ":memory:":  # SQLite's own would be another database in each thread.
-            scratch = TemporaryDirectory(prefix="bm25db-", ignore_cleanup_errors=True)
-        path = Path(scratch.name, "index.db") if scratch else Path(target)
-        database = _database_at(path, initial is not None and not readonly, readonly, timeout)
+        database = _database_at(Path(target), initial is not None and not readonly, readonly, timeout)
     else:
         raise OptionError(f"an index opens from a path or a SQLAlchemy engine, not {target!r:.60}")
     _keep_freed_memory()
     try:
         database = _prepared(database, initial, progress)
     except BaseException:
-        Store(database, scratch).close(tidy=False)
+        Store(database).close(tidy=False)
         raise
-    return Store(database, scratch)
+    return Store(database)
 
 
 @cache

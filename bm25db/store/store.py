@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from bm25db.contexts import Finally, contextmanager
@@ -15,6 +14,7 @@ from bm25db.store.reader import Reader
 from bm25db.store.sqlite.asynchronous import run_on_its_thread
 from bm25db.store.sqlite.database import Database, OwnFile, ReplacedError
 from bm25db.store.sqlite.guest import Guest, begun, impatient
+from bm25db.store.sqlite.in_memory import InMemory
 from bm25db.store.upkeep.reanalysis import reanalyse
 from bm25db.store.upkeep.upgrading import UpgradedCopy
 from bm25db.store.writer import Writer
@@ -37,10 +37,8 @@ class _Usage:
 
 
 class Store:
-    def __init__(self, database: Database, scratch: TemporaryDirectory[str] | None = None) -> None:
-        """`scratch` is the folder of a throwaway index."""
+    def __init__(self, database: Database) -> None:
         self._database = database
-        self._scratch = scratch
         self._memory = Memory()
         self._current = _Current()
         self._usage = _Usage()
@@ -79,7 +77,7 @@ class Store:
     @property
     def needs_tidying(self) -> bool:
         """Whether `close` has yet to remove the traces of deleted documents."""
-        return not (self._closed or self._scratch or self.readonly)
+        return not (self._closed or self.readonly or isinstance(self._database, InMemory))
 
     @property
     def may_have_vectors(self) -> bool:
@@ -155,5 +153,3 @@ class Store:
         finally:
             self._database.close()
             self._memory = Memory()
-            if self._scratch:
-                self._scratch.cleanup()

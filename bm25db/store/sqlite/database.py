@@ -14,9 +14,10 @@ from typing import ClassVar, NamedTuple, Protocol
 from bm25db.contexts import Finally, contextmanager
 from bm25db.errors import BusyError, StorageError
 from bm25db.store.sqlite import stamps
+from bm25db.store.sqlite.files import create_private
 from bm25db.store.sqlite.lock import WriterLock
 from bm25db.store.sqlite.schema import APPLICATION_ID
-from bm25db.store.sqlite.sql import Connection, UnusableFileError, connect, execute
+from bm25db.store.sqlite.sql import Connection, UnusableFileError, connect, execute, reason
 
 _LOG_BYTES = 8 << 20
 # Builds of SQLite differ in their defaults, so everything that we rely on is set.
@@ -40,7 +41,7 @@ class ReplacedError(StorageError):
 
 
 class Database(Protocol):
-    """Where an index lives: its own file, or an application's database."""
+    """Where an index lives: its own file, an application's database, or memory."""
 
     path: Path | None
     readonly: bool
@@ -168,7 +169,7 @@ class OwnFile:
 
         # An immutable connection takes no locks, so the file's owner may write under it.
         try:
-            with closing(connect(self.file, "immutable=1", 0, pragmas)) as db:
+            with closing(connect(self.file, "mode=ro&immutable=1", 0, pragmas)) as db:
                 db.set_progress_handler(has_changed, 1000)  # A scan of a torn file might never end.
                 yield db
         except Exception:
@@ -215,7 +216,9 @@ class OwnFile:
                 if self._opened and self._opened.size:
                     with self.read():  # Only a connection that was already open can notice that the file was replaced.
                         pass
-                self._writer = _Link(connect(self.file, "mode=rwc", self._timeout, _WRITER_PRAGMAS))
+                else:
+                    self._create()
+                self._writer = _Link(connect(self.file, "mode=rw", self._timeout, _WRITER_PRAGMAS))
                 self._opened = self._opened or _status(self.file)
             link = self._writer
             self._verify(link)
@@ -231,6 +234,13 @@ class OwnFile:
             finally:
                 if self._closed:
                     link.db.close()
+
+    def _create(self) -> None:
+        try:
+            with suppress(FileExistsError):
+                create_private(self.file)
+        except OSError as error:
+            raise StorageError(f"cannot create {self.file}: {reason(error)}") from error
 
     def claim(self, db: Connection) -> None:
         execute(db, f"PRAGMA application_id={APPLICATION_ID}")
@@ -286,6 +296,7 @@ class OwnFile:
                 self._leave_replacement([link.db for link in links])
         for link in links:
             link.db.close()
+        self._lock.remove()
 
     def _leave_replacement(self, connections: list[Connection]) -> None:
         """Close after the file was replaced, so that our write-ahead log is never applied to the new file."""

@@ -50,7 +50,7 @@ def header(db: Connection) -> Header:
 def stored_header(path: Path) -> Header | None:
     """The header in the file itself, whatever its log says. None if it is no database."""
     # Without `writable_schema`, SQLite refuses a file that a checkpoint has only partly written.
-    with suppress(StorageError), closing(connect(path, "immutable=1", 0, ("writable_schema=ON",))) as db:
+    with suppress(StorageError), closing(connect(path, "mode=ro&immutable=1", 0, ("writable_schema=ON",))) as db:
         return header(db) if path.stat().st_size else None
     return None
 

@@ -1,6 +1,5 @@
 """Looking after an index that may be in use: upkeep on opening, checking, optimizing and backing up."""
 
-import os
 import secrets
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -10,6 +9,8 @@ from bm25db.errors import BusyError, DamagedError, StorageError
 from bm25db.store.cache import Memory
 from bm25db.store.sqlite import stamps
 from bm25db.store.sqlite.database import OwnFile, transaction
+from bm25db.store.sqlite.files import create_private, move_into_place
+from bm25db.store.sqlite.guest import Guest
 from bm25db.store.sqlite.schema import APPLICATION_ID
 from bm25db.store.sqlite.sql import Connection, connect, execute, reason
 from bm25db.store.store import Store
@@ -52,12 +53,12 @@ def optimize(store: Store, vacuum: bool | None) -> None:
         with store.write() as writer:
             more = writer.merge_further()
     store.scrub()
-    own = store._database if isinstance(store._database, OwnFile) else None
-    if own is not None if vacuum is None else vacuum:
-        with store._database.outside_transaction() as db:
+    database = store._database
+    if not isinstance(database, Guest) if vacuum is None else vacuum:
+        with database.outside_transaction() as db:
             execute(db, "VACUUM")
-    if own:
-        own.empty_log()
+    if isinstance(database, OwnFile):
+        database.empty_log()
 
 
 def backup(store: Store, path: Path, overwrite: bool, finish: Callable[[Writer], None]) -> None:
@@ -71,17 +72,16 @@ def backup(store: Store, path: Path, overwrite: bool, finish: Callable[[Writer],
             raise StorageError(f"{path} exists; choose another name, or allow replacing it with `overwrite`")
         if Path(f"{path}-wal").exists() or Path(f"{path}-journal").exists():
             raise StorageError(f"{path} is a database that is in use, or whose log is left over; choose another name")
-        # The copy is no more readable than the original, even while it is written.
-        partial.touch(database.path.stat().st_mode & 0o777 | 0o200 if database.path else 0o600, exist_ok=False)
+        create_private(partial)
         # A connection of its own takes no writer lock, so writes go on meanwhile.
         source = database.read_alone() if isinstance(database, OwnFile) else database.outside_transaction()
         with source as db:
             execute(db, "VACUUM INTO ?", [str(partial.absolute())])
         with closing(connect(partial.absolute(), "mode=rw", 0, ("secure_delete=ON", "journal_mode=MEMORY"))) as db:
             _scrub_copy(db, finish)
-            if isinstance(database, OwnFile) and stamps.header(db).application_id == APPLICATION_ID:
+            if not isinstance(database, Guest) and stamps.header(db).application_id == APPLICATION_ID:
                 stamps.stamp(db, after=None)
-        move_into_place(partial, path)
+        move_into_place(partial, path, replaces=path)
     except OSError as error:
         raise StorageError(f"cannot write the backup {path}: {reason(error)}") from error
     finally:
@@ -98,19 +98,3 @@ def _scrub_copy(db: Connection, finish: Callable[[Writer], None]) -> None:
         writer.publish()
         writer.scrub()
         writer.publish()
-
-
-def move_into_place(finished: Path, path: Path) -> None:
-    """Durably. Nobody may have `finished` open."""
-    _sync(finished, os.O_RDWR)
-    finished.replace(path)
-    if os.name == "posix":
-        _sync(path.parent, os.O_RDONLY)
-
-
-def _sync(path: Path, flags: int) -> None:
-    descriptor = os.open(path, flags)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

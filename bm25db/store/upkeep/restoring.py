@@ -1,21 +1,24 @@
 """Putting a backup back. It is first copied, upgraded and checked in a scratch folder beside the index."""
 
 import secrets
-import stat
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 
-from bm25db.contexts import contextmanager
+from bm25db.contexts import Finally, contextmanager
 from bm25db.errors import DamagedError, StorageError
 from bm25db.store.opening import open_store
 from bm25db.store.sqlite import schema, stamps
 from bm25db.store.sqlite.database import OwnFile
+from bm25db.store.sqlite.files import create_private, move_into_place, remove_scratch_folder
+from bm25db.store.sqlite.in_memory import InMemory
 from bm25db.store.sqlite.lock import WriterLock
-from bm25db.store.sqlite.sql import UnusableFileError, connect, copy_pages, execute, reason
+from bm25db.store.sqlite.sql import Connection, UnusableFileError, connect, copy_pages, execute, reason
 from bm25db.store.store import Store
 from bm25db.store.upkeep import maintenance
+from bm25db.store.upkeep.upgrading import upgrade
 
 _APPLICATION = (
     "is an application's database, and `restore` is for an index in a file of its own. Stop the application, delete "
@@ -26,12 +29,15 @@ _APPLICATION = (
 def restore(store: Store, copy: Path) -> None:
     """One commit replaces every page, so other connections see it as they see any other."""
     database = store._database
-    if not isinstance(database, OwnFile):
+    if not isinstance(database, OwnFile | InMemory):
         raise StorageError(f"{database.path or 'this'} {_APPLICATION}")
     if store.in_transaction:
         raise StorageError("`restore` cannot run inside a transaction")
     if database.readonly:
         raise StorageError(f"{database.path} is open read-only")
+    if isinstance(database, InMemory):
+        _restore_in_memory(database, copy)
+        return
     with (
         _staged(copy, database.file, database.journal) as staged,
         closing(connect(staged, "mode=rw", 0)) as source,
@@ -41,6 +47,18 @@ def restore(store: Store, copy: Path) -> None:
         copy_pages(source, db)
     with suppress(StorageError):  # The restore has happened, and the last connection to close empties the log too.
         database.empty_log()
+
+
+def _restore_in_memory(database: InMemory, copy: Path) -> None:
+    with closing(InMemory(readonly=False, timeout=0)) as staged:
+        with _backup(copy) as source, staged.outside_transaction() as db:
+            copy_pages(source, db)
+        with _blaming(copy):
+            with staged.write() as db:
+                upgrade(db, None)
+            _make_ready(Store(staged), None)
+        with staged.read() as source, database.outside_transaction() as db:
+            copy_pages(source, db)
 
 
 def restore_file(path: Path, copy: Path, timeout: float) -> Path | None:
@@ -53,13 +71,13 @@ def restore_file(path: Path, copy: Path, timeout: float) -> Path | None:
     found, aside = stamps.stored_header(path), None
     if found and found.application_id != schema.APPLICATION_ID:
         raise StorageError(f"{path} {_APPLICATION}")
-    with _staged(copy, path, None) as staged, WriterLock(path).held(timeout):
-        staged.chmod(stat.S_IMODE((path if path.exists() else copy).stat().st_mode) | stat.S_IWUSR)
+    lock = WriterLock(path)
+    with Finally(lock.remove), _staged(copy, path, None) as staged, lock.held(timeout):
         if not found and path.exists() and path.stat().st_size:
             aside = path.rename(f"{path}.{secrets.token_hex(4)}.damaged")
         for end in "-wal", "-shm", "-journal":
             Path(f"{path}{end}").unlink(missing_ok=True)
-        maintenance.move_into_place(staged, path)
+        move_into_place(staged, path, replaces=aside or path)
     return aside
 
 
@@ -67,16 +85,15 @@ def restore_file(path: Path, copy: Path, timeout: float) -> Path | None:
 def _staged(copy: Path, target: Path, journal: str | None) -> Iterator[Path]:
     """A sound copy of the backup, in this release's format. The backup itself stays as it is."""
     try:
-        if not copy.is_file():
-            raise StorageError(f"there is no backup at {copy}: no such file")
-        if target.exists() and copy.samefile(target):
+        if target.exists() and copy.exists() and copy.samefile(target):
             raise StorageError(f"{copy} is the index itself")
-        with _scratch_folder(target) as folder:
-            staged = folder / "index.db"
-            try:
-                _stage(copy.resolve(), staged, journal)
-            except StorageError as error:
-                raise StorageError(f"cannot restore from {copy}, so nothing was changed: {error}") from error
+        folder = Path(mkdtemp(".partial", f"{target.name}.", target.parent))
+        with Finally(partial(remove_scratch_folder, folder)):
+            create_private(staged := folder / "index.db")
+            with _backup(copy) as source:
+                execute(source, "VACUUM INTO ?", [str(staged)])
+            with _blaming(copy), _opened(staged, 0) as store:
+                _make_ready(store, journal)
             yield staged
     except OSError as error:
         if isinstance(error, StorageError):
@@ -85,27 +102,27 @@ def _staged(copy: Path, target: Path, journal: str | None) -> Iterator[Path]:
 
 
 @contextmanager
-def _scratch_folder(beside: Path) -> Iterator[Path]:
-    """Not a `TemporaryDirectory`, whose clean-up can close a descriptor twice and so turn Ctrl-C into an OSError."""
-    folder = Path(mkdtemp(".partial", f"{beside.name}.", beside.parent))
-    try:
-        yield folder
-    finally:
-        with suppress(OSError):
-            for file in folder.iterdir():
-                file.unlink()
-            folder.rmdir()
-
-
-def _stage(copy: Path, staged: Path, journal: str | None) -> None:
-    with closing(OwnFile(copy, readonly=True, timeout=30)) as source, source.read_alone() as db:
+def _backup(copy: Path) -> Iterator[Connection]:
+    if not copy.is_file():
+        raise StorageError(f"there is no backup at {copy}: no such file")
+    with _blaming(copy), closing(OwnFile(copy.resolve(), readonly=True, timeout=30)) as file, file.read_alone() as db:
         if stamps.header(db).application_id != schema.APPLICATION_ID:
             raise StorageError(f"it holds no index, or it {_APPLICATION}")
-        execute(db, "VACUUM INTO ?", [str(staged)])
-    with _opened(staged, 0) as store:
-        if problems := maintenance.check(store):
-            raise StorageError(f"it is damaged: {problems[0]}")
-        maintenance.bring_up_to_date(store, journal)
+        yield db
+
+
+@contextmanager
+def _blaming(copy: Path) -> Iterator[None]:
+    try:
+        yield
+    except StorageError as error:
+        raise StorageError(f"cannot restore from {copy}, so nothing was changed: {error}") from error
+
+
+def _make_ready(staged: Store, journal: str | None) -> None:
+    if problems := maintenance.check(staged):
+        raise StorageError(f"it is damaged: {problems[0]}")
+    maintenance.bring_up_to_date(staged, journal)
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Opening an index of an older format: in place or, if it is read-only, through a private copy."""
 
-import shutil
 import threading
 import weakref
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from bm25db.records import Record, decode_for_indexing
 from bm25db.store.cache import Memory
 from bm25db.store.sqlite import migrate, schema
 from bm25db.store.sqlite.database import Database, transaction
+from bm25db.store.sqlite.files import create_private, remove_scratch_folder
 from bm25db.store.sqlite.sql import Connection, connect, copy_pages, execute
 from bm25db.store.tables.state import MAX_FIELDS, read_token
 from bm25db.store.upkeep.reanalysis import Reporter, reanalyse
@@ -82,10 +82,11 @@ class _Copy:
         self.version = version
         try:
             self.path = Path(mkdtemp(prefix="bm25db-"), "index.db")
-            self.remove = weakref.finalize(self, shutil.rmtree, self.path.parent, ignore_errors=True)
+            self.remove = weakref.finalize(self, remove_scratch_folder, self.path.parent)
             with ExitStack() as on_failure:
                 on_failure.callback(self.remove)
-                with closing(connect(self.path, "mode=rwc", 0, ("synchronous=OFF",))) as db:
+                create_private(self.path)
+                with closing(connect(self.path, "mode=rw", 0, ("synchronous=OFF",))) as db:
                     copy_pages(source, db)
                     execute(db, "PRAGMA journal_mode=OFF")
                     with transaction(db, "BEGIN"):
@@ -121,7 +122,7 @@ class UpgradedCopy:
                 yield db
                 return
             copy = self._current_copy(db)
-        with closing(connect(copy.path, "immutable=1", 0)) as db:
+        with closing(connect(copy.path, "mode=ro&immutable=1", 0)) as db:
             yield db
 
     def _current_copy(self, source: Connection) -> _Copy:
