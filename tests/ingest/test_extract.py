@@ -100,9 +100,18 @@ def test_a_broken_pdf_is_named(write):
 
 
 def test_a_missing_extra_is_named(write, monkeypatch):
+    monkeypatch.setattr(sys, "frozen", True, raising=False)  # So that the file is read in this process.
     monkeypatch.setitem(sys.modules, "pypdfium2", None)
     with pytest.raises(SourceError, match=r"bm25db\[pdf\]"):
         extract(write("a.pdf", pdf(["moon"])))
+
+
+@needs_pdf
+def test_a_pdf_that_takes_without_end_is_stopped(write, monkeypatch):
+    monkeypatch.setattr("bm25db.ingest.workers.SECONDS", 0.05)
+    monkeypatch.setattr("bm25db.ingest.workers.SECONDS_PER_MEGABYTE", 0)
+    with pytest.raises(SourceError, match=r"a\.pdf: its reader was stopped"):
+        extract(write("a.pdf", pdf(*[["moon"] * 40] * 5000)))
 
 
 def pdf(*pages, title="", catalog="", page=""):

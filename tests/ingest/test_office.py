@@ -2,10 +2,13 @@
 
 import io
 import re
+import struct
 import sys
+from email.message import EmailMessage
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
+import olefile
 import pytest
 
 from bm25db.errors import SourceError
@@ -117,6 +120,7 @@ def test_repeated_cells_count_towards_the_limit():
 
 def test_installing_the_extra_changes_the_version(monkeypatch):
     installed = version_of("a.docx", Reading())
+    monkeypatch.setattr(sys, "frozen", True, raising=False)  # So that the file is read in this process.
     monkeypatch.setitem(sys.modules, "anydoc", None)
     assert version_of("a.docx", Reading()) != installed
     with pytest.raises(SourceError, match=r"bm25db\[office\]"):
@@ -215,3 +219,33 @@ def test_a_web_page_within_a_word_file_is_read():
     letter = members("letter.docx") | {"word/afchunk.mht": "Content-Type: text/html\n\n<p>converted"}
     letter["word/document.xml"] = re.sub(rb"(?s)<w:body>.*</w:body>", b"<w:body/>", letter["word/document.xml"])
     assert "converted" in read("a.docx", zipped(letter), Reading())["text"].split()
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_file_that_aborts_its_reader_stops_nothing(index, root, write, workers):
+    damaged = bytearray((FILES / "letter.doc").read_bytes())
+    damaged[14058] = 0x8D  # The library then asks for more memory than there is.
+    message = EmailMessage()
+    message.set_content("covering note")
+    for name, content in ("bad.doc", damaged), ("good.doc", (FILES / "letter.doc").read_bytes()):
+        write(name, content)
+        message.add_attachment(content, "application", "msword", filename=name)
+    write("mail.eml", bytes(message))
+    summary = index.sync(root, name="n", workers=workers)
+    assert [failure.key for failure in summary.failures] == ["bad.doc"]
+    assert {hit.id for hit in index.search("bodyword")} == {"n/good.doc", "n/mail.eml"}
+    assert "bad.doc" in index.get("n/mail.eml")["not_read"]
+
+
+@pytest.mark.parametrize(("operand", "is_read"), [(0, True), (1, False), (0x81, False)])
+def test_tracked_deletions_in_a_binary_word_file_are_left_out(operand, is_read):
+    with olefile.OleFileIO(file := io.BytesIO((FILES / "letter.doc").read_bytes())) as ole:
+        text = bytearray(ole.openstream("WordDocument").read())
+        start = text.index("bodyword".encode("utf-16-le"))
+        # The one page of character properties gets three runs. The second has a size, a border and the mark.
+        properties = b"\x43\x4a\x18\x00" + b"\x72\xca\x02\x00\x08" + b"\x00\x08" + bytes([operand])
+        runs = struct.pack("<4I3B", 2048, start, start + 16, 2560, 0, 100, 0)
+        text[2560:3072] = (runs.ljust(200, b"\0") + bytes([len(properties)]) + properties).ljust(511, b"\0") + b"\3"
+        ole.write_stream("WordDocument", bytes(text))
+        words = read("a.doc", file.getvalue(), Reading())["text"].split()
+    assert words == [word for word in LETTER.split() if is_read or word != "bodyword"]

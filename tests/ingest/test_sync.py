@@ -1,7 +1,6 @@
 import json
 import os
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
 import pytest
@@ -10,7 +9,6 @@ from bm25db.errors import DocumentError, OptionError
 from bm25db.ingest.folder import Folder
 from bm25db.ingest.passages import Passages
 from bm25db.ingest.records import RecordFile
-from bm25db.ingest.workers import spread
 
 
 @pytest.fixture
@@ -59,11 +57,6 @@ def test_workers(index, folder, write):
     assert (summary.added, summary.failed, len(index)) == (6, 1, 13)
 
 
-def test_a_crash_costs_only_the_value_that_caused_it():
-    results = list(spread(eval, ["1", "__import__('os')._exit(1)", "3"], 2))
-    assert [result for _, result in results] == [1, None, 3]
-
-
 def test_passages_are_replaced_and_deleted_with_their_parent(index, folder, root, write):
     index.sync(folder)
     assert index.sync(folder, passages=Passages(4, 1)).changed == 6
@@ -107,10 +100,3 @@ def test_watch_follows_changes_and_outlasts_a_missing_folder(index, folder, root
     assert next(summaries).added == 1
     stop.set()
     assert list(summaries) == []
-
-
-def test_more_workers_than_windows_allows(monkeypatch):
-    sizes = []
-    monkeypatch.setattr("bm25db.ingest.workers._pool", lambda size: sizes.append(size) or ThreadPoolExecutor(1))
-    assert len(list(spread(abs, range(100), 100))) == 100
-    assert sizes == [61]

@@ -21,6 +21,14 @@ def workbook(**sheets):
     return file.getvalue()
 
 
+def open_document(table):
+    with zipfile.ZipFile(saved := io.BytesIO(), "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="Towns">{table}</table:table>')
+    return saved.getvalue()
+
+
 def read(data, **options):
     return list(RecordFile(io.BytesIO(data), **options))
 
@@ -63,11 +71,7 @@ def test_the_zeros_that_opendocument_shows_are_kept():
     )
     rows = text("id") + text("zip") + text("price"), text("a") + number(2134, "02134") + number(0.5, "0.50")
     table = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
-    with zipfile.ZipFile(saved := io.BytesIO(), "w") as archive:
-        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
-        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
-        archive.writestr("content.xml", f'<table:table table:name="Towns">{table}</table:table>')
-    assert read(saved.getvalue()) == [{"id": "a", "zip": "02134", "price": 0.5}]
+    assert read(open_document(table)) == [{"id": "a", "zip": "02134", "price": 0.5}]
 
 
 def test_every_visible_sheet_is_read_unless_one_is_named(index, write):
@@ -99,3 +103,41 @@ def test_a_damaged_or_huge_workbook_is_refused(monkeypatch):
     monkeypatch.setattr("bm25db.ingest.workbook.MAX_WORKBOOK", len(data) * 2)
     with pytest.raises(SourceError, match="limit"):
         read(data)
+
+
+def formatted(value, code):
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    for row in ("id", "on"), (1, value):
+        book.active.append(row)
+    book.active["B2"].number_format = code
+    book.save(saved)
+    return saved.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("value", "code", "shown"),
+    [
+        (-1e12, "yyyy-mm-dd", -1e12),
+        (-1e12, "mm-dd-yy", -1e12),
+        (-18000, "d/m/yyyy", date(1850, 9, 18)),
+        (-17999.5, "d/m/yyyy h:mm", datetime(1850, 9, 18, 12)),
+        (-5, '0 "days";[Red]-0 "days"', -5),
+    ],
+)
+def test_a_date_before_1900_or_before_any_calendar(value, code, shown):
+    assert read(formatted(value, code)) == [{"id": "1", "on": shown}]
+
+
+@pytest.mark.parametrize("value", [1e12, -1e12])
+def test_a_wild_duration_is_named(write, value):
+    with pytest.raises(SourceError, match=r"a\.xlsx, sheet 'Sheet', row 2: a date or duration is out of range"):
+        list(RecordFile(write("a.xlsx", formatted(value, "[h]:mm:ss"))))
+
+
+def test_a_workbook_that_takes_without_end_is_stopped(write, monkeypatch):
+    monkeypatch.setattr("bm25db.ingest.workers.SECONDS", 0.1)
+    monkeypatch.setattr("bm25db.ingest.workers.SECONDS_PER_MEGABYTE", 0)
+    cell = '<table:table-cell office:value-type="float" office:value="1" table:number-columns-repeated="5"/>'
+    data = open_document(f'<table:table-row table:number-rows-repeated="1000000">{cell}</table:table-row>')
+    with pytest.raises(SourceError, match=r"a\.ods cannot be read: its reader was stopped"):
+        list(RecordFile(write("a.ods", data)))

@@ -17,6 +17,8 @@ _LABEL = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _SELF_CLOSED = re.compile(r"<(script|style|title|textarea|iframe)\b[^<>]*/>")
+# The parser's time grows with the square of the depth, so a page with more tags is read where it can be stopped.
+_MANY_TAGS = 20_000
 
 _UNSEEN = (
     "script, style, template, noscript, iframe, svg title, svg desc, svg metadata, rt, rp, annotation, "
@@ -40,6 +42,14 @@ def read(data: bytes, reading: Reading) -> Document:
 
 
 def from_text(source: str) -> Document:
+    if source.count("<") <= _MANY_TAGS:
+        return _document(source)
+    from bm25db.ingest.workers import isolated
+
+    return isolated(_document, source)
+
+
+def _document(source: str) -> Document:
     from selectolax.lexbor import LexborHTMLParser
 
     page = LexborHTMLParser(source)

@@ -12,6 +12,7 @@ from bm25db.documents import Document
 from bm25db.errors import SourceError, needs_extra
 from bm25db.ingest.formats import html, mail, office_slides, plain
 from bm25db.ingest.formats.layout import Part, assembled, confirmed, unless_placeholder
+from bm25db.ingest.formats.office_deletions import without_deletions
 from bm25db.ingest.formats.office_zip import Package, opened, packed
 from bm25db.ingest.formats.reading import Reading, is_binary
 
@@ -31,6 +32,12 @@ def read(data: bytes, reading: Reading) -> Document:
     data = packed(data)
     if not data.startswith((b"PK", _OLE, rb"{\rtf")):
         return _misnamed(data, reading)
+    from bm25db.ingest.workers import isolated
+
+    return isolated(_read, data, Reading(reading.encoding, reading.max_size))
+
+
+def _read(data: bytes, reading: Reading) -> Document:
     with needs_extra("office", "Reading this format"):
         import anydoc
 
@@ -38,7 +45,7 @@ def read(data: bytes, reading: Reading) -> Document:
     if package.is_blank:
         return assembled([])
     kind = anydoc.format_from_bytes(package.data)
-    data = _mended_rtf(data) if kind == "rtf" else package.data
+    data = _mended_rtf(data) if kind == "rtf" else without_deletions(data) if kind == "doc" else package.data
     content = anydoc.to_document(data, kind or "docx")  # Asked for Word, it tells a password from damage.
     parts, size = [], 0
     for part in _parts(chain(content.blocks, *(note.blocks for note in content.notes))):

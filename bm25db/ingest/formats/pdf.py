@@ -21,6 +21,12 @@ _BROKEN_WORD = re.compile(r"(?<!\w)(\w++)[\x02\ufffe](\w*)")
 def read(data: bytes, reading: Reading) -> Document:
     if not data:
         return {"text": ""}
+    from bm25db.ingest.workers import isolated
+
+    return isolated(_read, data, Reading(max_size=reading.max_size))
+
+
+def _read(data: bytes, reading: Reading) -> Document:
     with needs_extra("pdf", "Reading PDF"):
         import pypdfium2
 
