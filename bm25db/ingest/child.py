@@ -46,6 +46,7 @@ def serve() -> NoReturn:
     null = os.open(os.devnull, os.O_RDWR)
     os.dup2(null, 0)
     os.dup2(2, 1)
+    _crash_quietly()
     if sys.platform == "linux":  # This works even while a job holds the GIL, which `_listen` needs.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     jobs: SimpleQueue[bytes] = SimpleQueue()
@@ -61,6 +62,18 @@ def serve() -> NoReturn:
             send(answers, answer)
     finally:
         os._exit(0)
+
+
+def _crash_quietly() -> None:
+    """Without a dialog that waits for a click, or a core file that holds the document."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.SetErrorMode(msvcrt.SEM_FAILCRITICALERRORS | msvcrt.SEM_NOGPFAULTERRORBOX)
+    else:
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
 def _listen(incoming: IO[bytes], jobs: SimpleQueue[bytes]) -> None:

@@ -12,6 +12,8 @@ _USUAL = (
     *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1259))),
     *("gb18030", "big5hkscs", "euc_jis_2004", "iso2022_jp_2", "koi8-r", "iso8859-2"),
 )
+_ASCII_RUN = re.compile(rb"([\t-~]{30})[\t-~]+([\t-~]{30})")
+_DECLARATION = re.compile(rb"(?:coding|charset)\s*[:=]", re.IGNORECASE)
 
 
 def codec(encoding: str | None) -> str:
@@ -30,7 +32,34 @@ def detected(data: bytes) -> str | None:
     """The codec in which `data` is written or says it is, or None if it is no text."""
     import chardet
 
+    if not data.isascii() and not _DECLARATION.search(data, 0, 4096):
+        data = _ASCII_RUN.sub(rb"\1\2", data)  # Much English would outweigh the words that tell the code page.
     return chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_USUAL, compat_names=False)["encoding"]
+
+
+def decoded(data: bytes) -> str:
+    """In the detected encoding. If much of it is UTF-8, as in a log that two programs wrote, those lines stay so."""
+    if b"\0" not in data and not _is_utf8(data):
+        lines = data.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
+        others = b"".join(line for line in lines if not _is_utf8(line))
+        # A short line of another encoding can be valid UTF-8 by chance, but not a fifth of its letters.
+        if _beyond_ascii(others) <= 0.8 * _beyond_ascii(data):
+            in_context = b"".join(line for line in lines if line.isascii() or not _is_utf8(line))
+            other = detected(in_context) or "utf-8"
+            return "".join(line.decode("utf-8" if _is_utf8(line) else other, "replace") for line in lines)
+    return data.decode(detected(data) or "utf-8", "replace")
+
+
+def _is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def _beyond_ascii(data: bytes) -> int:
+    return len(data.translate(None, bytes(range(128))))
 
 
 def undecodable(encoding: str) -> str:

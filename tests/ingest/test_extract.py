@@ -189,6 +189,17 @@ def test_the_only_accent_may_come_late(write, encoding):
     assert extract(write("a.txt", ("plain words\n" * 30_000 + "café").encode(encoding)))["text"].endswith("café")
 
 
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("Запасной ключ лежит в сарае.", "cp1251"), ("予備の鍵は物置にあります。", "cp932"), ("Café Müller", "cp1252")],
+)
+@pytest.mark.parametrize(
+    "before", ["The pump started, and then it stopped.\n" * 200, "Grüße aus Köln, Привет\n" * 3], ids=["ascii", "utf-8"]
+)
+def test_a_line_in_a_code_page_after_english_or_utf_8(write, before, text, encoding):
+    assert extract(write("a.log", before.encode() + text.encode(encoding)))["text"] == before + text
+
+
 def test_a_log_is_text_and_a_table_of_numbers_is_not(write):
     log = "the pump started\n" * 20 + "\0\n\x1b[31mfailed\x1b[0m"
     assert extract(write("a.log", log))["text"].split()[-1] == "failed"

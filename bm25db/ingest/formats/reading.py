@@ -7,7 +7,7 @@ from typing import TypeAlias
 from bm25db.documents import Document
 from bm25db.errors import SourceError
 from bm25db.ingest.files import SQLITE_HEADER
-from bm25db.ingest.text import detected
+from bm25db.ingest.text import decoded, detected
 
 MAX_FILE_SIZE = 64 << 20
 
@@ -50,5 +50,5 @@ def decode(data: bytes, reading: Reading, label: str | None = None) -> str:
     elif reading.encoding:
         text = data.decode(reading.encoding)
     else:
-        text = data.decode(detected(data) or "utf-8", "replace")
+        text = decoded(data)
     return text.replace("\r\n", "\n").replace("\r", "\n")
