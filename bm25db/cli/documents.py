@@ -54,6 +54,7 @@ Format = Annotated[str | None, _records("jsonl, json, csv or tsv, if neither nam
 Part = Annotated[str | None, _records("The sheet of a workbook, or the list within a JSON object.")]
 SkipBad = Annotated[bool | None, _records("Report bad records and go on.")]
 Delimiter = Annotated[str | None, _records("The character between cells.")]
+Header = Annotated[int | None, _records("The line that names the columns, if the table does not show it.")]
 Quoted = Annotated[bool | None, _records("Whether quotation marks enclose cells: they do.")]
 Decimal = Annotated[str | None, _records("The decimal mark, a point or a comma.")]
 Dates = Annotated[str | None, _records("The order in dates such as 01/02/2024: dmy or mdy.")]
@@ -74,9 +75,9 @@ def _passages(words: int | None, overlap: int | None) -> Passages | None:
 
 
 def _table(
-    delimiter: str | None, quoted: bool | None, decimal: Any, dates: Any, types: list[str] | None
+    delimiter: str | None, quoted: bool | None, decimal: Any, dates: Any, types: list[str] | None, header: int | None
 ) -> TableOptions:
-    return TableOptions(delimiter, quoted, decimal, dates, pairs(types) or {})
+    return TableOptions(delimiter, quoted, decimal, dates, pairs(types) or {}, header)
 
 
 def _expanded(names: list[str]) -> Iterator[str]:
@@ -113,11 +114,12 @@ def add(
     decimal: Decimal = None,
     dates: Dates = None,
     types: Types = None,
+    header: Header = None,
     timeout: Timeout = 30,
     as_json: Json = False,
 ) -> None:
     """Add or replace the records of JSON Lines, JSON, CSV, TSV or workbooks: in an index file all, or none."""
-    table = _table(delimiter, quoted, decimal, dates, types)
+    table = _table(delimiter, quoted, decimal, dates, types, header)
     options = {"format": format, "id": id, "part": part, "encoding": encoding, "skip_bad": skip_bad, "table": table}
     readers = [_record_file(name, **options) for name in _expanded(files or ["-"])]
     split = _passages(passages, overlap)
@@ -178,6 +180,7 @@ def sync(
     decimal: Decimal = None,
     dates: Dates = None,
     types: Types = None,
+    header: Header = None,
     query: Annotated[str | None, Option(help="A SELECT of the columns to index.", rich_help_panel="SQL")] = None,
     updated: Annotated[str | None, Option(help="The column that tells a changed row.", rich_help_panel="SQL")] = None,
     prefix: Annotated[str | None, Option(help="Text before each row's id.", rich_help_panel="SQL")] = None,
@@ -191,7 +194,7 @@ def sync(
     if source is None:
         of_any = (name, watch or None, allow_empty or None, reset, id, fields, language, passages, overlap, encoding)
         of_folders = (include, exclude, gitignore, hidden, follow_links, max_size)
-        of_records = (format, part, skip_bad, delimiter, quoted, decimal, dates, types, query, updated, prefix)
+        of_records = (format, part, skip_bad, delimiter, quoted, decimal, dates, types, header, query, updated, prefix)
         if any(flag not in (None, []) for flag in (*of_any, *of_folders, *of_records)):
             raise OptionError("a flag was given that applies to one source, so name that source")
         with existing(db, timeout) as index:
@@ -201,7 +204,7 @@ def sync(
         raise Exit(1 if _summarise(summary, as_json, verbose) else 0)
     for kind, fits, flags in (
         ("a folder", Path(source).is_dir(), (include, exclude, hidden, follow_links)),
-        ("a record file", Path(source).is_file(), (format, part, skip_bad, delimiter, decimal, dates, types)),
+        ("a record file", Path(source).is_file(), (format, part, skip_bad, delimiter, decimal, dates, types, header)),
         ("a record file or --query", not Path(source).is_dir(), (id,)),
         ("--query", query, (updated, prefix)),
     ):
@@ -225,7 +228,7 @@ def sync(
             max_size=max_size,
         )
     else:
-        table = _table(delimiter, quoted, decimal, dates, types)
+        table = _table(delimiter, quoted, decimal, dates, types, header)
         chosen = _record_file(
             source, name=name, format=format, id=id, part=part, encoding=encoding, skip_bad=skip_bad, table=table
         )

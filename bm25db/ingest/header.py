@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from statistics import median_low
 from typing import TypeAlias
 
+from bm25db.ingest.json_records import Malformed
+
 Row: TypeAlias = tuple[int, list[str]]  # The line on which it starts, and its cells.
 
 HEADER_WITHIN = 50  # Lines.
@@ -50,6 +52,37 @@ def find_header(top: Sequence[Row], ids: Sequence[str]) -> tuple[int, bool]:
     # The last three rows outvote a long preamble, and the last half a footer.
     usual = max(median_low(widths[-3:]), median_low(widths[-max(3, len(widths) // 2) :]))
     return next(place for place, size in enumerate(widths) if size >= usual), False
+
+
+def refuse_doubtful(top: Sequence[Row], place: int) -> None:
+    """Raise Malformed if the row above or below the one at `place` could be the header as well."""
+    line, header = top[place]
+    if place and _may_be_header(top[place - 1], top[place]):
+        raise Malformed(
+            line,
+            f"the header has {width(top[place - 1][1])} cells but this row has {width(header)}: name every column, "
+            f"or if this row is the header, say so (--header {line})",
+        )
+    for next_line, below in top[place + 1 : place + 2]:
+        if _may_group_columns(header, below):
+            raise Malformed(line, f"this row or the next may name the columns: give --header {line} or {next_line}")
+
+
+def _may_be_header(above: Row, header: Row) -> bool:
+    """Whether the row above the supposed header may be the real one, which only lacks a name.
+
+    A title cannot: it is a single cell, or has a figure or a label such as 'Date:' and an empty line below it.
+    """
+    line, cells = above
+    is_set_off = header[0] > line + 1 and any(char.isdigit() or char == ":" for cell in cells for char in cell)
+    return sum(bool(cell.strip()) for cell in cells) > 1 and not is_set_off
+
+
+def _may_group_columns(header: list[str], below: list[str]) -> bool:
+    """Whether the supposed header has the gaps that merged cells leave, above a full row of words."""
+    filled = [place for place, cell in enumerate(header) if cell.strip()]
+    has_gaps = len(filled) <= filled[-1] - filled[0]
+    return has_gaps and all(cell.strip()[:1].isalpha() for cell in below[: width(header)])
 
 
 def fit(top: Sequence[Row], ids: Sequence[str]) -> tuple[bool, bool, int, int]:

@@ -2,8 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, TextIO, TypeAlias
 
@@ -34,8 +33,8 @@ class Malformed(Exception):
 Rows = Iterator[tuple[Place, Any]]  # A place, and the value or Malformed that starts there.
 
 
-def json_lines(file: TextIO) -> Rows:
-    for number, line in enumerate(iter(partial(file.readline, MAX_BYTES), ""), 1):
+def json_lines(lines: Iterable[str]) -> Rows:
+    for number, line in enumerate(lines, 1):
         if len(line) == MAX_BYTES:
             raise Malformed(number, TOO_LONG)
         if not line.isspace():

@@ -7,12 +7,12 @@ import os
 import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
 from stat import S_ISREG
-from typing import Any, BinaryIO, Unpack
+from typing import Any, BinaryIO, TextIO, Unpack
 
 from bm25db.documents import Document, as_id, id_of
 from bm25db.errors import DocumentError, OptionError, SourceError
@@ -22,11 +22,12 @@ from bm25db.ingest.json_records import UNDECODABLE, Malformed, Place, Rows, id_k
 from bm25db.ingest.options import RecordFileOptions, checked, to_store
 from bm25db.ingest.scratch import SeenIds
 from bm25db.ingest.source import Failure, Item, Origin, Scan, digest
-from bm25db.ingest.streams import BLOCK, Blocks, as_text, blocks_of
+from bm25db.ingest.streams import BLOCK, Blocks, as_text, blocks_of, unspliced_blocks
 from bm25db.ingest.table import Table, TableOptions
 from bm25db.ingest.text import codec, printable
 from bm25db.ingest.workbook import SIGNATURES, sheets
-from bm25db.records import encode
+from bm25db.ingest.writers import has_writer
+from bm25db.records import MAX_BYTES, encode
 
 _FORMATS = {"json": "json", "jsonl": "jsonl", "ndjson": "jsonl", "csv": "csv", "tsv": "tsv"}
 _TABLES = ("csv", "tsv", "xlsx", "xlsm", "xlsb", "xls", "ods")
@@ -85,6 +86,8 @@ class RecordFile:
         self._raw: Blocks | None = None
         self._table: Table | None = None
         self._line: Place = 0
+        self._watched: tuple[BinaryIO, os.stat_result] | None = None  # In a sync: the file, and its status at first.
+        self._has_open_end = self._was_cut = False
         self.made_ids = 0
         self.size: int | None = None
         self.failures: list[Failure] = []
@@ -109,58 +112,52 @@ class RecordFile:
 
     def __iter__(self) -> Iterator[Document]:
         """Yield the documents in order. Raises SourceError for an unreadable file, or a bad record and its line."""
-        return self._read(must_be_whole=False)
+        with self._opened() as file:
+            yield from self._read(file)
 
-    def _read(self, must_be_whole: bool) -> Iterator[Document]:
+    @contextmanager
+    def _opened(self) -> Iterator[BinaryIO]:
         self.failures, self.made_ids = [], 0
+        self._watched, self._has_open_end, self._was_cut = None, False, False
         try:
-            with ExitStack() as stack:
-                seen = stack.enter_context(closing(SeenIds()))
-                file = self._file
-                if isinstance(file, str | os.PathLike):
-                    file = stack.enter_context(reading(file))
-                before = _status(file)
-                self.size = before.st_size if self.path and before and before.st_size else None
-                if must_be_whole and before:
-                    outwait_tick(before)
-                make_id = partial(self._make_id, stack.enter_context(closing(SeenIds())))
-                rows, has_ids = self._rows(file, make_id), False
-                key = column_name(self._id) if self._id and self._table else self._id
-                for self._line, record in rows:
-                    try:
-                        if not isinstance(record, dict):
-                            raise DocumentError(
-                                record.reason
-                                if type(record) is Malformed
-                                else f"a record is an object, not {record!r:.60}"
-                            )
-                        if key is None and type(record.get("id")) in (str, int):
-                            id, has_ids = as_id(record["id"]), True
-                        elif found := key or id_key(record):
-                            id, has_ids = adopt_id(record, found), True
-                        elif has_ids:
-                            raise DocumentError(
-                                f"the record has no id among {list(record)!r:.200}, unlike those before"
-                            )
-                        else:
-                            id = record["id"] = make_id(record)
-                        if first := seen.add(id, self._line):
-                            other = ", or choose a sheet (--part)" if self._table and isinstance(first, str) else ""
-                            self._refuse(f"the id {id!r} is also on {_at(first)}: name a unique key (--id){other}", id)
-                            continue
-                    except DocumentError as error:
-                        self._refuse(str(error))
-                    else:
-                        yield record
-                if must_be_whole and before and was_written(before, os.fstat(file.fileno())):
-                    message = f"{self._label} changed while it was read, so nothing was deleted: sync it again"
-                    self.failures.append(Failure("", message, is_prefix=True))
+            with reading(self._file) if isinstance(self._file, str | os.PathLike) else nullcontext(self._file) as file:
+                status = _status(file)
+                self.size = status.st_size if self.path and status and status.st_size else None
+                yield file
         except Malformed as error:
             raise SourceError(f"{self._label}, {_at(error.line)}: {error.reason}") from None
         except UnicodeError:
             raise SourceError(f"{self._label}: {UNDECODABLE}") from None
         except (OSError, EOFError, zlib.error) as error:
             raise SourceError(f"{self._label} cannot be read: {getattr(error, 'strerror', None) or error}") from None
+
+    def _read(self, file: BinaryIO) -> Iterator[Document]:
+        with closing(SeenIds()) as seen, closing(SeenIds()) as repeats:
+            make_id = partial(self._make_id, repeats)
+            rows, has_ids = self._rows(file, make_id), False
+            key = column_name(self._id) if self._id and self._table else self._id
+            for self._line, record in rows:
+                try:
+                    if not isinstance(record, dict):
+                        raise DocumentError(
+                            record.reason if type(record) is Malformed else f"a record is an object, not {record!r:.60}"
+                        )
+                    if key is None and type(record.get("id")) in (str, int):
+                        id, has_ids = as_id(record["id"]), True
+                    elif found := key or id_key(record):
+                        id, has_ids = adopt_id(record, found), True
+                    elif has_ids:
+                        raise DocumentError(f"the record has no id among {list(record)!r:.200}, unlike those before")
+                    else:
+                        id = record["id"] = make_id(record)
+                    if first := seen.add(id, self._line):
+                        other = ", or choose a sheet (--part)" if self._table and isinstance(first, str) else ""
+                        self._refuse(f"the id {id!r} is also on {_at(first)}: name a unique key (--id){other}", id)
+                        continue
+                except DocumentError as error:
+                    self._refuse(str(error))
+                else:
+                    yield record
 
     def scan(self, marks: Mapping[str, str], avoid: Sequence[Path]) -> Scan:
         """Yield an `Item` for each record, and then the `failures`. The whole file is read, whatever `marks` holds.
@@ -171,7 +168,46 @@ class RecordFile:
             raise OptionError("to sync a stream, give it a name (--name), by which the next sync knows its documents")
         if self.path in {Path(os.path.realpath(path)) for path in avoid}:
             raise SourceError(f"{self._label} is the index itself")
-        for document in self._read(must_be_whole=True):
+        with self._opened() as file:
+            if before := _status(file):
+                outwait_tick(before)
+                self._watched = file, before
+            last, missing = None, len(marks)
+            for item in self._items(file, marks):
+                if last:
+                    yield last
+                last, missing = item, missing - (item.key in marks)
+            # A file that stops in the middle of a known record, and lacks others, was cut short.
+            if last and missing and self._has_open_end and marks.get(last.key, "") not in ("", last.mark):
+                self._keep_all("ends in the middle of a line", "finish it, or end its last line")
+            else:
+                yield from filter(None, [last])
+                if self._was_cut or self._is_unfinished(ask_system=missing > 0):
+                    self._keep_all("is still being written", "sync it again when its writer has closed it")
+        yield from self.failures
+
+    def _is_unfinished(self, ask_system: bool = True) -> bool:
+        """Whether the file that is being synced has a writer, or has changed since it was opened."""
+        if not self._watched:
+            return False
+        file, before = self._watched
+        return bool(ask_system and self.path and has_writer(self.path)) or was_written(before, os.fstat(file.fileno()))
+
+    def _keep_all(self, reason: str, remedy: str) -> None:
+        self.failures.append(Failure("", f"{self._label} {reason}, so nothing was deleted: {remedy}", is_prefix=True))
+
+    def _lines(self, text: TextIO) -> Iterator[str]:
+        """The lines, without a last one that is still being written."""
+        for line in iter(partial(text.readline, MAX_BYTES), ""):
+            if line[-1] != "\n" and len(line) < MAX_BYTES:
+                if self._is_unfinished():
+                    self._was_cut = True
+                    return
+                self._has_open_end = True
+            yield line
+
+    def _items(self, file: BinaryIO, marks: Mapping[str, str]) -> Iterator[Item]:
+        for document in self._read(file):
             if self.made_ids == 1 and marks and not any(key.startswith(self._made_prefix) for key in marks):
                 raise SourceError(
                     f"{self._label} had ids at its last sync, and all would change: name their key or column (--id), "
@@ -183,7 +219,6 @@ class RecordFile:
                 self._refuse(str(error), id_of(document))
             else:
                 yield Item(id, digest(record), document.copy, self.position / self.size if self.size else None)
-        yield from self.failures
 
     def _refuse(self, reason: str, id: str = "") -> None:
         message = f"{self._label}, {_at(self._line)}: {reason}"
@@ -204,7 +239,8 @@ class RecordFile:
         return id if (count := repeats.count(id)) == 1 else f"{id}-{count}"
 
     def _rows(self, file: BinaryIO, make_id: Callable[[object], str]) -> Rows:
-        self._raw, self._table, self._line = Blocks(blocks_of(file)), None, 0
+        self._raw = Blocks(unspliced_blocks(file) if self._watched and self.path else blocks_of(file))
+        self._table, self._line = None, 0
         data: Any = io.BufferedReader(self._raw, BLOCK)
         if data.peek(2).startswith(b"\x1f\x8b"):
             data = gzip.GzipFile(fileobj=data)
@@ -221,10 +257,10 @@ class RecordFile:
             if self._part:
                 raise OptionError(f"{self._label} is a single table, and has no part {self._part!r}")
             self._table = Table(self._id, self._options, make_id)
-            return self._table.of_text(text, format)
+            return self._table.of_text(self._lines(text), format)
         # JSON Lines are faster to read, and a bad one does not hide those after it.
         is_lines = format == "jsonl" and head[:1] != "[" if format else re.match(r"\{[ \t]*[^\s]", head)
-        rows = json_lines(text) if is_lines else json_values(text)
+        rows = json_lines(self._lines(text)) if is_lines else json_values(text)
         may_wrap = self._part or (format != "jsonl" and head.startswith("{"))
         return unwrapped(rows, self._id, self._part) if may_wrap else rows
 

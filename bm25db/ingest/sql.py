@@ -39,12 +39,13 @@ class SqlTable:
         query: A table's name, the text of a SELECT, or a SQLAlchemy select.
         id: The column that holds the id; by default "id".
         updated: A column that changes whenever its row does. With it, only new and changed rows are fetched in full.
-        prefix: Text before each id. By default none, or "TABLE:" if at first another table has some of these ids.
-        name: The source's name; by default the database's address and the query. Other columns or joins keep it.
+        prefix: Text before each id. It keeps apart the rows of tables that have the same ids.
+        name: The source's name; by default the database's address and the query. Give it to change the query.
 
     Attributes:
         address: The database's URL without its driver and secrets.
         statement: The query on one line.
+        has_own_name: Whether `name` was given.
 
     Raises:
         OptionError: An option is unknown, or the URL is malformed, or it names no database and there is no `name`.
@@ -79,7 +80,7 @@ class SqlTable:
         if not isinstance(query, str):
             self.statement += f" {digest(repr(query.compile().params).encode(), 4)}"
         self.address = str(address)
-        self.name = name or f"{address} {self.statement}"
+        self.name, self.has_own_name = name or f"{address} {self.statement}", bool(name)
         self.origin = Origin(
             "sql",
             address.set(drivername=url.drivername).render_as_string(),
@@ -92,11 +93,7 @@ class SqlTable:
 
     def with_options(self, options: Mapping[str, Any]) -> "SqlTable":
         """A new `SqlTable` with this database, query and name, and with `options` in place of the other options."""
-        return self.named(self.name, options)
-
-    def named(self, name: str, options: Mapping[str, Any]) -> "SqlTable":
-        """Like `with_options`, but under another name."""
-        return SqlTable(self._engine or self._url, self._query, name=name, **options)
+        return SqlTable(self._engine or self._url, self._query, name=self.name, **options)
 
     def keys(self) -> set[str]:
         """The rows' ids, without the prefix. Raises SourceError if the database cannot be read."""

@@ -3,9 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
-from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from bm25db.errors import OptionError, SourceError
 from bm25db.ingest.marks import SPLIT
@@ -43,11 +41,18 @@ class MergedOptions:
         if "passages" not in self._reset:
             if stored and stored.passages:
                 former = Passages(**stored.passages)
-            elif not stored and passages is None:
-                former = _passages_behind(source.name, marks)
+            elif not stored and passages is None and any(mark.startswith(SPLIT) for mark in marks.values()):
+                raise OptionError(
+                    f"release 0.1 split {source.name} into passages, and did not store their size: "
+                    "give `passages` (--passages) once more, or undo them with --reset passages"
+                )
         self.passages = _merged(passages, former)
         self._origin = replace(given, options=options, passages=asdict(self.passages) if self.passages else None)
         self.digest = digest(ascii(options).encode(), 4)
+
+    def settles(self, *names: str) -> bool:
+        """Whether any of these options has a value or is reset."""
+        return any(self._origin.options[name] is not None or name in self._reset for name in names)
 
     def save(self) -> None:
         """Store the options if they changed. Raises SourceError if another source has the name."""
@@ -101,26 +106,4 @@ def _merged(given: Passages | int | None, former: Passages | None) -> Passages |
 
 def mark_prefix(passages: Passages | None) -> str:
     """A digest of the passage options. Marks start with it, so that changing the options reindexes every item."""
-    return _prefix(repr(passages)) if passages else ""
-
-
-def _prefix(options: str) -> str:
-    return SPLIT + digest(options.encode(), 4)
-
-
-def _passages_behind(name: str, marks: Mapping[str, str]) -> Passages | None:
-    """Release 0.1 stored no options, but its marks hold a digest of the passage options. Try the likely ones."""
-    prefixes = {mark[: len(_prefix(""))] for mark in marks.values() if mark.startswith(SPLIT)}
-    if not prefixes:
-        return None
-    sizes: Iterable[tuple[int, Any]] = chain(
-        ((words, None) for words in range(1, 10_001)),
-        ((words, overlap) for words in range(1, 513) for overlap in range(words)),
-    )
-    for words, overlap in sizes:
-        if prefixes == {_prefix(f"Passages(words={words}, overlap={overlap}, key='text')")}:
-            return Passages(words, overlap)
-    raise OptionError(
-        f"{name} was split into passages before options were stored: "
-        "give `passages` (--passages) once more, or undo them with --reset passages"
-    )
+    return SPLIT + digest(repr(passages).encode(), 4) if passages else ""

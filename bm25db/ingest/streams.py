@@ -12,6 +12,7 @@ from bm25db.ingest.text import codec, detected
 
 BLOCK = 1 << 18
 SAMPLE = 1 << 20
+_SEAM = 1 << 12
 _ASCII_RUN = re.compile(rb"([\t-~]{30})[\t-~]+([\t-~]{30})")
 
 
@@ -36,10 +37,26 @@ def blocks_of(file: BinaryIO) -> Iterator[bytes]:
     return iter(partial(file.read, BLOCK), b"")
 
 
+def unspliced_blocks(file: BinaryIO) -> Iterator[bytes]:
+    """The blocks of a file on disk. They end where it was rewritten, so that no line joins two of its versions."""
+    seam = b""
+    while (block := file.read(len(seam) + BLOCK)).startswith(seam) and len(block) > len(seam):
+        yield block[len(seam) :]
+        seam = block[-_SEAM:]
+        file.seek(-len(seam), io.SEEK_CUR)
+
+
 def as_text(file: BinaryIO, encoding: str | None) -> tuple[str, TextIO]:
     """The start of the text, and all of it. Bad bytes pass as surrogates, so that a reader can name their line."""
     data = io.BufferedReader(Blocks(_as_utf8(file, encoding)), BLOCK)
     return data.peek()[:4096].decode(errors="ignore"), io.TextIOWrapper(data, "utf-8", "surrogateescape")
+
+
+def _is_mostly_utf8(data: bytes) -> bool:
+    """Damaged UTF-8 would pass for a code page, and all its other accents be misread."""
+    text = data.decode(errors="replace")
+    beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
+    return "\0" not in text and 0 < 2 * text.count("\ufffd") < beyond_ascii
 
 
 def _as_utf8(file: BinaryIO, encoding: str | None) -> Iterator[bytes]:
@@ -48,6 +65,8 @@ def _as_utf8(file: BinaryIO, encoding: str | None) -> Iterator[bytes]:
         yield sample
     if sample:
         sample += file.read(SAMPLE)
+        if not encoding and _is_mostly_utf8(sample):
+            encoding = "utf-8"
         if not (encoding := encoding or detected(_ASCII_RUN.sub(rb"\1\2", sample))):
             raise UnicodeError
         for text in codecs.iterdecode(chain([sample], blocks_of(file)), codec(encoding), "surrogateescape"):

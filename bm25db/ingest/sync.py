@@ -10,12 +10,11 @@ from time import monotonic
 from typing import Any, NamedTuple, Unpack
 
 from bm25db.errors import Error, OptionError, SourceError
+from bm25db.ingest.identity import identified, refuse_unclear
 from bm25db.ingest.marks import Holds, Mark, parsed
-from bm25db.ingest.moves import recognised
 from bm25db.ingest.options import RunOptions
 from bm25db.ingest.passages import Passages
 from bm25db.ingest.source import Failure, Item, Scan, Source, Target, Unread, Update
-from bm25db.ingest.sql_identity import placed
 from bm25db.ingest.stored import MergedOptions, mark_prefix
 from bm25db.ingest.summary import Note, Planned, Summary, SyncProgress
 from bm25db.ingest.text import printable
@@ -35,9 +34,10 @@ def sync(target: Target, source: Source, **options: Unpack[RunOptions]) -> Summa
     if any("\ud800" <= char <= "\udfff" for char in source.name):
         raise OptionError(f"name is a text without lone surrogates, not {source.name!r}")
     dry_run, workers = bool(options.get("dry_run")), options.get("workers") or 1
-    source, notes = recognised(target, placed(target, source))
+    source, notes = identified(target, source)
     marks = target.marks(source.name)
     merged = MergedOptions(target, source, marks, options.get("passages"), options.get("reset") or ())
+    refuse_unclear(target, merged)
     source = merged.source
     run = _Run(target, merged, marks, dry_run, options.get("progress"))
     load = partial(_load, merged.passages, source.unsearched)

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, islice
-from typing import Annotated, Any, Literal, TextIO, TypeAlias, get_args
+from itertools import chain, dropwhile, islice
+from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 from msgspec import Meta
 
 from bm25db.errors import OptionError
 from bm25db.ingest.cells import ColumnParser, moment, number
-from bm25db.ingest.header import HEADER_WITHIN, Row, column_name, column_names, find_header, fit, width
+from bm25db.ingest.header import HEADER_WITHIN, Row, column_name, column_names, find_header, fit, refuse_doubtful, width
 from bm25db.ingest.json_records import TOO_LONG, UNDECODABLE, Malformed
 from bm25db.ingest.options import checked
 from bm25db.ingest.scratch import Spool
@@ -21,6 +21,7 @@ from bm25db.records import MAX_BYTES
 
 ColumnType: TypeAlias = Literal["text", "number", "date"]
 _Delimiter: TypeAlias = Annotated[str, Meta(pattern=r'\A[^"\r\n]\Z')]
+_Line: TypeAlias = Annotated[int, Meta(ge=1)]
 
 _TOTALS = {"Total", "TOTAL", "Totals", "Subtotal", "Grand Total", "Grand total"}
 
@@ -47,6 +48,7 @@ class TableOptions:
         decimal: The decimal mark, "." or ",".
         dates: The order in a date such as 01/02/2024: "dmy" or "mdy".
         types: "text", "number" or "date" by column name. Other columns get the type that all their cells fit.
+        header: The line or row that names the columns, counted from 1. What is above it is left out.
 
     Raises:
         OptionError: A value is none of these.
@@ -57,6 +59,7 @@ class TableOptions:
     decimal: Annotated[Literal[".", ","] | None, "'.' or ','"] = None
     dates: Annotated[Literal["dmy", "mdy"] | None, "'dmy' or 'mdy'"] = None
     types: Mapping[str, ColumnType] = field(default_factory=dict)
+    header: Annotated[_Line | None, "a line number from 1"] = None
 
     def __post_init__(self) -> None:
         checked(vars(self), "table", TableOptions)
@@ -71,12 +74,12 @@ class Table:
     def __init__(self, id: str | None, options: TableOptions, make_id: Callable[[object], str]) -> None:
         self.id, self.options, self.make_id = id, options, make_id
         self.ids = [column_name(id)] if id else ["id", "_id"]
-        self.lines = 0
+        self.lines, self.first_line = 0, options.header or 1
 
-    def of_text(self, file: TextIO, format: str | None) -> Iterator[tuple[int, object]]:
+    def of_text(self, text: Iterable[str], format: str | None) -> Iterator[tuple[int, object]]:
         """The records of CSV or TSV. Without a `format`, the text may be no table at all."""
-        lines = self._lines(file)
-        head = list(islice(lines, HEADER_WITHIN))
+        lines = self._lines(text)
+        head = list(islice(lines, self.first_line - 1 + HEADER_WITHIN))
         delimiters = self.options.delimiter or ("\t,;|" if format == "tsv" else ",;\t|")
         fits = {mark: fit(list(self._rows(head, mark, strict=False)), self.ids) for mark in delimiters}
         delimiter = max(fits, key=fits.__getitem__)
@@ -88,10 +91,13 @@ class Table:
 
     def of_rows(self, rows: Iterator[Row], trusts_point: bool = True) -> Iterator[tuple[int, object]]:
         """All rows are read before a record is yielded, since any row can change a column's type."""
+        rows = dropwhile(lambda row: row[0] < self.first_line, rows)
         if not (top := list(islice(rows, HEADER_WITHIN))):
             return
-        place, has_id = find_header(top, self.ids)
+        place, has_id = find_header(top[:1] if self.options.header else top, self.ids)
         line, header = top[place]
+        if not has_id and not self.options.header:
+            refuse_doubtful(top, place)
         columns, named = self._columns(line, header, has_id), width(header)
         with closing(Spool()) as spool:
             for line, cells in chain(top[place + 1 :], rows):
@@ -113,9 +119,11 @@ class Table:
                 is_flaw = isinstance(cells, str)
                 yield line, Malformed(line, cells) if is_flaw else self._record(line, columns, cells, has_id)
 
-    def _lines(self, file: TextIO) -> Iterator[str]:
-        for line in iter(partial(file.readline, MAX_BYTES), ""):
+    def _lines(self, text: Iterable[str]) -> Iterator[str]:
+        is_fenced = False  # A table that is copied from Markdown keeps the lines of backticks round it.
+        for line in text:
             self.lines += 1
+            is_fenced = is_fenced or (self.lines == 1 and line.startswith("```"))
             if len(line) == MAX_BYTES:
                 raise Malformed(self.lines, TOO_LONG)
             try:
@@ -124,7 +132,7 @@ class Table:
                 raise Malformed(self.lines, UNDECODABLE) from None
             if self.lines == 1 and "\0" in line:
                 raise Malformed(1, UNDECODABLE)
-            yield line
+            yield "\n" if self.lines < self.first_line or (is_fenced and line.rstrip() == "```") else line
 
     def _rows(self, lines: Iterable[str], delimiter: str, strict: bool = True) -> Iterator[Row]:
         """The filled rows. Only if `strict` is a quote that stays open an error."""

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bm25db import DocumentError, Index, OptionError
+from bm25db import DocumentError, Index, OptionError, SourceError
 from tests.helpers import found
 
 
@@ -16,6 +16,26 @@ def test_two_folders_each_keep_their_readme(index, root, write):
     (root / "two/README.md").unlink()
     assert index.sync(root / "two").removed == 1
     assert [index.count(word) for word in ("kayak", "canoe", "raft")] == [1, 0, 1]
+
+
+@pytest.mark.parametrize(("first", "second"), [("", "boats"), ("boats", ""), ("boats", "boats")])
+def test_no_file_is_indexed_twice(index, root, write, first, second):
+    write("boats/a.txt", "kayak")
+    write("b.txt")
+    index.sync(root / first, name="first")
+    with pytest.raises(SourceError, match=r"a\.txt again.*--exclude"):
+        index.sync(root / second, name="second")
+    assert (index.count("kayak"), list(index.stats()["sources"])) == (1, ["first"])
+
+
+def test_a_folder_may_lie_in_one_that_leaves_it_out(index, root, write):
+    write("boats/a.txt", "kayak")
+    write("b.txt")
+    index.sync(root, exclude="boats/")
+    index.sync(root / "boats")
+    with pytest.raises(SourceError, match="again"):
+        index.sync(root, reset="exclude")
+    assert (index.sync().unchanged, index.count("kayak")) == (2, 1)
 
 
 def test_an_id_that_two_sources_claim_names_both(index, write):

@@ -26,6 +26,7 @@ def read(content, **options):
         "\ufeff ID ; N\r\na;1\r\n;\r\n\r\nb;2\r\n",
         "id\tn\ra\t1\rb\t2\r",
         "Report, 2024\n\nid,n,\na,1,\nid,n,\nb, 2,\n",
+        "```csv\nid,n\na,1\nb,2\n```\n",
         "sep=|\nid|n\na|1\nb|2",
     ],
 )
@@ -102,6 +103,7 @@ def test_options_settle_what_is_ambiguous():
         ('id,t\na,"open\nb,c', "line 2: .*quote"),
         ("id,t,n\na,b,1\nTotal,,1", "line 3: .*totals"),
         ("name,t\na,b,c", "line 2: the header has 2 cells"),
+        ("Who,,Where\nname,job,town\nNora,cook,Leeds", "line 1: .*--header 1 or 2"),
         ("id,t\na,b,c", "line 2: the header has 2 cells"),
         ("id,t\na,b\n,c", "line 3: the row has no 'id'"),
         ("13/01/2024,-4.50,Coffee\n14/01/2024,-9.00,Lunch", "line 1: .*row of column names"),
@@ -242,8 +244,64 @@ def test_a_file_that_is_rewritten_during_its_sync_deletes_nothing(index, write):
     index.sync(file)
     summary = index.sync(file, progress=lambda step: step.done > 1 or write("a.jsonl", lines[0]))
     assert (summary.removed, len(index)) == (0, 200)
-    assert "changed while it was read" in summary.failures[0].message
+    assert "still being written" in summary.failures[0].message
     assert index.sync(file).removed == 199
+
+
+STOCK = {
+    "a.csv": "id,made\n" + "".join(f"{n},2024-01-1{n}\n" for n in range(10)),
+    "a.jsonl": "".join(f'{{"id": {n}, "made": "2024-01-1{n}"}}\n' for n in range(10)),
+}
+
+
+@pytest.mark.parametrize("name", STOCK)
+@pytest.mark.parametrize("unwritten", [1, 4, 13, 29, 40])
+def test_a_file_whose_writer_pauses_changes_nothing(index, write, name, unwritten):
+    index.sync(path := write(name, STOCK[name]))
+    before = list(index)
+    with path.open("w") as file:
+        file.write(STOCK[name][:-unwritten])
+        file.flush()
+        assert "still being written" in index.sync(path).failures[0].message
+    assert list(index) == before
+
+
+def test_a_growing_file_gives_its_whole_lines(index, root):
+    with (path := root / "a.csv").open("w") as file:
+        print("id,text\n1,kayak\n2,can", end="", file=file, flush=True)
+        assert (index.sync(path).failed, list(index)) == (1, [{"id": "1", "text": "kayak"}])
+        print("oe", file=file, flush=True)
+        assert (index.sync(path).failed, index.get(2)["text"]) == (0, "canoe")
+
+
+def test_a_file_that_was_cut_short_deletes_nothing(index, write):
+    index.sync(write("a.csv", "id,text\n1,kayak\n2,canoe\n3,raft"))
+    assert "middle of a line" in index.sync(write("a.csv", "id,text\n1,kayak\n2,can")).failures[0].message
+    assert (len(index), index.get(2)["text"]) == (3, "canoe")
+    assert index.sync(write("a.csv", "id,text\n1,kayak\n2,canoe")).removed == 1
+
+
+def test_no_record_joins_two_versions_of_a_file(index, write):
+    old, new = ("".join(f'{{"id": {n}, "text": "{letter * 9999}"}}\n' for n in range(99)) for letter in "xy")
+    index.sync(write("a.jsonl", old), progress=lambda step: step.done > 1 or write("a.jsonl", new))
+    assert {"".join(set(document["text"])) for document in index} == {"x"}
+
+
+@pytest.mark.parametrize("top", ["name,q1\n", "name,town,\n", "name,town\n\n", "Staff\nname,town\n"])
+def test_a_short_header_is_not_taken_for_a_title(top):
+    with pytest.raises(SourceError, match=r"the header has 2 cells but this row has 3.*--header"):
+        read(top + "Nora,Leeds,cook\nTom,York,pilot\nAnn,Hull,nurse\n")
+
+
+@pytest.mark.parametrize(("title", "line"), [("Staff,by town\n", 2), ('"Open quote\n' + "a,b,c,d\n" * 60, 62)])
+def test_the_header_can_be_named(title, line):
+    records = read(title + "name,town,job\nNora,Leeds,cook\n", table=TableOptions(header=line))
+    assert without_ids(records) == [{"name": "Nora", "town": "Leeds", "job": "cook"}]
+
+
+def test_damaged_utf8_is_not_taken_for_a_code_page():
+    with pytest.raises(SourceError, match="line 3: the text is damaged"):
+        read("id,t\n1,déjà vu\n2,caf".encode() + b"\xe9\n")
 
 
 def test_the_hosts_limit_on_csv_cells_is_left_alone():

@@ -61,42 +61,44 @@ def test_values(index, url):
     assert (summary.added, index.get(str(UUID(int=1)))["photo"]) == (2, None)
 
 
-def test_two_tables_with_serial_ids_share_an_index(index, url, run):
+def test_two_tables_with_serial_ids_are_kept_apart_by_a_prefix(index, url, run):
     run("CREATE TABLE posts (id, text); INSERT INTO posts VALUES (1, 'post'), (9, 'other')")
     index.sync(SqlTable(url, "notes"))
-    assert index.sync(SqlTable(url, "SELECT id FROM posts")).added == 2
-    assert index.sync(SqlTable(url, "SELECT id, text FROM posts")).changed == 2
-    assert (index.get(1)["text"], index.get("posts:1")) == ("a", {"id": "posts:1", "original_id": 1, "text": "post"})
-    index.sync(SqlTable(url, "posts", prefix="p"))
-    assert (index.get("p9")["text"], len(index)) == ("other", 7)
+    with pytest.raises(SourceError, match="--prefix"):
+        index.sync(SqlTable(url, "posts"))
+    assert index.sync(SqlTable(url, "posts", prefix="p:")).added == index.sync(SqlTable(url, "posts")).unchanged == 2
+    assert (index.get(1)["text"], index.get("p:1")) == ("a", {"id": "p:1", "original_id": 1, "text": "post"})
 
 
 @pytest.mark.parametrize("has_origin", [True, False])
 @pytest.mark.parametrize(
-    ("first", "second"),
-    [
-        ("SELECT id FROM notes", "notes"),
-        ("select id from notes where id < 9;", "SELECT id, (SELECT 1 FROM notes) AS n, text FROM notes where id < 9"),
-        ("SELECT n.id FROM notes n", "SELECT n.id, m.text FROM notes n JOIN notes m ON m.id = n.id"),
-    ],
+    "second", ["SELECT n.id, m.text FROM notes n JOIN notes m ON m.id = n.id + 3", "SELECT id FROM notes WHERE id < 3"]
 )
-def test_a_query_that_gains_a_column_keeps_its_rows(index, url, run, first, second, has_origin):
+def test_a_second_query_replaces_the_first_only_under_its_name(index, url, run, second, has_origin):
+    first = SqlTable(url, "SELECT id, text FROM notes")
     with pytest.MonkeyPatch.context() as patch:
         if not has_origin:  # As release 0.1 left it.
             patch.setattr("bm25db.syncing.SyncTarget.remember", lambda *arguments: None)
-        index.sync(SqlTable(url, first))
-    run("DELETE FROM notes WHERE id = 5")
-    summary = index.sync(SqlTable(url, second))
-    assert (summary.changed, summary.removed, summary.failed, index.get(1)["text"]) == (4, 1, 0, "a")
-    assert index.sync(SqlTable(url, second)).unchanged == 4
-    assert len(index.stats()["sources"]) == 1
+        index.sync(first)
+    before = list(index)
+    with pytest.raises(SourceError, match="--name"):
+        index.sync(SqlTable(url, second))
+    assert list(index) == before
+    assert index.sync(SqlTable(url, second, name=first.name)).removed == 3
+    assert index.sync(SqlTable(url, second)).unchanged == 2
+    with pytest.raises(SourceError, match="now names the query"):
+        index.sync(first)
+    assert index.sync(SqlTable(url, first.statement, name=first.name)).added == 3
+
+
+def test_a_query_means_its_named_source(index, url, run):
+    index.sync(SqlTable(url, "SELECT text FROM notes", id="text", name="n"))
+    assert index.sync(SqlTable(url, "SELECT text\nFROM notes")).unchanged == 5
 
 
 def test_other_rows_of_the_same_table_are_another_source(index, url, run):
     index.sync(SqlTable(url, "SELECT id FROM notes WHERE id < 3"))
-    index.sync(SqlTable(url, "SELECT 'x' || id AS id FROM notes WHERE id < 3"))
-    summary = index.sync(SqlTable(url, "SELECT id FROM notes WHERE id > 1"))
-    assert (summary.added, summary.removed, summary.failed, len(index)) == (3, 0, 1, 7)
+    assert (index.sync(SqlTable(url, "SELECT id FROM notes WHERE id > 2")).added, len(index)) == (3, 5)
 
 
 def test_a_column_that_the_table_gains_reaches_rows_whose_time_is_unchanged(index, url, run):

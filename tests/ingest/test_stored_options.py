@@ -1,13 +1,10 @@
 import shutil
 import sqlite3
 from contextlib import closing
-from hashlib import blake2b
 
 import pytest
 
 from bm25db import Folder, OptionError, Passages, RecordFile, SourceError, SqlTable, TableOptions
-from bm25db.ingest.source import Update
-from bm25db.syncing import SyncTarget
 
 
 def ids(index):
@@ -86,26 +83,50 @@ def test_a_name_that_is_taken_during_the_scan_is_refused(index, root, write):
     assert ids(index) == ["n/b.txt"]
 
 
-def mark_as_the_first_release(index, overlap, key):
-    options = f"Passages(words=3, overlap={overlap}, key={key!r})"
-    mark = "\x1e" + blake2b(options.encode(), digest_size=4).hexdigest() + "7 1 1"
-    SyncTarget(index._live).commit("n", [Update("a.txt", mark, [])], [])
+def sync_as_the_first_release(index, root, **options):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("bm25db.syncing.SyncTarget.remember", lambda *arguments: None)
+        index.sync(root, name="n", **options)
 
 
-@pytest.mark.parametrize(("overlap", "last"), [(None, "d"), (1, "c d")])
-def test_passages_from_before_options_were_stored_are_kept(index, root, write, overlap, last):
+def test_passages_from_before_options_were_stored_are_asked_for(index, root, write):
     write("a.txt", "a b c d")
-    mark_as_the_first_release(index, overlap, "text")
-    index.sync(root, name="n")
-    assert index.get("n/a.txt#2")["text"] == last
-
-
-def test_passages_that_cannot_be_recognised_are_asked_for(index, root, write):
-    write("a.txt")
-    mark_as_the_first_release(index, None, "body")
+    sync_as_the_first_release(index, root, passages=3)
     with pytest.raises(OptionError, match="--passages"):
         index.sync(root, name="n")
-    assert index.sync(root, name="n", reset="passages").changed == 1
+    assert index.sync(root, name="n", passages=3).unchanged == index.sync(root).unchanged == 1
+
+
+@pytest.mark.parametrize("given", [{"name": "n"}, {}, {"name": "n", "max_size": 999}])
+@pytest.mark.parametrize("lost", [{"exclude": "b.txt"}, {"include": "a.txt"}, {"hidden": True}])
+def test_options_that_were_not_stored_are_asked_for(index, root, write, lost, given):
+    for name in (".hidden", "a.txt", "b.txt"):
+        write(name)
+    sync_as_the_first_release(index, root, **lost)
+    before = ids(index)
+    with pytest.raises(SourceError, match=r"Give all its options once more|--name .n."):
+        index.sync(root, **given)
+    assert ids(index) == before
+    index.sync(root, name="n", reset="exclude", **lost)
+    assert index.sync(root).unchanged == len(before)
+
+
+def test_a_path_means_its_source_whatever_options_are_given(index, root, write):
+    write("a.txt")
+    write("salary.txt")
+    index.sync(root, name="n", exclude="salary.txt")
+    assert (index.sync(root, max_size=999).unchanged, ids(index)) == (1, ["n/a.txt"])
+    file = write("a.csv", "sku,on\nx,01/02/2024\n")
+    index.sync(file, name="stock", id="sku", table=TableOptions(dates="dmy"))
+    assert index.sync(file, table=TableOptions(dates="mdy")).changed == 1
+
+
+def test_a_path_with_two_sources_needs_a_name(index, root, write):
+    for ending in ("md", "txt"):
+        write(f"a.{ending}")
+        index.sync(root, name=ending, include=f"*.{ending}")
+    with pytest.raises(SourceError, match="choose one with --name"):
+        index.sync(root)
 
 
 @pytest.mark.parametrize(

@@ -140,14 +140,13 @@ def synced(index, root, write):
 
 def test_a_moved_folder_keeps_its_ids_and_options(index, root, write, synced):
     moved = root.rename(root.with_name("moved"))
-    (moved / "c.txt").unlink()
-    assert index.sync(moved, dry_run=True).removed == 1
     summary = index.sync(moved)
-    assert (summary.unchanged, summary.removed, "has moved" in summary.notes[0].message) == (2, 1, True)
+    assert (summary.unchanged, "has moved" in summary.notes[0].message) == (3, True)
     assert {Path(hit.location.path).parent for hit in index.search("kayak", snippets=True)} == {moved}
     write("a.txt", "canoe")  # Another folder, where the first was.
-    assert [index.sync(folder).unchanged for folder in (root, moved, root, None)] == [0, 2, 1, 3]
-    assert found(index, "kayak") < set(synced)
+    with pytest.raises(SourceError, match="another --name"):
+        index.sync(root)
+    assert (index.sync(moved).unchanged, found(index, "kayak")) == (3, set(synced))
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs symbolic links")
@@ -158,22 +157,25 @@ def test_a_move_may_leave_something_behind(index, root, synced, left):
     assert (index.sync(moved).unchanged, len(index)) == (3, 3)
 
 
-def test_a_whole_copy_takes_the_place_of_a_missing_folder(index, root, synced):
-    copy = shutil.copytree(root, root.with_name("copy"))
-    shutil.rmtree(root)
-    index.sync(copy)
+def test_a_renamed_and_tidied_folder_is_asked_about(index, root, synced):
+    moved = root.rename(root.with_name("moved"))
+    for name in "abc":
+        os.renames(moved / f"{name}.txt", moved / f"old/{name}.md")
+    with pytest.raises(SourceError, match=r"may be the missing folder.*--name"):
+        index.sync(moved)
     assert found(index, "kayak") == set(synced)
+    summary = index.sync(moved, name=root.as_posix())
+    assert (summary.added, summary.removed, index.count("secret")) == (3, 3, 0)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="a copy made at once may have the same creation time")
 def test_a_backup_is_not_taken_for_an_unplugged_drive(index, root, synced):
     backup = shutil.copytree(root, root.with_name("backup"))
-    (backup / "c.txt").unlink()
     shutil.rmtree(root)
-    with pytest.raises(SourceError, match="looks like a copy of"):
+    with pytest.raises(SourceError, match="may be the missing folder"):
         index.sync(backup)
     assert found(index, "kayak") == set(synced)
-    assert index.sync(backup, name="backup").added == 3
+    assert index.sync(backup, name="backup").added == 4
 
 
 def test_a_folder_is_known_by_its_path_without_its_name(index, root, write):
