@@ -7,26 +7,24 @@ from pathlib import Path
 
 from bm25db.errors import SourceError
 from bm25db.ingest.marks import parsed
-from bm25db.ingest.source import Item, Origin, Source, Target
+from bm25db.ingest.source import Item, Known, Origin, Source, Target
 from bm25db.ingest.sql import SqlTable
 from bm25db.ingest.stored import MergedOptions, is_gone
 from bm25db.ingest.summary import Note
 from bm25db.ingest.text import printable
 
 
-def identified(target: Target, source: Source) -> tuple[Source, list[Note]]:
+def identified(target: Target, known: Known, source: Source) -> tuple[Source, list[Note]]:
     """The source under its stored name. Without a name, it is the one that is stored with its path or query."""
-    if _has_own_name(source):
+    stored, place = known.get(source.name), _place(source.origin)
+    if _has_own_name(source) or (stored and _place(stored) == place):
         return source, []
-    known = target.sources()
-    here = [name for name, origin in known.items() if origin and _place(origin) == _place(source.origin)]
-    if source.name in here:
-        return source, []
+    here = [name for name, origin in known.items() if origin and _place(origin) == place]
     if len(here) > 1:
         raise SourceError(f"{source.name} is stored as {' and as '.join(map(repr, here))}: choose one with --name")
     if here:
         return _named(source, here[0]), []
-    if (stored := known.get(source.name)) and stored.query:
+    if stored and stored.query:
         raise SourceError(f"{source.name!r} now names the query {stored.query!r}: to replace that, give it as --name")
     if source.name in known or source.origin.kind != "folder":
         return source, []
@@ -45,9 +43,9 @@ def identified(target: Target, source: Source) -> tuple[Source, list[Note]]:
     return source, []
 
 
-def refuse_unclear(target: Target, merged: MergedOptions) -> None:
+def refuse_unclear(target: Target, known: Known, merged: MergedOptions) -> None:
     """Raise SourceError if the source would take what another one holds, or what its lost options may have left out."""
-    source, known = merged.source, target.sources()
+    source = merged.source
     others = {name: origin for name, origin in known.items() if name != source.name}
     if source.origin.kind == "folder":
         _refuse_shared_files(target, source, others)
@@ -57,10 +55,11 @@ def refuse_unclear(target: Target, merged: MergedOptions) -> None:
         _refuse_shared_ids(target, source, others)
 
 
-def _refuse_shared_files(target: Target, source: Source, others: Mapping[str, Origin | None]) -> None:
-    root = Path(source.origin.path or "")
+def _refuse_shared_files(target: Target, source: Source, others: Known) -> None:
+    root = source.origin.path or ""
     for name, origin in others.items():
-        if not (other := _folder_of(name, origin)) or not (root.is_relative_to(other) or other.is_relative_to(root)):
+        other = _folder_of(name, origin)
+        if not other or not (_is_within(root, other) or _is_within(other, root)):
             continue
         held = {Path(other, key) for key in target.marks(name)}
         if shared := held.intersection(
@@ -85,7 +84,7 @@ def _refuse_other_files(target: Target, source: Source) -> None:
         )
 
 
-def _refuse_shared_ids(target: Target, table: SqlTable, others: Mapping[str, Origin | None]) -> None:
+def _refuse_shared_ids(target: Target, table: SqlTable, others: Known) -> None:
     keys, prefix = table.keys(), table.origin.options["prefix"] or ""
     for name, origin in others.items():
         other_prefix = (origin and origin.options.get("prefix")) or ""
@@ -110,20 +109,24 @@ def _place(origin: Origin) -> object:
     return where, origin.kind
 
 
-def _folder_of(name: str, origin: Origin | None) -> Path | None:
+def _folder_of(name: str, origin: Origin | None) -> str | None:
     """Release 0.1 stored no origins, but named a source by its path unless it was given a name."""
     if origin:
-        return Path(origin.path) if origin.path and origin.kind == "folder" else None
-    return Path(name) if Path(name).is_absolute() else None
+        return origin.path if origin.kind == "folder" else None
+    return str(Path(name)) if Path(name).is_absolute() else None
+
+
+def _is_within(inner: str, outer: str) -> bool:
+    return (inner + os.sep).startswith(outer.rstrip(os.sep) + os.sep)
 
 
 def _is_lost_folder(target: Target, name: str, origin: Origin | None) -> bool:
     folder = _folder_of(name, origin)
-    if folder and not is_gone(str(folder)):
+    if folder and not is_gone(folder):
         return False
     if not origin:  # Only the marks of files have several parts.
         return any(" " in mark for mark in _marks(target, name).values())
-    return folder is not None and (not folder.exists() or bool(target.marks(name)))
+    return folder is not None and (not Path(folder).exists() or bool(target.marks(name)))
 
 
 def _marks(target: Target, name: str) -> dict[str, str]:

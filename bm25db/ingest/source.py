@@ -84,6 +84,9 @@ class Origin:
     had_parameters: bool = False
 
 
+Known: TypeAlias = Mapping[str, Origin | None]  # What `Target.sources` gives.
+
+
 class Source(Protocol):
     """What `Index.sync` reads: a `Folder`, a `RecordFile` or a `SqlTable`.
 

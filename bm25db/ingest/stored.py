@@ -8,7 +8,7 @@ from pathlib import Path
 from bm25db.errors import OptionError, SourceError
 from bm25db.ingest.marks import SPLIT
 from bm25db.ingest.passages import Passages, as_passages
-from bm25db.ingest.source import Origin, Source, Target, digest
+from bm25db.ingest.source import Known, Origin, Source, Target, digest
 
 
 class MergedOptions:
@@ -17,6 +17,7 @@ class MergedOptions:
     def __init__(
         self,
         target: Target,
+        known: Known,
         source: Source,
         marks: Mapping[str, str],
         passages: Passages | int | None,
@@ -24,9 +25,9 @@ class MergedOptions:
     ) -> None:
         self._target, self._name, given = target, source.name, source.origin
         self._reset = {name.replace("-", "_") for name in ([reset] if isinstance(reset, str) else reset)}
-        if unknown := self._reset.difference(known := [*given.options, "passages", "location"]):
-            raise OptionError(f"{min(unknown)!r} is no stored option of this source; reset {', '.join(known)}")
-        self._stored = stored = target.sources().get(source.name)
+        if unknown := self._reset.difference(names := [*given.options, "passages", "location"]):
+            raise OptionError(f"{min(unknown)!r} is no stored option of this source; reset {', '.join(names)}")
+        self._stored = stored = known.get(source.name)
         self._refuse_second(stored, given)
 
         options = dict(given.options)

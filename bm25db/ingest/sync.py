@@ -34,10 +34,11 @@ def sync(target: Target, source: Source, **options: Unpack[RunOptions]) -> Summa
     if any("\ud800" <= char <= "\udfff" for char in source.name):
         raise OptionError(f"name is a text without lone surrogates, not {source.name!r}")
     dry_run, workers = bool(options.get("dry_run")), options.get("workers") or 1
-    source, notes = identified(target, source)
+    known = target.sources()
+    source, notes = identified(target, known, source)
     marks = target.marks(source.name)
-    merged = MergedOptions(target, source, marks, options.get("passages"), options.get("reset") or ())
-    refuse_unclear(target, merged)
+    merged = MergedOptions(target, known, source, marks, options.get("passages"), options.get("reset") or ())
+    refuse_unclear(target, known, merged)
     source = merged.source
     run = _Run(target, merged, marks, dry_run, options.get("progress"))
     load = partial(_load, merged.passages, source.unsearched)
