@@ -9,20 +9,31 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from stat import S_ISDIR, S_ISREG
-from typing import Any, NoReturn, Unpack
+from typing import Any, NamedTuple, NoReturn, Unpack
 
 from bm25db.errors import OptionError, SourceError
-from bm25db.ingest.file_documents import UNSEARCHED, File, load
+from bm25db.ingest.entries import change_time, is_link, is_marked_hidden, is_online_only, is_recycle_bin, real_name
+from bm25db.ingest.file_documents import UNSEARCHED, File, load, online_only
 from bm25db.ingest.files import identity
-from bm25db.ingest.formats import MAX_FILE_SIZE, Content, Reading, read_file, suffix_of, version_of
-from bm25db.ingest.gitignore import Rules, ignored, rules_above, rules_of
-from bm25db.ingest.mailboxes import Mboxes, is_maildir, is_no_mail, maildir_key, may_be_mbox
+from bm25db.ingest.formats import MAX_FILE_SIZE, Content, Reading, is_opened, read_file, suffix_of, version_of
+from bm25db.ingest.gitignore import Ignored
+from bm25db.ingest.mailboxes import Mboxes, is_maildir, is_no_mail, is_trashed, maildir_key
 from bm25db.ingest.options import FolderOptions, checked, to_store
 from bm25db.ingest.patterns import Patterns
 from bm25db.ingest.source import Failure, Item, Origin, Scan, digest
 from bm25db.ingest.text import codec, printable
 
 _MOUNTED = " mounted"  # Added to the mark of a file that is on another drive than the folder.
+_NAME_ONLY = " online-only"  # Ends the mark of a file that has never been read, since it is in a cloud drive.
+
+
+class _Found(NamedTuple):
+    """A file of the walk. Its paths are strings, since a Path is slow."""
+
+    path: str
+    status: str  # The start of its mark.
+    location: str
+    is_online_only: bool
 
 
 class Folder:
@@ -34,11 +45,12 @@ class Folder:
     Args:
         path: The folder.
         name: The source's name; by default the folder's full path. It stays when the folder moves.
-        include: Read only files that match one of these patterns, which have the syntax of .gitignore.
+        include: Read only files that match one of these patterns, which have the syntax of .gitignore and
+            match in any case.
         exclude: Leave out files and folders that match one of these patterns.
         gitignore: Leave out what git ignores; True by default.
-        hidden: Read files and folders whose names start with a dot; False by default.
-        follow_links: Follow symbolic links; False by default.
+        hidden: Read hidden files and folders, such as those whose names start with a dot; False by default.
+        follow_links: Follow symbolic links and junctions; False by default.
         encoding: The encoding of text files; by default each file's own is detected.
         readers: Functions by ending, as in `{".ext": read}`, from a file's bytes to a document's keys.
         max_size: A file of more bytes than this is reported as a failure; 64 MB by default.
@@ -85,7 +97,7 @@ class Folder:
         `marks`, those of the last sync, tell an unmounted drive from an emptied folder. Raises SourceError if the
         folder itself cannot be read.
         """
-        files: list[tuple[str, str, str]] = []
+        files: list[_Found] = []
         maildirs: set[str] = set()
         for failure in self._walk(files, maildirs, avoid, [key for key, mark in marks.items() if _MOUNTED in mark]):
             yield failure
@@ -95,14 +107,23 @@ class Folder:
                 yield replace(failure, key=as_read)
         reading, source = self._reading, self.name.rstrip("/")
         mboxes, mail_version = Mboxes(marks, reading), version_of(".eml", reading)
-        for number, (path, status, location) in enumerate(files, 1):
+        for number, (path, status, location, is_online) in enumerate(files, 1):
             fraction, suffix = number / len(files), suffix_of(path)
             if key := maildir_key(path, maildirs):
+                if is_trashed(path):
+                    continue
                 file = File(f"{source}/{key}", path, location, is_in_maildir=True)
                 mark = f"{status} {mail_version} {digest(path.encode(), 4)}"
-                yield Item(key, mark, partial(load, file, partial(read_file, location, reading, ".eml")), fraction)
+                if is_online:
+                    yield _not_downloaded(key, file, status, marks.get(key), fraction)
+                else:
+                    yield Item(key, mark, partial(load, file, partial(read_file, location, reading, ".eml")), fraction)
                 continue
             file, is_own = File(f"{source}/{path}", path, location), suffix in reading.readers
+            if is_online:
+                yield from mboxes.kept(path, fraction)
+                yield _not_downloaded(path, file, status, marks.get(path), fraction)
+                continue
             if suffix in self._awaited:
                 # What the absent reader made of the file stays, and a changed file waits for it.
                 stored = marks.get(path, "")
@@ -110,7 +131,7 @@ class Folder:
                 yield Item(path, mark, partial(load, file, partial(_without_reader, file)), fraction)
                 continue
             mark, is_mbox = f"{status} {version_of(path, reading)}", False
-            if may_be_mbox(path) and not is_own:
+            if is_opened(path) and not is_own:
                 for item in mboxes.items(file, mark, fraction):
                     is_mbox = True
                     yield item
@@ -118,9 +139,9 @@ class Folder:
                 yield Item(path, mark, partial(load, file, partial(read_file, location, reading), is_own), fraction)
 
     def _walk(
-        self, files: list[tuple[str, str, str]], maildirs: set[str], avoid: Sequence[Path], mounted: list[str]
+        self, files: list[_Found], maildirs: set[str], avoid: Sequence[Path], mounted: list[str]
     ) -> Iterator[Failure]:
-        """Fill `maildirs`, and `files` with keys, marks and paths: as strings, since a Path is slow."""
+        """Fill `maildirs`, and `files` with those that the options take."""
         own_paths = {os.path.realpath(path) for path in avoid}  # A journal may be created during the walk.
         own = set()
         for path in avoid:
@@ -129,9 +150,9 @@ class Folder:
         own.discard(None)
         options = f" {self._reading.encoding}" if self._reading.encoding else ""
         visited, drive = set(), 0
-        folders: deque[tuple[str, str, Rules]] = deque([(self._root, "", ())])
+        folders: deque[tuple[str, str, Ignored]] = deque([(self._root, "", Ignored())])
         while folders:
-            folder, base, rules = folders.pop()
+            folder, base, ignored = folders.pop()
             try:
                 status = Path(folder).stat()
                 if (known_as := identity(status) or os.path.realpath(folder)) in visited:
@@ -139,10 +160,8 @@ class Folder:
                 visited.add(known_as)
                 with os.scandir(folder) as listing:
                     entries = {entry.name: entry for entry in listing}
-                if self._gitignore and not base:
-                    rules = rules_above(Path(folder))
-                if self._gitignore and (".gitignore" in entries or ".git" in entries):
-                    rules = (*rules_of(Path(folder), base), *rules)
+                if self._gitignore:
+                    ignored = (ignored if base else Ignored.above(Path(folder))).with_own(Path(folder), entries)
             except OSError as error:
                 message = f"{printable(str(error.filename or folder))} cannot be read: {error.strerror}"
                 if not base:
@@ -154,20 +173,24 @@ class Folder:
             if not entries and base and status.st_dev == drive and any(key.startswith(base) for key in mounted):
                 remedy = "mount it again, or remove or exclude the folder to drop its documents"
                 yield Failure(printable(base), f"the drive at {printable(folder)} is missing; {remedy}", is_prefix=True)
-            deciding = (self._exclude, *rules) if self._exclude else rules
             if in_maildir := is_maildir(entries):
                 maildirs.add(printable(base))
-            for name in sorted(entries):
-                entry, relative = entries[name], base + name
-                if name == ".git" or (in_maildir and is_no_mail(name)):
+            for _, entry in sorted(entries.items()):
+                name = entry.name if real_name(entry.name) in entries else real_name(entry.name)
+                relative, is_stub = base + name, name != entry.name
+                if name == ".git" or is_recycle_bin(name, entries) or (in_maildir and is_no_mail(name)):
                     continue
                 # A Maildir's own folders have names such as .Sent.
-                if name[0] == "." and not self._hidden and not (in_maildir and Path(entry.path, "cur").is_dir()):
+                may_be_hidden = self._hidden or (in_maildir and os.path.isdir(f"{entry.path}/cur"))  # noqa: PTH112
+                if name[0] == "." and not may_be_hidden:
                     continue
                 try:
-                    if (is_link := entry.is_symlink()) and not self._follow_links:
+                    if (is_linked := is_link(entry)) and not self._follow_links:
                         continue
-                    if deciding and ignored(deciding, relative + "/" * entry.is_dir(), name):
+                    slash = "/" * entry.is_dir()
+                    # An `exclude` that starts with ! takes back even what git ignores.
+                    is_excluded = self._exclude.verdict(relative + slash) if self._exclude else None
+                    if is_excluded or (is_excluded is None and ignored.holds(name + slash)):
                         continue
                     status = os.stat(entry.path)  # noqa: PTH116 (on Windows the entry's own is stale and has no inode)
                 except OSError as error:
@@ -176,18 +199,33 @@ class Folder:
                         message = f"{printable(entry.path)} cannot be read: {error.strerror}"
                         yield Failure(printable(relative), message, is_prefix=True)
                     continue
+                if is_marked_hidden(status) and not (may_be_hidden or is_stub):
+                    continue
                 if S_ISDIR(status.st_mode):
+                    inner = ignored.inside(name, is_taken_back=is_excluded is False)
                     # Links come last, so that a folder reached both ways keeps its real path.
-                    (folders.appendleft if is_link else folders.append)((entry.path, relative + "/", rules))
+                    (folders.appendleft if is_linked else folders.append)((entry.path, relative + "/", inner))
                 elif (
                     S_ISREG(status.st_mode)
                     and identity(status) not in own
                     and entry.path not in own_paths
                     and (not self._include or self._include.cover(relative))
                 ):
+                    is_online = is_stub or is_online_only(status)
                     # The change time reveals an edit that keeps the size and restores the modification time.
-                    mark = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}{suffix}"
-                    files.append((printable(relative), mark, entry.path))
+                    changed = 0 if is_online else change_time(entry.path, status)
+                    mark = f"{status.st_size} {status.st_mtime_ns} {changed}{suffix}"
+                    files.append(_Found(printable(relative), mark, entry.path, is_online))
+
+
+def _not_downloaded(key: str, file: File, status: str, stored: str | None, fraction: float) -> Item:
+    """An online-only file keeps what the index has of it. One that was never read is found by its name."""
+    if stored is None or stored.endswith(_NAME_ONLY):
+        return Item(key, status + _NAME_ONLY, partial(online_only, file, is_outdated=False), fraction)
+    # Freeing its space leaves its size and modification time. A stub has its own, which tell nothing.
+    is_outdated = stored and stored.split()[:2] != status.split()[:2] and not file.location.endswith(".icloud")
+    mark = f"{status} outdated" if is_outdated else stored
+    return Item(key, mark, partial(online_only, file, is_outdated=True), fraction)
 
 
 def _listed(patterns: str | Iterable[str] | None) -> list[str] | None:

@@ -1,52 +1,68 @@
-"""The files in which git is told what to ignore. Rules are ordered by precedence, the strongest first."""
+"""What git ignores in a folder."""
 
-import os
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeAlias
 
-from bm25db.ingest.files import reading
 from bm25db.ingest.patterns import Patterns
+from bm25db.ingest.repository import Repository, lines_of
 
-Rules: TypeAlias = tuple[Patterns, ...]
-
-
-def ignored(rules: Rules, path: str, name: str) -> bool:
-    for patterns in rules:
-        if (verdict := patterns.verdict(path, name)) is not None:
-            return verdict
-    return False
+# To git, a line with an open bracket, a last backslash or two slashes in a row matches nothing.
+_WELL_FORMED = re.compile(r"(?:\\.|\[[!^]?+\]?+[^\]]*\]|(?!//)[^\\\[])*+")
 
 
-def rules_of(folder: Path, base: str) -> Rules:
-    """A folder's .gitignore and, if it is the top of a repository, that one's info/exclude."""
-    files = folder / ".gitignore", _git_folder(folder) / "info" / "exclude"
-    return tuple(Patterns(lines, base) for file in files if (lines := _lines(file)))
+@dataclass(frozen=True)
+class Ignored:
+    """The rules that hold in one folder. Outside a repository they are those of the .gitignore files alone."""
+
+    repository: Repository | None = None
+    path: str = ""  # The folder's, from the top of the repository. It ends in a slash.
+    rules: tuple[Patterns, ...] = ()  # The strongest first.
+    is_all: bool = False  # Whether the folder is itself ignored, and entered only for its tracked files.
+
+    @classmethod
+    def above(cls, root: Path) -> "Ignored":
+        """The rules that reach a folder from higher up in its repository."""
+        folder = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+        ignored = cls()
+        for name in root.relative_to(folder).parts:
+            ignored = ignored.with_own(folder, [own for own in (".git", ".gitignore") if (folder / own).exists()])
+            path, rules = f"{ignored.path}{name}/", ignored.rules
+            if ignored._matches(f"{name}/"):  # The user chose this folder, so drop the patterns that would ignore it.
+                rules = tuple(patterns.sparing(path) for patterns in rules)
+            folder, ignored = folder / name, cls(ignored.repository, path, rules)
+        return ignored
+
+    def with_own(self, folder: Path, names: Collection[str]) -> "Ignored":
+        """With the rules of the folder itself, whose entries have these names. A repository starts afresh."""
+        ignored = self
+        if ".git" in names:
+            repository = Repository(folder)
+            rules = (Patterns(_rules_in(file), "", repository.ignores_case) for file in repository.ignore_files)
+            ignored = Ignored(repository, "", tuple(rules))
+        if ".gitignore" in names:
+            any_case = bool(ignored.repository and ignored.repository.ignores_case)
+            own = Patterns(_rules_in(folder / ".gitignore"), ignored.path, any_case)
+            ignored = replace(ignored, rules=(own, *ignored.rules))
+        return ignored
+
+    def holds(self, name: str) -> bool:
+        """Whether git ignores this entry. A folder's name ends in a slash."""
+        return self._matches(name) and not (self.repository and self.repository.tracks(self.path + name))
+
+    def inside(self, name: str, is_taken_back: bool) -> "Ignored":
+        """The rules that a subfolder inherits. `is_taken_back` if the user wants it, whatever git says."""
+        return replace(self, path=f"{self.path}{name}/", is_all=not is_taken_back and self._matches(f"{name}/"))
+
+    def _matches(self, name: str) -> bool:
+        if self.is_all:
+            return True
+        for patterns in self.rules:
+            if (verdict := patterns.verdict(self.path + name)) is not None:
+                return verdict
+        return False
 
 
-def rules_above(root: Path) -> Rules:
-    """The rules that reach a folder from higher up in its repository, for paths that start at the folder."""
-    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
-    rules: Rules = ()
-    path = ""
-    for name in root.relative_to(top).parts:
-        rules = (*rules_of(top / path, path), *rules)
-        path += name + "/"
-        if ignored(rules, path, name):  # The user chose this folder, so drop the patterns that would ignore it.
-            rules = tuple(patterns.sparing(path) for patterns in rules)
-    return tuple(patterns.seen_from(path) for patterns in rules)
-
-
-def _git_folder(top: Path) -> Path:
-    """The folder with info/exclude. In a submodule or worktree .git points to a folder, which may point further."""
-    folder = top / ".git"
-    if pointer := _lines(folder):
-        folder = top / pointer[0].removeprefix("gitdir:").strip()
-    shared = _lines(folder / "commondir")
-    return Path(os.path.realpath(folder / shared[0])) if shared else folder
-
-
-def _lines(path: Path) -> list[str]:
-    if not path.is_file():
-        return []
-    with reading(path) as file:
-        return file.read().decode("utf-8-sig", "surrogateescape").splitlines()
+def _rules_in(file: Path) -> list[str]:
+    return [line for line in lines_of(file) if _WELL_FORMED.fullmatch(line)]

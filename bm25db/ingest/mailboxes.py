@@ -11,11 +11,13 @@ from bm25db.errors import SourceError
 from bm25db.ingest import files, formats
 from bm25db.ingest.file_documents import File, described
 from bm25db.ingest.formats import Reading, mail_mbox
+from bm25db.ingest.private import looks_encrypted
 from bm25db.ingest.source import Failure, Item, Unread, digest
 from bm25db.ingest.text import printable
 
 _DELIVERED = re.compile(r"\d{9,}\.[^.]+\..|.*[:;!]2,[A-Za-z]*$")  # A time, a unique part and a host; or flags.
 _FLAGS = re.compile(r"[:;!]2,[A-Za-z]*$")  # Windows allows no colon in a name.
+_TRASHED = re.compile(r"[:;!]2,[A-Z]*T[A-Za-z]*$")
 _SERVERS_OWN = ("dovecot", "courier", "maildirfolder", "maildirsize", "subscriptions", ".uidvalidity", ".mbsyncstate")
 _MESSAGE_KEY = re.compile(r"(.+)/[0-9a-f]{16}", re.DOTALL)
 _MBOX = " mbox "  # In the mark of an mbox, before a digest of its messages' marks.
@@ -28,6 +30,11 @@ def is_maildir(names: Collection[str]) -> bool:
 def is_no_mail(name: str) -> bool:
     """Whether an entry of a Maildir is for half-delivered messages, or a server's bookkeeping."""
     return name == "tmp" or name.startswith(_SERVERS_OWN)
+
+
+def is_trashed(path: str) -> bool:
+    """Whether a message of a Maildir is flagged as deleted."""
+    return bool(_TRASHED.search(path))
 
 
 def maildir_key(path: str, maildirs: Collection[str]) -> str | None:
@@ -58,21 +65,29 @@ class Mboxes:
                 below[message[1]][key] = mark
         return below
 
+    def kept(self, key: str, fraction: float) -> list[Item]:
+        """The stored messages of a file as they are, without reading it."""
+        return [Item(inner, mark, list, fraction) for inner, mark in self._below[key].items()]
+
     def items(self, file: File, mark: str, fraction: float) -> Iterator[Item | Failure]:
-        """Nothing if the file is no mbox. Those of Thunderbird and of /var/mail have no ending that tells."""
+        """Nothing if the file is no mbox. Its first lines tell that, whatever its name."""
         key, shown, stored = file.path, printable(file.location), self._marks.get(file.path, "")
         if stored == mark:
             return
-        if _MBOX in stored and stored == self._mark(mark, known := self._below[key]):
-            yield from (Item(inner, own, list, fraction) for inner, own in (*known.items(), (key, stored)))
+        if _MBOX in stored and stored == self._mark(mark, self._below[key]):
+            yield from (*self.kept(key, fraction), Item(key, stored, list, fraction))
             return
         found = {}
         try:
             with files.reading(file.location) as stream:
                 files.outwait_tick(before := os.fstat(stream.fileno()))
                 if not mail_mbox.is_mbox(start := stream.read(8192)):
-                    if start.strip() and self._below[key]:
-                        yield Failure(key, f"{shown} is no mbox any more; its messages stay", is_prefix=True)
+                    if start.strip() and self._below[key] and not looks_encrypted(start):
+                        yield Failure(key, f"{shown} is no mbox any more; its messages stay")
+                        yield from self.kept(key, fraction)
+                    return
+                stream.seek(0)
+                if formats.suffix_of(key) == ".eml" and not mail_mbox.has_several(stream):
                     return
                 stream.seek(0)
                 for entry in mail_mbox.entries(stream, self._reading.max_size):
@@ -80,22 +95,16 @@ class Mboxes:
                     yield Item(inner, self._message_mark, partial(_load, file, entry, self._reading), fraction)
                 is_whole = not files.was_written(before, os.fstat(stream.fileno()))
         except OSError as error:
-            yield Failure(key, f"{shown} cannot be read: {error.strerror}", is_prefix=True)
+            yield Failure(key, f"{shown} cannot be read: {error.strerror}")
+            yield from (item for item in self.kept(key, fraction) if item.key not in found)
             return
         if not is_whole:  # Messages may have been passed over. They stay until the next sync reads the file again.
-            yield from (
-                Item(old, own, list, fraction) for old, own in self._below[key].items() if own and old not in found
-            )
+            yield from (item for item in self.kept(key, fraction) if item.key not in found)
         yield Item(key, self._mark(mark, found), list, fraction)
 
     def _mark(self, mark: str, messages: Mapping[str, str]) -> str:
         """It fits the stored messages only if the sync that stored it went on to the end, and none has gone since."""
         return mark + _MBOX + digest(ascii((self._message_mark, sorted(messages.items()))).encode())
-
-
-def may_be_mbox(path: str) -> bool:
-    name = path.rpartition("/")[2].lower()
-    return "." not in name or name.endswith((".mbox", ".mbx"))
 
 
 def _load(file: File, entry: mail_mbox.Entry, reading: Reading) -> list[Document] | Unread:

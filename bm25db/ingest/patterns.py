@@ -3,51 +3,48 @@
 import copy
 import fnmatch
 import re
+import unicodedata
 from collections.abc import Iterable
 
 
 class Patterns:
     """The patterns of one folder, whose path from the root is `base`. A folder's path ends in a slash."""
 
-    def __init__(self, lines: Iterable[str], base: str = "") -> None:
-        self._base, self._above = base, ""
+    def __init__(self, lines: Iterable[str], base: str = "", any_case: bool = False) -> None:
+        self._base, flags = composed(base), re.IGNORECASE if any_case else re.NOFLAG
         self._rules: list[tuple[re.Pattern[str], bool, bool]] = []
         names, paths = ["(?!)"], ["(?!)"]
         for line in lines:
-            line = re.sub(r"(?<!\\) +$", "", line)
+            line = re.sub(r"(\\.)| +$", r"\1", composed(line))  # Only an escaped space counts at the end.
+            line = re.sub(r"\*{3,}", "**", line)
             glob = line.removeprefix("!").removesuffix("/")
             if line.startswith("#") or not (name := glob.rpartition("/")[2]):
                 continue
             glob = glob.removeprefix("/") if "/" in glob else f"**/{glob}"
             expression = _expression(glob + "/*" * glob.endswith("/**"))
-            self._rules.insert(0, (re.compile(expression), line.endswith("/"), not line.startswith("!")))
+            self._rules.insert(0, (re.compile(expression, flags), line.endswith("/"), not line.startswith("!")))
             if not name.strip("*"):
                 paths.append(expression)
             else:  # fnmatch's expressions are faster, but cannot handle escapes or these character classes.
                 names.append(_expression(name) if re.search(r"\\|\[[:^]", name) else fnmatch.translate(name))
         # Trying each pattern costs several times a file's `stat`. Two joined expressions rule most files out.
-        self._name_may_match, self._path_may_match = (re.compile("|".join(parts)).match for parts in (names, paths))
+        self._name_may_match = re.compile("|".join(names), flags).match
+        self._path_may_match = re.compile("|".join(paths), flags).match
 
     @classmethod
     def from_option(cls, lines: list[str] | None) -> "Patterns | None":
-        return cls(re.sub(r"^\./", "/", line) for line in lines) if lines else None
-
-    def seen_from(self, folder: str) -> "Patterns":
-        """These patterns for paths that start at a folder further down."""
-        moved = copy.copy(self)
-        moved._base, moved._above = "", folder[len(self._base) :]
-        return moved
+        return cls((re.sub(r"^\./", "/", line) for line in lines), any_case=True) if lines else None
 
     def sparing(self, folder: str) -> "Patterns":
         """These patterns without those that match the folder itself."""
-        rest, inner = copy.copy(self), folder[len(self._base) :].removesuffix("/")
+        rest, inner = copy.copy(self), self._inner(folder)
         rest._rules = [rule for rule in self._rules if not rule[0].match(inner)]
         return rest
 
-    def verdict(self, path: str, name: str) -> bool | None:
+    def verdict(self, path: str) -> bool | None:
         """Whether the entry itself is matched (True), taken back by a `!` pattern (False) or not mentioned."""
-        inner = self._above + path[len(self._base) :].removesuffix("/")
-        if self._name_may_match(name) or self._path_may_match(inner):
+        inner = self._inner(path)
+        if self._name_may_match(inner.rpartition("/")[2]) or self._path_may_match(inner):
             for expression, folders_only, verdict in self._rules:
                 if (path.endswith("/") or not folders_only) and expression.match(inner):
                     return verdict
@@ -56,11 +53,19 @@ class Patterns:
     def cover(self, path: str) -> bool:
         """Whether the file is matched, or else the nearest folder above it that is mentioned."""
         while path:
-            folder, slash, name = path.removesuffix("/").rpartition("/")
-            if (verdict := self.verdict(path, name)) is not None:
+            folder, slash, _ = path.removesuffix("/").rpartition("/")
+            if (verdict := self.verdict(path)) is not None:
                 return verdict
             path = folder + slash
         return False
+
+    def _inner(self, path: str) -> str:
+        return composed(path)[len(self._base) :].removesuffix("/")
+
+
+def composed(text: str) -> str:
+    """macOS may give an accent as a character of its own, where a keyboard types it as part of the letter."""
+    return unicodedata.normalize("NFC", text)
 
 
 def _expression(pattern: str) -> str:

@@ -46,7 +46,6 @@ def test_a_files_document(index, root, write):
     }
 
 
-@posix
 def test_an_edit_that_keeps_size_and_time_is_seen(index, root, write):
     before = write("a.txt", "cat").stat()
     index.sync(Folder(root))
@@ -175,7 +174,7 @@ def test_an_unreadable_subfolder_keeps_its_documents(index, root, write, monkeyp
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.txt", b"\0\0\0", "no longer holds text"),
+        ("a.txt", b"\0\0\0", "its earlier text stays"),
         ("a.txt", b"x" * 101, "limit of 100 bytes"),
         ("a.gz", gzip.compress(b"x" * 9000), "limit of 100 bytes when unpacked"),
         ("a.gz", gzip.compress(b"words")[:-9], "a.gz cannot be read"),

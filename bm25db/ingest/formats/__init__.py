@@ -15,7 +15,20 @@ from bm25db.ingest.formats.reading import MAX_FILE_SIZE, Content, Reading, decod
 from bm25db.ingest.source import digest
 from bm25db.ingest.text import printable, undecodable
 
-__all__ = ["MAX_FILE_SIZE", "Content", "Reading", "decode", "naming", "read", "read_file", "suffix_of", "version_of"]
+__all__ = [
+    "MAX_FILE_SIZE",
+    "Content",
+    "Reading",
+    "decode",
+    "is_opened",
+    "naming",
+    "read",
+    "read_file",
+    "suffix_of",
+    "version_of",
+]
+
+_SHARED_VERSION = 2  # Of what is done with every file, whatever its reader. Raising it has all files read again.
 
 
 class Reader(NamedTuple):
@@ -85,7 +98,7 @@ def read_file(path: str | os.PathLike[str], reading: Reading, suffix: str = "") 
 def version_of(name: str, reading: Reading) -> str:
     """A part of the file's mark, which changes when the same bytes may be read differently."""
     if own := reading.readers.get(suffix_of(name)):
-        return f"{getattr(own, '__qualname__', type(own).__qualname__)} {getattr(own, 'version', 1)}"
+        return f"{getattr(own, '__qualname__', type(own).__qualname__)} {getattr(own, 'version', 1)}/{_SHARED_VERSION}"
     if not (reader := _reader(name, reading)):
         return ""
     if reader.has_attachments:
@@ -95,7 +108,13 @@ def version_of(name: str, reading: Reading) -> str:
 
 def _version(reader: Reader) -> str:
     name = reader.read.__module__.rpartition(".")[2]  # An ending may pass to another reader of the same version.
-    return f"{name} v{reader.version}{'' if not reader.needs or find_spec(reader.needs) else ' without its extra'}"
+    lack = " without its extra" if reader.needs and not find_spec(reader.needs) else ""
+    return f"{name} v{reader.version}/{_SHARED_VERSION}{lack}"
+
+
+def is_opened(name: str) -> bool:
+    """False if the name alone tells that the file has no text."""
+    return _reader(name, Reading()) is not None
 
 
 def suffix_of(name: str) -> str:
@@ -119,6 +138,9 @@ def _read(reader: Reader, name: str, raw: BinaryIO, reading: Reading) -> Content
         return None
     data += file.read(max(reading.max_size + 1 - len(data), 0))
     reading.check_size(len(data), " when unpacked" if is_packed else "")
+    # Messages are mail under any name. A single one that is named as such may start like an mbox too.
+    if reader.read is not mail.read and suffix_of(name) not in reading.readers and mail_mbox.is_mbox(data[:8192]):
+        return mail_mbox.read(data, reading)
     return reader.read(data, reading)
 
 

@@ -28,7 +28,7 @@ def attached_file(name: str, data: bytes, suffix: str = "") -> Attachment:
         suffix = ""
     if data.startswith(_TNEF):
         return Attachment(name, len(data), partial(_no_reader, name))
-    has_reader = formats.version_of(name + suffix, Reading())
+    has_reader = formats.is_opened(name + suffix)
     return Attachment(name, len(data), partial(formats.read, name + suffix, data) if has_reader and data else None)
 
 

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from hashlib import blake2b
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from typing import BinaryIO, NamedTuple
 
 from bm25db.documents import Document
@@ -18,8 +18,8 @@ _SEPARATOR = re.compile(rb"From (?:-?|.{0,400}\d:\d\d.{0,40})\s*")
 _HEADER = re.compile(rb"[!-9;-~]+:|>From ")
 _ESCAPED = re.compile(rb"^>(>*From )", re.MULTILINE)
 _LASTING = re.compile(rb"^(?:message-id|date|from|to|subject):.*(?:\n[ \t].*)*", re.IGNORECASE | re.MULTILINE)
-# Thunderbird only flags a deleted message, with the bit 8, until it compacts the file.
-_DELETED = re.compile(rb"^X-Mozilla-Status: [0-9a-f]{3}[89a-f]$", re.IGNORECASE | re.MULTILINE)
+# Until a file is compacted a deleted message is only flagged: by Thunderbird with the bit 8, and by others with a D.
+_DELETED = re.compile(rb"^(?:X-Mozilla-Status: [0-9a-f]{3}[89a-f]|X-Status: *[AFT]*D[AFT ]*)$", re.I | re.MULTILINE)
 _LINE = 1 << 16
 
 
@@ -32,6 +32,10 @@ class Entry(NamedTuple):
 def is_mbox(start: bytes) -> bool:
     lines = start.removeprefix(codecs.BOM_UTF8).lstrip().splitlines()
     return len(lines) > 1 and bool(_SEPARATOR.fullmatch(lines[0]) and _HEADER.match(lines[1]))
+
+
+def has_several(file: BinaryIO) -> bool:
+    return len(list(islice(_split(file, 1), 2))) > 1
 
 
 def entries(file: BinaryIO, max_size: int) -> Iterator[Entry]:
