@@ -1,4 +1,4 @@
-"""What the system says of a folder's entry: whether it is hidden, a link, a recycle bin or online-only; when it changed."""
+"""What the system says of a folder's entry, such as that it is hidden, a link, a recycle bin or online-only."""
 
 import ctypes
 import os

@@ -18,9 +18,13 @@ class Patterns:
             line = re.sub(r"(\\.)| +$", r"\1", composed(line))  # Only an escaped space counts at the end.
             line = re.sub(r"\*{3,}", "**", line)
             glob = line.removeprefix("!").removesuffix("/")
-            if line.startswith("#") or not (name := glob.rpartition("/")[2]):
+            if line.startswith("#") or not glob:
                 continue
             glob = glob.removeprefix("/") if "/" in glob else f"**/{glob}"
+            # A slash in brackets parts no folders. It matches nothing, and so does NUL.
+            glob = re.sub(r"\\\[|\[[^\]]*\]", lambda part: part[0].replace("/", "\0"), glob)
+            if not (name := glob.rpartition("/")[2]):
+                continue
             expression = _expression(glob + "/*" * glob.endswith("/**"))
             self._rules.insert(0, (re.compile(expression, flags), line.endswith("/"), not line.startswith("!")))
             if not name.strip("*"):

@@ -113,7 +113,7 @@ def test_random_rules(root, write, ignore_case):
         path = "/".join(pick.choices(parts, k=pick.choice([1, 1, 2, 3])))
         return pick.choice(["", "", "!"]) + pick.choice(["", "", "/"]) + path + pick.choice(["", "", "/"])
 
-    for _ in range(int(os.environ.get("ROUNDS", 40))):
+    for _ in range(50):
         rules = {file: [rule() for _ in range(4)] for file in (".gitignore", "a/.gitignore", ".git/info/exclude")}
         for file, lines in rules.items():
             write(file, "\n".join(lines))
