@@ -4,11 +4,11 @@ import gzip
 import hashlib
 import os
 import random
-import subprocess
-import sys
 import unicodedata
 import zipfile
+from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -122,15 +122,24 @@ def test_what_the_system_hides_is_left_out(index, root, write, flag, more):
     assert index.sync(root, hidden=True).added == 2
 
 
-@pytest.mark.skipif(sys.platform != "win32", reason="only Windows has junctions")
-def test_a_junction_is_a_link(index, root, write, tmp_path):
-    write("a.txt")
-    (tmp_path / "far").mkdir()
-    (tmp_path / "far/b.txt").write_text("words")
-    subprocess.run(["cmd", "/c", "mklink", "/J", root / "near", tmp_path / "far"], capture_output=True)
-    if not (root / "near").exists():
-        pytest.skip("this system cannot make a junction")
-    assert index.sync(root).added == 1
+def test_a_junction_is_a_link(index, root, write, monkeypatch):
+    class Junction:
+        def __init__(self, entry):
+            self.name, self.path, self.is_dir, self.is_symlink = entry.name, entry.path, entry.is_dir, entry.is_symlink
+
+        def stat(self, follow_symlinks):
+            return SimpleNamespace(st_reparse_tag=0 if follow_symlinks else 0xA0000003)
+
+    @contextmanager
+    def scandir(path, real=os.scandir):
+        with real(path) as entries:
+            yield (Junction(entry) if entry.name == "far" else entry for entry in entries)
+
+    write("near/a.txt")
+    write("far/b.txt")
+    monkeypatch.setattr(os, "scandir", scandir)
+    index.sync(root)
+    assert paths(index) == ["near/a.txt"]
     assert index.sync(root, follow_links=True).added == 1
 
 
