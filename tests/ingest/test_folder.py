@@ -234,7 +234,7 @@ def test_a_subfolder_honours_what_its_repository_ignores(index, root, write, git
         write(f"repo/a/docs/{name}")
     index.sync(root / "repo/a/docs")
     assert paths(index) == kept
-    assert index.sync(root / "repo", name="whole").added == 3
+    assert sorted(item.key for item in Folder(root / "repo").scan({}, [])) == [f"a/docs/{name}" for name in kept]
     assert index.sync(root / "repo/a/docs", gitignore=False).added == 5
 
 
