@@ -1,6 +1,7 @@
 """Copying an index between a file and a cluster. Both are read in order of id, and only what differs is written."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy as shallow_copy
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -9,13 +10,13 @@ from bm25db.cluster.syncing import ClusterTarget
 from bm25db.errors import OptionError
 from bm25db.experiments import ProgressCallback
 from bm25db.index import Index
+from bm25db.live import UNFINISHED_COPY
 from bm25db.records import Entry
 from bm25db.store import Settings, source_of_table
 from bm25db.syncing import SyncTarget
 from bm25db.writing import BATCH_BYTES, BATCH_DOCUMENTS, Embedded
 
 _SETTINGS = ("defaults", "synonyms", "rules", "sources")
-_UNFINISHED = "copy"  # Until a copy is whole, this resource of the target names its source.
 
 
 class Copied(NamedTuple):
@@ -43,7 +44,8 @@ def copy(
 ) -> Copied:
     """Give `target` the documents, default options, synonyms, rules and sources of `source`.
 
-    Run again, it goes on where it was cut short. The target keeps its own `fields` and `language`.
+    Until it has finished, the target refuses to be read or written. Run again, it goes on where it was cut short.
+    The target keeps its own `fields` and `language`.
 
     Args:
         source: What is copied. It is only read.
@@ -54,13 +56,23 @@ def copy(
     Raises:
         OptionError: The target has something that would be lost, and is no unfinished copy of this source.
     """
-    old, new, name = _side(source, False), _side(target, True), {"from": _name_of(source)}
-    if not overwrite and new.resource(_UNFINISHED) != name:
+    old, new, name = _side(source, False), _side(target, True), {"source": _name_of(source)}
+    if _name_of(target) == name["source"]:
+        raise OptionError("an index cannot be copied into itself")
+    earlier = new.resource(UNFINISHED_COPY)
+    may_replace = overwrite or earlier == name
+    if not may_replace:
         _refuse_losses(old, new)
     # A mark must not be newer than its documents, so it is read before them and written after them.
     settings = {resource: old.resource(resource) for resource in _SETTINGS}
     marks = {one: old.marks(one) for one in {*old.sources(), *new.sources()}}
-    new.set_resource(_UNFINISHED, name)
+    new.set_resource(UNFINISHED_COPY, name)
+    if not may_replace:  # Others could write until just now.
+        try:
+            _refuse_losses(old, new)
+        except BaseException:
+            new.set_resource(UNFINISHED_COPY, earlier)
+            raise
     total, pairs = len(source), _paired(old.entries(), new.entries())
     written = unchanged = deleted = 0
     while batch := _next_batch(pairs):
@@ -74,19 +86,21 @@ def copy(
     for one, own in marks.items():
         new.set_marks(one, own)
     left = [part for resource, value in settings.items() for part in new.set_resource(resource, value)]
-    new.set_resource(_UNFINISHED, {})
+    new.set_resource(UNFINISHED_COPY, {})
     return Copied(written, unchanged, deleted, (*old.uncopied(), *left))
 
 
 def settings_of(index: Index | Cluster) -> Settings:
     if isinstance(index, Cluster):
         return index._holdings.settings
-    with index._live.read(wait=False) as reader:
+    with index._live.store.read(wait=False) as reader:
         return reader.settings
 
 
 def _name_of(index: Index | Cluster) -> str:
-    return repr(index if isinstance(index, Cluster) else str(index._live.store.path))
+    if isinstance(index, Cluster):
+        return index._server.alias
+    return repr(str(index._live.store.path or id(index._live.store)))
 
 
 def _side(index: Index | Cluster, writes: bool) -> "ClusterTarget | _File":
@@ -94,7 +108,11 @@ def _side(index: Index | Cluster, writes: bool) -> "ClusterTarget | _File":
         raise OptionError(f"`copy` takes an open Index or Cluster, not a {type(index).__name__}")
     if writes and settings_of(index).follows:
         raise OptionError("an index that follows a table cannot be copied into")
-    return index._target(writes) if isinstance(index, Cluster) else _File(index._live)
+    if isinstance(index, Cluster):
+        return index._target(writes, copying=writes)
+    live = shallow_copy(index._live)
+    live.is_copying = writes
+    return _File(live)
 
 
 def _refuse_losses(old: "ClusterTarget | _File", new: "ClusterTarget | _File") -> None:

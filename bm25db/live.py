@@ -14,13 +14,21 @@ from bm25db.follow.catching_up import catch_up, is_behind
 from bm25db.store import Reader, Store, Writer
 from bm25db.vectors.embedder import Embeddings
 
+UNFINISHED_COPY = "copy"  # Until a copy is whole, this resource of the target names its source.
+
+
+def unfinished_copy(index: object = "the index") -> StorageError:
+    return StorageError(
+        f"{index} is an unfinished copy; run `copy` again, or use it as it is after `rebuild` with salvage (--salvage)"
+    )
+
 
 class LiveStore:
     """Before anything is read, checked or copied, it takes in the changes of the followed tables."""
 
     def __init__(self, store: Store, embeddings: Embeddings) -> None:
         self.store, self.embeddings = store, embeddings
-        self.write = store.write
+        self.is_copying = False  # Only `copy` may use the target of an unfinished copy.
         self.classes: dict[str, type] = {}  # The mapped classes that were given to `follow`, by table.
         self._origin: LiveStore | None = None
         self._finalizer: weakref.finalize[[], LiveStore] | None = None
@@ -41,17 +49,31 @@ class LiveStore:
         return joined
 
     @contextmanager
+    def write(
+        self, alone: bool = True, join: bool = True, wait: bool = True, repairing: bool = False
+    ) -> Iterator[Writer]:
+        with self.store.write(alone, join, wait, repairing) as writer:
+            if not repairing:
+                self._refuse_unfinished_copy(writer)
+            yield writer
+
+    def _refuse_unfinished_copy(self, tables: Reader | Writer) -> None:
+        if not self.is_copying and tables.resources.read(UNFINISHED_COPY):
+            raise unfinished_copy()
+
+    @contextmanager
     def read(self, wait: bool = True) -> Iterator[Reader]:
         """Without `wait`, it catches up only briefly, and only if nobody is in the way. The reader may be behind."""
         store = self.store
         if store.in_transaction:
-            with store.write(alone=False) as writer:
+            with self.write(alone=False) as writer:
                 if writer.settings.follows:
                     with writer.guarded():
                         catch_up(writer, self.embeddings.of_records, briefly=not wait)
                 yield writer.reader()
             return
         with store.read(wait) as reader:
+            self._refuse_unfinished_copy(reader)
             if not is_behind(reader) or (store.readonly and not wait):
                 yield reader
                 return
@@ -77,7 +99,11 @@ class LiveStore:
         if not self.store.readonly:
             with suppress(StorageError):  # Only catching up shows which rows cannot be indexed.
                 self.catch_up()
-        return storage.check(self.store)
+        problems = storage.check(self.store)
+        with suppress(StorageError), self.store.read() as reader:  # Damage is among the problems already.
+            if reader.resource(UNFINISHED_COPY):
+                problems.append(str(unfinished_copy()))
+        return problems
 
     def optimize(self, vacuum: bool | None) -> None:
         self.catch_up()  # A followed table's deletions come before the merge that drops their postings.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TextIO, Unpack, runtime_c
 from bm25db.documents import Document
 from bm25db.ingest.options import SyncOptions, WatchOptions
 from bm25db.ingest.passages import Passages
-from bm25db.query.options import SearchOptions, StoredOptions
+from bm25db.query.options import SearchOptions, StoredOptions, Within
 from bm25db.results import Results
 from bm25db.search.snippet import Snippet
 from bm25db.store import Changes
@@ -40,7 +40,9 @@ class Searchable(Protocol):
 
     def delete_many(self, ids: Iterable[str | int]) -> int: ...
 
-    def get(self, id: str | int) -> Document | None: ...
+    def get(
+        self, id: str | int, *, where: Mapping[str, Any] | None = None, within: Within = None
+    ) -> Document | None: ...
 
     def export(self, file: TextIO) -> None: ...
 

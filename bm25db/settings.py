@@ -7,7 +7,7 @@ from bm25db import store as storage
 from bm25db.analysis.analyzer import Analyzer, check_language
 from bm25db.errors import OptionError
 from bm25db.learning.log import plain
-from bm25db.live import LiveStore
+from bm25db.live import UNFINISHED_COPY, LiveStore
 from bm25db.pipeline.catalog import ReaderCatalog
 from bm25db.query.options import STORABLE, Options, field_weights
 from bm25db.query.plan import Catalog, rule_key, searched_fields, with_defaults
@@ -63,6 +63,8 @@ def rebuild(store: LiveStore, fields: Any, language: Any, salvage: bool) -> list
                 stored.embedding.fields = list(stored.weights or writer.fields)  # The vectors stay those of their text.
             stored.weights = weights_of(fields)
             stored.defaults.pop("fields", None)
+        if salvage:
+            writer.resources.write(UNFINISHED_COPY, None)
         return storage.rebuild(writer, analyzer, salvage)
 
 

@@ -38,6 +38,7 @@ def start(prefix: Path, folder: Path, ports: tuple[int, int], peers: list[int], 
     options.write_text(options.read_text().replace("logs/", f"{folder}/"))
     settings = {
         "node.name": f"node{ports[1]}",
+        "node.attr.zone": f"zone{peers.index(ports[1])}",
         "network.host": "127.0.0.1",
         "http.port": ports[0],
         "transport.port": ports[1],

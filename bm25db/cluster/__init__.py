@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, TextIO, Unpack
 from bm25db import settings
 from bm25db.analysis.analyzer import Language
 from bm25db.cluster import schema, writing
-from bm25db.cluster.collecting import Search, collect
+from bm25db.cluster.collecting import Search, collect, visible
 from bm25db.cluster.holdings import Holdings
 from bm25db.cluster.options import refuse_unsupported
 from bm25db.cluster.results import results_of
@@ -22,9 +22,10 @@ from bm25db.ingest.joining import document_of
 from bm25db.ingest.options import SyncOptions, WatchOptions
 from bm25db.ingest.passages import Passages, as_passages
 from bm25db.ingest.sources import sync_source, watch_source
+from bm25db.live import UNFINISHED_COPY
 from bm25db.pipeline import highlighting
 from bm25db.query import checks
-from bm25db.query.options import SearchOptions, StoredOptions
+from bm25db.query.options import Options, SearchOptions, StoredOptions, Within
 from bm25db.query.plan import Plan, plan_search
 from bm25db.records import decode
 from bm25db.results import Results
@@ -50,9 +51,10 @@ class Cluster:
         language: As for `Index`.
         create: Whether to create the index if there is none.
         readonly: Never write to the index.
-        timeout: For how many seconds a request is awaited, and tried again.
+        timeout: For how many seconds a request is tried again, and each host awaited.
         shards: Into how many parts a new index is split. By default the server decides.
-        replicas: How many copies of each a new index has. By default one, wherever there is a second node.
+        replicas: How many copies of each a new index has. By default one wherever there is a second node, or one in
+            each further zone if the cluster enforces zones.
         client_options: Passed to the OpenSearch client, as in `{"ca_certs": "root.pem"}`.
 
     Raises:
@@ -118,18 +120,26 @@ class Cluster:
         with self._writing():
             return writing.delete(self._holdings, ids)
 
-    def get(self, id: str | int) -> Document | None:
-        id = as_id(id)
-        held = self._holdings.get([id]).values() or self._holdings.scan({"term": {"parent": id}})
+    def get(self, id: str | int, *, where: Mapping[str, Any] | None = None, within: Within = None) -> Document | None:
+        id, options = as_id(id), Options({"where": where, "within": within})
+        self._holdings.search_if_whole()
+        held = [*(self._holdings.get([id]).values() or self._holdings.scan({"term": {"parent": id}}))]
+        if where is not None or within is not None:
+            # What is given is the version that passed, though a write may have come in between.
+            ids, allowed = [one.entry.id for one in held], visible(Snapshot(self._holdings), options)
+            passed = list(self._holdings.scan({"terms": {"id": ids}}, allowed))
+            held = passed if len(passed) == len(held) else []
         return document_of(id, [decode(one.entry.record) for one in held])
 
     def __contains__(self, id: object) -> bool:
+        self._holdings.search_if_whole()
         return bool(self._holdings.get([as_id(id)])) or any(self._holdings.ids({"term": {"parent": as_id(id)}}))
 
     def __len__(self) -> int:
         return Snapshot(self._holdings).documents
 
     def __iter__(self) -> Iterator[Document]:
+        self._holdings.search_if_whole()
         return (decode(held.entry.record).marked() for held in self._holdings.scan())
 
     def export(self, file: TextIO) -> None:
@@ -201,11 +211,16 @@ class Cluster:
         }
 
     def rebuild(self, fields: Any = UNSET, language: Any = UNSET, *, salvage: bool = False) -> list[str]:
-        """Analyse every document again, after an upgrade that changed the stemmer. For other `fields`, copy it."""
-        if fields is not UNSET or language is not UNSET or salvage:
-            raise UnsupportedError("a cluster cannot `rebuild` with `fields`, `language` or `salvage`; copy it instead")
+        """Analyse every document again, after a stemmer's upgrade or `_update_by_query`. For other `fields`, copy it.
+
+        With `salvage`, an unfinished copy is from then on used as it is.
+        """
+        if fields is not UNSET or language is not UNSET:
+            raise UnsupportedError("a cluster cannot `rebuild` with `fields` or `language`; copy it instead")
         self._refuse_readonly()
         writing.rebuild(self._holdings)
+        if salvage:
+            self._target(writes=True, copying=True).set_resource(UNFINISHED_COPY, {})
         return []
 
     if not TYPE_CHECKING:  # A type checker should still find a call that a cluster lacks.
@@ -227,12 +242,12 @@ class Cluster:
         snapshot = Snapshot(self._holdings)
         return plan_search(snapshot, query, options), snapshot
 
-    def _target(self, writes: bool) -> ClusterTarget:
+    def _target(self, writes: bool, copying: bool = False) -> ClusterTarget:
         if writes:
             self._refuse_readonly()
             self._refuse_other_analysis()
             self._server.refresh()  # A writer may have been killed before it did, and what it wrote must be found.
-        return ClusterTarget(self._holdings)
+        return ClusterTarget(self._holdings, copying)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

@@ -18,6 +18,7 @@ from bm25db.documents import values_at
 from bm25db.errors import UnsupportedError
 from bm25db.query.facets import Facet
 from bm25db.query.filters import Between
+from bm25db.query.options import Options
 from bm25db.query.plan import Plan
 from bm25db.query.tree import Node, Word
 from bm25db.search.counts import commonest, typed
@@ -47,6 +48,12 @@ _SORT_KEY = (
     + """if (found.isEmpty()) return params.descends ? '' : '9';
 return params.descends ? Collections.max(found) : Collections.min(found);"""
 )
+_NO_GROUP = "9"
+_GROUP = (  # As in `_diversified`, where a date's zone does not set it apart.
+    _KEYWORDS
+    + f"""found.replaceAll(own -> own.startsWith('{DATE}z') ? '{DATE}c' + own.substring(2) : own);
+return found.isEmpty() ? '{_NO_GROUP}' : Collections.min(found);"""
+)
 _PERIODS = (
     _KEYWORDS
     + f"""Set periods = new HashSet();
@@ -69,19 +76,24 @@ def collect(plan: Plan, snapshot: Snapshot, collector: Callable[["Search"], T], 
     return collector(Search(plan, replace(scope, lists_ids=True), node, set(words[min(_SCORED_WORDS) :])))
 
 
+def visible(snapshot: Snapshot, options: Options) -> Json:
+    """The documents that `where` and `within` let a caller see."""
+    allowed = [DOCUMENTS]
+    if options.where is not None:
+        allowed.append(snapshot.passing(options.where, options.timezone))
+    if options.within is not None:
+        if not all(isinstance(id, str) for id in options.within):
+            raise UnsupportedError("a cluster cannot search `within` a select; give the ids")
+        allowed.append(with_ids(options.within))
+    return all_of(*allowed)
+
+
 class Search:
     """A plan bound to a snapshot. The `unscored` words of `node` match, but add nothing to a score."""
 
     def __init__(self, plan: Plan, scope: Scope, node: Node, unscored: set[Word]) -> None:
         self.plan, self.snapshot, self._options = plan, scope.snapshot, plan.options
-        allowed = [DOCUMENTS]
-        if self._options.where is not None:
-            allowed.append(values.query_of(self._options.where, self._options.timezone))
-        if (within := self._options.within) is not None:
-            if not all(isinstance(id, str) for id in within):
-                raise UnsupportedError("a cluster cannot search `within` a select; give the ids")
-            allowed.append(with_ids(within))
-        self._allowed = all_of(*allowed, but=[with_ids(plan.hide)] if plan.hide else [])
+        self._allowed = all_of(visible(self.snapshot, plan.options), but=[with_ids(plan.hide)] if plan.hide else [])
         translator = Translator(plan, unscored)
         self._query, self.idfs = translator.bind(node, scope).query, translator.idfs
         self.pinned = self._pinned() if plan.pin else []
@@ -91,8 +103,9 @@ class Search:
     def _pinned(self) -> list[Json]:
         """A parent's id stands for its first passage."""
         query = {"bool": {"filter": [self._allowed, with_ids(self.plan.pin)], "should": self._query}}
+        hits = self.snapshot.server.hits({"query": query, "sort": "id", "track_scores": True})
         first: dict[str, Json] = {}
-        for hit in self.snapshot.server.hits({"query": query, "sort": ["added", "id"], "track_scores": True}):
+        for hit in sorted(hits, key=lambda hit: len(hit["sort"][0])):  # So "a#2" comes before "a#10".
             first.setdefault((record := record_in(hit)).whole_id, hit)
             first[record.id] = hit
         return list({first[id]["_id"]: first[id] for id in self.plan.pin if id in first}.values())
@@ -102,17 +115,22 @@ class Search:
         options = self._options
         if not options.limit:
             return []
+        skipped = 0 if options.diversify else max(0, options.offset - len(self.pinned))
+        start, end = options.offset - skipped, options.offset - skipped + options.limit
+        hits = self._unpinned(with_records, end, skipped)
+        return list(islice(chain(self.pinned, hits), start, min(end, 1 << 62)))
+
+    def _unpinned(self, with_records: bool, wanted: int, skipped: int = 0) -> Iterator[Json]:
+        options = self._options
         body = {
             "query": {"bool": {"must": self._query, "filter": self._allowed, "must_not": [self._pins]}},
             "sort": [*(self._sort(*key) for key in options.sort), "_score", "added", "id"],
             **({} if with_records or options.diversify else UNREAD),
         }
-        skipped = 0 if options.diversify else max(0, options.offset - len(self.pinned))
-        start, end = options.offset - skipped, options.offset - skipped + options.limit
-        hits = self.snapshot.server.hits(body, end, skipped)
+        hits = self.snapshot.server.hits(body, wanted, skipped)
         for key, most in options.diversify.items():
             hits = _diversified(hits, key, most)
-        return list(islice(chain(self.pinned, hits), start, min(end, 1 << 62)))
+        return hits
 
     def ids(self) -> list[str]:
         return [hit["sort"][-1] for hit in self.page(with_records=False)]
@@ -132,6 +150,17 @@ class Search:
 
     def count(self) -> int:
         return self.snapshot.count(self._matching)
+
+    def total(self) -> int:
+        """How many hits all pages have together. Under one quota, their order does not change how many stay."""
+        if not (quotas := self._options.diversify):
+            return self.count()
+        if len(quotas) > 1:
+            return len(self.pinned) + sum(1 for _ in self._unpinned(True, wanted=100))
+        ((key, most),) = quotas.items()
+        script = self._script(_GROUP, key, by_clock=False)
+        groups = self.snapshot.groups(all_of(self._matching, but=[self._pins]), {"script": script})
+        return len(self.pinned) + sum(count if group == _NO_GROUP else min(count, most) for group, count in groups)
 
     def facet(self, facet: Facet) -> Mapping[Any, int]:
         if facet.period:

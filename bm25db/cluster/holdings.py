@@ -13,7 +13,8 @@ from bm25db.analysis.analyzer import Analyzer
 from bm25db.cluster import tokens, values
 from bm25db.cluster.schema import DOCUMENTS, all_of, any_of, digest
 from bm25db.cluster.server import UNREAD, Action, ConflictError, Json, Server
-from bm25db.errors import DocumentError
+from bm25db.errors import DocumentError, StorageError
+from bm25db.live import UNFINISHED_COPY, unfinished_copy
 from bm25db.records import Entry, Record, decode
 from bm25db.store import MAX_FIELDS, Settings
 
@@ -23,6 +24,9 @@ _BULK_BYTES = 1 << 20  # Of records. Analysed, they take about ten times as much
 # A request to the server has up to 100 MB, and analysed Chinese takes 26 times the room of its text.
 _MOST_BYTES, _MOST_TEXT_BYTES = 16 << 20, 3 << 20
 _MOST_TEXTS = 500_000  # With the gaps between them, more could run out of the server's positions.
+MARK = "mark-"  # What the id of a mark starts with.
+# `_update_by_query` and `_reindex` write entries anew from their `_source`, which lacks all that is searched.
+STRIPPED = all_of(but=[{"exists": {"field": "kind"}}])
 
 
 class Held(NamedTuple):
@@ -61,7 +65,7 @@ def _marking(source: str, key: str, mark: str | None) -> Action:
     item = digest(source, key)
     body = {"kind": "mark", "source": source, "item": item, "data": json.dumps([key, mark])}
     verb, kept = ("delete", None) if mark is None else ("index", body)
-    return Action(verb, "mark-" + item, kept, f"the mark of {key!r}")
+    return Action(verb, MARK + item, kept, f"the mark of {key!r}")
 
 
 def unfit(record: bytes, fields: Iterable[str] | None) -> str | None:
@@ -83,6 +87,19 @@ class Holdings:
 
     def __init__(self, server: Server, settings: Settings) -> None:
         self.server, self.settings, self.analyzer = server, settings, Analyzer(settings.language)
+
+    def search_if_whole(self, bodies: Sequence[Json] = (), copying: bool = False) -> list[Json]:
+        """The same request tells whether the index is fit for use. An unfinished copy is fit only for `copying`."""
+        checks: list[Json] = [{"size": 0, "query": STRIPPED}, {"query": {"ids": {"values": [UNFINISHED_COPY]}}}]
+        stripped, marks, *answers = self.server.search([*checks, *bodies])
+        if stripped["hits"]["total"]["value"]:
+            raise StorageError(
+                f"{self.server.address} has been rewritten by another program, as by _update_by_query, "
+                "and cannot be searched; run `bm25db rebuild` on it"
+            )
+        if not copying and any(json.loads(hit["_source"]["data"]) for hit in marks["hits"]["hits"]):
+            raise unfinished_copy(self.server.address)
+        return answers
 
     def get(self, ids: Iterable[str]) -> dict[str, Held]:
         found = map(_held, filter(None, self.server.get(list(map(key_of, ids)))))

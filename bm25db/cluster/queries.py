@@ -10,7 +10,7 @@ from bm25db.cluster.phrases import before_completion, in_a_row
 from bm25db.cluster.schema import all_of, any_of
 from bm25db.cluster.server import Json
 from bm25db.cluster.snapshot import Snapshot, with_field
-from bm25db.cluster.values import may_quote, query_of
+from bm25db.cluster.values import may_quote
 from bm25db.cluster.words import MAX_BOOST, NO_MATCH, Clause, Scope, best_of, constant
 from bm25db.errors import UnsupportedError
 from bm25db.query import tree
@@ -143,7 +143,7 @@ class Translator:
             case tree.Fields():
                 return self.bind(node.node, _narrowed(scope, node))
             case tree.Where():
-                passing = query_of(node.filter, self.plan.options.timezone)
+                passing = scope.snapshot.passing(node.filter, self.plan.options.timezone)
                 return Clause(constant(passing, node.score), scope.snapshot.documents)
         raise UnsupportedError("a cluster cannot run a `request`")
 

@@ -27,7 +27,7 @@ def results_of(search: Search) -> Results:
     if options.facets:
         found.facets = {facet.key: search.facet(facet) for facet in options.facets}
     if options.total:
-        found.total = search.count()
+        found.total = search.total()
     return found
 
 

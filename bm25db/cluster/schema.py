@@ -1,5 +1,6 @@
 """The shape of the index on the server. Its fields are fixed, so no document can conflict with the mapping."""
 
+import re
 import secrets
 import warnings
 from hashlib import blake2b
@@ -18,6 +19,7 @@ ALL: Json = {"match_all": {}}
 NOTHING: Json = {"match_none": {}}
 GAP = "_"  # In a phrase, it stands for any word.
 
+_ZONES = re.compile(r"multiple of total awareness attributes \[(\d+)\]")
 _KEYWORD = {"type": "keyword"}
 _MAPPING = {
     "dynamic": "strict",
@@ -104,9 +106,7 @@ def attach(server: Server, initial: Settings | None, shards: int | None, replica
     if found.get("status") == 404:
         if initial is None:
             raise NoIndexError(f"there is no index at {server.address}")
-        answer = server.call("PUT", f"/{name}", _definition(name, initial, shards, replicas), tolerated=[400])
-        if "error" in answer and "resource_already_exists" not in (cause := cause_of(answer["error"])):
-            raise StorageError(f"{server.address} cannot be created: {cause}")
+        _create(server, _definition(name, initial, shards, replicas))
         found = server.call("GET", f"/{name}/_mapping")
     try:
         stored = found[name]["mappings"]["_meta"]["bm25db"]
@@ -117,8 +117,22 @@ def attach(server: Server, initial: Settings | None, shards: int | None, replica
     meta = msgspec.json.decode(stored, type=Meta)
     _refuse_stray_alias(server, meta.alias)
     server.alias = meta.alias
-    _warn_of_other_layout(server, shards=shards, replicas=replicas)
+    layout = server.call("GET", "_settings")[name]["settings"]["index"]
+    # A refresh does not wait for replicas that copy segments.
+    server.searches_primaries = layout.get("replication", {}).get("type", "").upper() == "SEGMENT"
+    _warn_of_other_layout(server, layout, shards=shards, replicas=replicas)
     return meta.settings
+
+
+def _create(server: Server, definition: Json) -> None:
+    """A cluster that enforces zones wants a copy in each, and tells how many there are when it refuses."""
+    path, settings = f"/{server.address.name}", definition["settings"]
+    error = server.call("PUT", path, definition, tolerated=[400]).get("error")
+    if "auto_expand_replicas" in settings and (zones := _ZONES.search(str(error))):
+        settings["auto_expand_replicas"] = f"0-{int(zones[1]) - 1}"
+        error = server.call("PUT", path, definition, tolerated=[400]).get("error")
+    if error and "resource_already_exists" not in (cause := cause_of(error)):
+        raise StorageError(f"{server.address} cannot be created: {cause}")
 
 
 def _refuse_stray_alias(server: Server, alias: str) -> None:
@@ -131,13 +145,11 @@ def _refuse_stray_alias(server: Server, alias: str) -> None:
         )
 
 
-def _warn_of_other_layout(server: Server, **wanted: int | None) -> None:
+def _warn_of_other_layout(server: Server, layout: Json, **wanted: int | None) -> None:
     """It is no error, since an admin may have changed the layout after a program created the index."""
-    if given := {name: count for name, count in wanted.items() if count is not None}:
-        stored = server.call("GET", "_settings")[server.address.name]["settings"]["index"]
-        for name, count in given.items():
-            if (own := int(stored[f"number_of_{name}"])) != count:
-                warnings.warn(f"{server.address} keeps {name}={own}; {count} applies only to a new index", stacklevel=4)
+    for name, count in wanted.items():
+        if count is not None and (own := int(layout[f"number_of_{name}"])) != count:
+            warnings.warn(f"{server.address} keeps {name}={own}; {count} applies only to a new index", stacklevel=4)
 
 
 def store_settings(server: Server, settings: Settings) -> None:

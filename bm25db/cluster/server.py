@@ -100,7 +100,9 @@ class Server:
         self.address, nodes, login = _parsed(url)
         self.timeout, self._errors = timeout, opensearchpy.exceptions
         self.alias = ""  # Once the index is known to be ours, every request goes through this name.
+        self.searches_primaries = False  # Whether replicas may lag behind a write that has returned.
         options: Json = {"http_auth": login, "verify_certs": True, "timeout": timeout, "pool_maxsize": 10}
+        options["retry_on_timeout"] = True  # Otherwise the client keeps asking a silent host.
         self._client: Any = opensearchpy.OpenSearch(
             nodes, **{**options, **client_options, "max_retries": len(nodes) - 1}
         )
@@ -127,7 +129,8 @@ class Server:
                     raise _TryAgainError(f"a shard failed: {cause}")
             return answers
 
-        lines = _lines([line for body in bodies for line in ({}, body)])
+        head = {"preference": "_primary"} if self.searches_primaries else {}
+        lines = _lines([line for body in bodies for line in (head, body)])
         return self._persisting(attempt) if bodies else []
 
     def hits(self, body: Json, first: int = _PAGE, skip: int = 0) -> Iterator[Json]:
@@ -216,9 +219,9 @@ class Server:
         path = path if path.startswith("/") else f"/{self.alias}/{path}"
         try:
             answer = self._client.transport.perform_request(method, path, body=data, ignore=tolerated)
-        except self._errors.SSLError as error:
-            raise StorageError(f"{self.address} has no certificate that can be verified: {error.error}") from None
         except self._errors.ConnectionError as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error.error):
+                raise StorageError(f"{self.address} has no certificate that can be verified: {error.error}") from None
             if self.alias:
                 raise _TryAgainError(f"it cannot be reached: {error.error}") from None
             raise StorageError(f"{self.address} cannot be reached: {error.error}") from None

@@ -9,20 +9,26 @@ import msgspec
 from bm25db.analysis.analyzer import Analyzer
 from bm25db.cluster import values
 from bm25db.cluster.holdings import Holdings
-from bm25db.cluster.schema import DOCUMENTS, all_of
+from bm25db.cluster.schema import DOCUMENTS, all_of, any_of
 from bm25db.cluster.server import Json
 from bm25db.cluster.tokens import LENGTH_BITS, field_number
+from bm25db.documents import values_at
 from bm25db.errors import StorageError, UnsupportedError
-from bm25db.query.filters import condition
+from bm25db.ingest.joining import SPLIT_KEY
+from bm25db.ingest.passages import MAX_COPIED_LIST_ITEM, keeps_to_itself
+from bm25db.query.filters import Filter, condition
 from bm25db.query.keys import caseless, wording_of
 from bm25db.query.text import SynonymTable, synonym_table
+from bm25db.records import decode
 from bm25db.store import MAX_FIELDS
-from bm25db.values import KINDS, TEXT, collation, order_key
+from bm25db.values import KINDS, MAPPING, TEXT, collation, composed, order_key
+from bm25db.zones import Zone
 
 SAMPLE_RANGE = 1 << 48  # Each document has a number below this, made from its id.
 _SAMPLED = 1 << 15  # Mean lengths are taken from up to about so many documents.
 _MOST_FIELDS = 4 * MAX_FIELDS
 _GROUPS = 10_000  # In one answer.
+_FIRST_PASSAGES = values.having(SPLIT_KEY, MAPPING)
 _TOTALS = {
     "init_script": "state.totals = [:]",
     "map_script": f"""for (long packed : doc['lengths']) {{
@@ -37,21 +43,24 @@ _TOTALS = {
 class Snapshot:
     """Every figure counts live documents only, so scores depend neither on history nor on which replica answers."""
 
-    def __init__(self, holdings: Holdings) -> None:
+    def __init__(self, holdings: Holdings, copying: bool = False) -> None:
         self.server, self.settings, self.analyzer = holdings.server, holdings.settings, holdings.analyzer
         self.names_fields = self.settings.weights is not None
         self._holdings = holdings
         self._answers: dict[str, Json] = {}
         # With no hits to go through, this lists the fields in no time, but also those of deleted documents.
         names = {"terms": {"field": "fields", "min_doc_count": 0, "size": _MOST_FIELDS + 1}}
-        documents, resources, fields = self.server.search(
+        documents, split, resources, fields = holdings.search_if_whole(
             [
                 {"size": 0, "query": DOCUMENTS, "track_total_hits": True},
+                {"size": 0, "query": _FIRST_PASSAGES},
                 {"query": {"term": {"kind": "resource"}}},
                 {"size": 0, "query": {"term": {"kind": "resource"}}, "aggs": {"names": names}},
-            ]
+            ],
+            copying,
         )
         self.documents: int = documents["hits"]["total"]["value"]
+        self._has_passages = split["hits"]["total"]["value"] > 0
         self._resources = {hit["_id"]: hit["_source"]["data"] for hit in resources["hits"]["hits"]}
         self._fields = sorted(one["key"] for one in fields["aggregations"]["names"]["buckets"])
         self.defaults: Mapping[str, Any] = self.resource("defaults")
@@ -111,6 +120,21 @@ class Snapshot:
             self._answers[key] = {"terms": {"id": sorted({id for one in queries for id in self._holdings.ids(one)})}}
         return self._answers[key]
 
+    def passing(self, condition: Filter, zone: Zone) -> Json:
+        return values.query_of(condition, zone, self._with_later_passages if self._has_passages else None)
+
+    def _with_later_passages(self, path: str, passed: Json) -> Json:
+        """A passage also passes by a long value of its document, which only the first passage stores."""
+        keepers = all_of(_FIRST_PASSAGES, values.with_text_over(path, MAX_COPIED_LIST_ITEM))
+        if not self.count(keepers) or not self.count(all_of({"exists": {"field": "parent"}}, but=[passed])):
+            return passed
+        parents = [
+            first.parent
+            for first in (decode(held.entry.record) for held in self._holdings.scan(keepers, passed))
+            if keeps_to_itself(first, path if path in first.document else path.partition(".")[0])
+        ]
+        return any_of(passed, {"terms": {"parent": parents}})
+
     def extreme_score(self, query: Json, order: str) -> float:
         (answer,) = self.answers([{"size": 1, "_source": False, "query": query, "sort": {"_score": order}}])
         return next((float(hit["_score"]) for hit in answer["hits"]["hits"]), 0.0)
@@ -150,19 +174,21 @@ class Snapshot:
         return [one for one in self._texts(alike, key) if caseless(one) == caseless(text)]
 
     def texts_starting(self, key: str, start: str) -> list[str]:
-        likely = self.texts_with(key, wording_of(start, prefix=True))
-        return [one for one in likely if caseless(one).startswith(caseless(start))]
+        likely = _with_letters(key, collation(start)[: values.LONG_TEXT])
+        return [one for one in self._texts(likely, key) if caseless(one).startswith(caseless(start))]
 
     def texts_with(self, key: str, wording: str) -> list[str]:
-        """The server narrows them down to those that have the wording's first plain letters in that order."""
-        field, start = values.place_of(key)
-        letters = [letter for letter in wording if "a" <= letter <= "z"][:12]
-        likely = {"regexp": {field: ".*".join([f"{start}{values.ORDER}{TEXT}", *letters, ""])}}
+        likely = any_of(_with_letters(key, wording), values.with_long_text(key))
         return [one for one in self._texts(likely, key) if wording in wording_of(one)]
 
     def _texts(self, query: Json, key: str) -> list[str]:
-        """A UUID counts as a text, and a text that spells a date does not."""
-        return [str(one) for one, _ in self.labels(query, key) if order_key(one)[0] == TEXT and not values.is_cut(one)]
+        """A UUID counts as a text, and a text that spells a date does not. Long ones are read from the documents."""
+        found = [one for one, _ in self.labels(query, key)]
+        if any(map(values.is_cut, found)):
+            found = [one for one in found if not values.is_cut(one)]
+            for held in self._holdings.scan(query, values.with_long_text(key)):
+                found += values_at(decode(held.entry.record).document, key)
+        return list(dict.fromkeys(composed(str(one)) for one in found if order_key(one)[0] == TEXT))
 
     def synonyms(self) -> SynonymTable | None:
         return _synonym_table(self.analyzer, self._resources["synonyms"]) if "synonyms" in self._resources else None
@@ -179,6 +205,13 @@ class Snapshot:
     def may_be_field(self, name: str) -> bool:
         blank = all_of(values.query_of(condition(name, ""), None))
         return not self.names_fields and (not self.documents or self.count(blank) > 0)
+
+
+def _with_letters(key: str, text: str) -> Json:
+    """The documents with a text under the key whose start has the first plain letters of this one, in their order."""
+    field, start = values.place_of(key)
+    letters = [letter for letter in text if "a" <= letter <= "z"][:12]
+    return {"regexp": {field: ".*".join([f"{start}{values.ORDER}{TEXT}", *letters, ""])}}
 
 
 def with_field(name: str) -> Json:

@@ -16,8 +16,10 @@ from bm25db.records import Entry
 class ClusterTarget:
     """There are no transactions, so a mark is written after its documents: what was cut short is read again."""
 
-    def __init__(self, holdings: Holdings) -> None:
-        self._holdings, self._server = holdings, holdings.server
+    def __init__(self, holdings: Holdings, copying: bool = False) -> None:
+        """With `copying`, it may be the target of an unfinished copy."""
+        self._holdings, self._server, self._copying = holdings, holdings.server, copying
+        holdings.search_if_whole(copying=copying)
 
     def files(self) -> list[Path]:
         return []
@@ -28,7 +30,7 @@ class ClusterTarget:
 
     def counts(self, kind: str) -> dict[str, int]:
         """How many documents or marks each source has."""
-        return dict(Snapshot(self._holdings).groups({"term": {"kind": kind}}, {"field": "source"}))
+        return dict(Snapshot(self._holdings, self._copying).groups({"term": {"kind": kind}}, {"field": "source"}))
 
     def sources(self) -> dict[str, Origin | None]:
         return dict.fromkeys(self.counts("mark")) | syncing.origins_in(self._holdings.resource("sources"))
@@ -53,6 +55,7 @@ class ClusterTarget:
     ) -> dict[str, str]:
         holdings, stored = self._holdings, writing.Stored(self._holdings)
         refused = syncing.refusals(source, updates, stored.owners, stored.records)
+        holdings.search_if_whole()  # A `watch` may have started long ago.
         records = [record for update in updates for record in update.records or ()]
         reasons = {id: reason for id, record in records if (reason := unfit(record, holdings.settings.weights))}
         refused = syncing.unfit(source, updates, reasons) | refused

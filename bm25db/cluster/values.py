@@ -7,9 +7,10 @@ from which the value can be read back.
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 from bm25db.cluster.schema import BUCKETS, all_of, any_of, digest
@@ -42,6 +43,14 @@ TOP_KEY, PATH, KIND, SWITCH = "kpts"  # The first letter of a keyword in `keys`.
 LONG_KEY = 5000  # Characters. The server takes no keyword of more than 32 KB.
 END = "\U0010ffff"  # Sorts after every keyword that starts with what stands before it.
 EPOCH = 20_000_000 * DAY  # Added to microseconds, it gives every date the same number of digits.
+_FEW_RANGES = 16  # Each counts against the server's limit on clauses, so a script tests more than these.
+_IN_RANGES = """
+for (String keyword : doc[params.field]) {
+    int at = Collections.binarySearch(params.starts, keyword);
+    if (at < 0) at = -at - 2;
+    if (at >= 0 && keyword.compareTo(params.ends[at]) < 0) return true;
+}
+return false;"""
 _NINES = str.maketrans("0123456789", "9876543210")
 
 
@@ -136,18 +145,32 @@ def starting(path: str, text: str) -> Json:
     return {"prefix": {field: start + text}}
 
 
+def with_long_text(path: str) -> Json:
+    """The documents with a text of which a keyword has only the start."""
+    field, start = place_of(path)
+    return any_of(with_text_over(path, LONG_TEXT), {"regexp": {field: f"{start}{ORDER}{TEXT}.{{{LONG_TEXT}}}\0.*"}})
+
+
+def with_text_over(path: str, length: int) -> Json:
+    field, start = place_of(path)
+    return {"regexp": {field: f"{start}{TEXT_LABEL}.{{{length + 1},}}"}}
+
+
 def having(path: str, *kinds: int) -> Json:
     return {"terms": {"keys": [f"{KIND}{place_of(path)[1]}{kind}" for kind in kinds]}}
 
 
-def query_of(condition: filters.Filter, zone: Zone) -> Json:
+def query_of(condition: filters.Filter, zone: Zone, widened: Callable[[str, Json], Json] | None = None) -> Json:
+    """`widened` gets the key and the query of each single condition, and gives the query to use."""
     match condition:
         case filters.And():
-            return all_of(*(query_of(part, zone) for part in condition.parts))
+            return all_of(*(query_of(part, zone, widened) for part in condition.parts))
         case filters.Or():
-            return any_of(*(query_of(part, zone) for part in condition.parts))
+            return any_of(*(query_of(part, zone, widened) for part in condition.parts))
         case filters.Not():
-            return all_of(but=[query_of(condition.part, zone)])
+            return all_of(but=[query_of(condition.part, zone, widened)])
+        case _ if widened:
+            return widened(condition.key, query_of(condition, zone))
         case filters.Exists():
             return having(condition.key, *KINDS)
         case filters.Prefix():
@@ -155,17 +178,28 @@ def query_of(condition: filters.Filter, zone: Zone) -> Json:
                 raise UnsupportedError(f"a cluster cannot filter by a prefix of more than {LONG_TEXT} characters")
             return starting(condition.key, TEXT_LABEL + prefix)
         case filters.Between():
-            return _between(condition.key, condition.bounds, zone)
+            return _in_ranges(condition.key, _ranges(condition.key, condition.bounds, zone))
     field, start = place_of(condition.key)
     keys = ((value, order_key(value)) for value in condition.values)
     equal = [start + ORDER + _sortable(value, order) for value, order in keys if order[0] != DATE]
     periods = (value for value in condition.values if period_of(value))
-    return any_of({"terms": {field: equal}}, *(_between(condition.key, [("eq", one)], zone, True) for one in periods))
+    ranges = [one for period in periods for one in _ranges(condition.key, [("eq", period)], zone, only_dates=True)]
+    return any_of({"terms": {field: equal}}, *([_in_ranges(condition.key, ranges)] if ranges else []))
 
 
-def _between(path: str, bounds: Any, zone: Zone, only_dates: bool = False) -> Json:
+def _in_ranges(path: str, ranges: list[tuple[str, str]]) -> Json:
+    """Each range is its first keyword and the one after its last. Only dates come in many ranges."""
+    field = place_of(path)[0]
+    if len(ranges) <= _FEW_RANGES:
+        return any_of(*({"range": {field: {"gte": first, "lt": after}}} for first, after in ranges))
+    widest = dict(sorted(ranges))
+    params = {"field": field, "starts": list(widest), "ends": list(accumulate(widest.values(), max))}
+    return all_of(having(path, DATE), {"script": {"script": {"source": _IN_RANGES, "params": params}}})
+
+
+def _ranges(path: str, bounds: Any, zone: Zone, only_dates: bool = False) -> list[tuple[str, str]]:
     """One value must satisfy all the bounds, so they become one range for each kind that they all have."""
-    field, start = place_of(path)
+    start = place_of(path)[1]
     by_kind: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for relation, operand in bounds:
         for kind, first, after in _spans(operand, zone, only_dates):
@@ -173,11 +207,11 @@ def _between(path: str, bounds: Any, zone: Zone, only_dates: bool = False) -> Js
             high = {"lt": first, "lte": after, "eq": after}.get(relation, kind + END)
             by_kind[kind].append((start + ORDER + low, start + ORDER + high))
     ranges = [
-        {"gte": max(low for low, _ in spans), "lt": min(high for _, high in spans)}
+        (max(low for low, _ in spans), min(high for _, high in spans))
         for spans in by_kind.values()
         if len(spans) == len(bounds)
     ]
-    return any_of(*({"range": {field: one}} for one in ranges if one["gte"] < one["lt"]))
+    return [(first, after) for first, after in ranges if first < after]
 
 
 def _spans(operand: Any, zone: Zone, only_dates: bool) -> Iterator[tuple[str, str, str]]:

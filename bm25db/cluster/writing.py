@@ -1,5 +1,6 @@
 """Adding, updating, deleting and rebuilding on a cluster, by the rules of writing.py and updating.py."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from itertools import islice
@@ -7,7 +8,8 @@ from typing import Any
 
 from bm25db import updating, writing
 from bm25db.cluster import schema
-from bm25db.cluster.holdings import Held, Holdings
+from bm25db.cluster.holdings import MARK, STRIPPED, Held, Holdings, record_in
+from bm25db.cluster.server import Action
 from bm25db.documents import Document
 from bm25db.ingest.passages import Passages
 from bm25db.records import Entry, decode, encode
@@ -104,9 +106,39 @@ def rebuild(holdings: Holdings) -> None:
     ids = holdings.ids(schema.ALL)
     while batch := list(islice(ids, 100)):
         holdings.until_unopposed(partial(_rewrite, holdings, batch))
-    holdings.server.refresh()
+    _restore_stripped(holdings)
     holdings.settings.analysis = holdings.analyzer.fingerprint
     schema.store_settings(holdings.server, holdings.settings)
+
+
+def _restore_stripped(holdings: Holdings) -> None:
+    """Nothing puts stripped entries in a unique order, so a pass may miss some, and another one follows."""
+    server, before = holdings.server, None
+    while True:
+        server.refresh()
+        (answer,) = server.search([{"size": 0, "query": STRIPPED, "track_total_hits": True}])
+        if (left := answer["hits"]["total"]["value"]) in (0, before):
+            return
+        hits, marks, before = server.hits({"query": STRIPPED, "sort": "_seq_no"}, 100), {}, left
+        while batch := list(islice(hits, 100)):
+            ids = [record_in(hit).id for hit in batch if "record" in hit["_source"]]
+            holdings.until_unopposed(partial(_rewrite, holdings, ids))
+            for hit in (hit for hit in batch if "data" in hit["_source"]):
+                if hit["_id"].startswith(MARK):
+                    marks[hit["_id"]] = json.loads(hit["_source"]["data"])
+                else:
+                    holdings.change_resource(hit["_id"], dict)
+        if marks:
+            _restore_marks(holdings, marks)
+
+
+def _restore_marks(holdings: Holdings, marks: Mapping[str, tuple[str, str]]) -> None:
+    """`marks` has each item's key and mark. They have lost the name of their source, which their id can confirm."""
+    holdings.server.refresh()
+    sources = {*holdings.resource("sources"), *(one.entry.owner[0] for one in holdings.scan() if one.entry.owner)}
+    known = {id: one for id, (key, _) in marks.items() for one in sources if id == MARK + schema.digest(one, key)}
+    holdings.mark((source, *marks[id]) for id, source in known.items())
+    holdings.server.bulk(Action("delete", id, None, "a mark without a source") for id in marks.keys() - known.keys())
 
 
 def _rewrite(holdings: Holdings, ids: list[str]) -> None:

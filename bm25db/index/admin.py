@@ -57,7 +57,7 @@ class Administration(IndexBase):
         Args:
             fields: Other fields to search from now on, as for `Index`.
             language: Another language from now on, as for `Index`.
-            salvage: Drop the documents that are lost to damage, and keep the rest.
+            salvage: Drop the documents that are lost to damage, and keep the rest. Use an unfinished copy as it is.
 
         Raises:
             DamagedError: Stored documents are lost, and `salvage` is not set.

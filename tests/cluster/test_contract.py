@@ -169,3 +169,63 @@ def test_each_version_in_one_call_is_counted(either):
     first, second = {"id": 1, "text": "first"}, {"id": 1, "text": "second"}
     changes = either.add_many([first, second, second])
     assert (changes.added, changes.changed, changes.unchanged, either.get(1)) == (1, 1, 1, second)
+
+
+def test_a_list_of_years_or_days_may_be_long(either):
+    days = [date(2020, 1, 1), datetime(2021, 6, 1, 12, tzinfo=UTC), date(2022, 12, 31), date(2023, 1, 1)]
+    either.add_many({"id": n, "zip": str(2998 + n), "day": day} for n, day in enumerate(days))
+    assert either.ids(where={"zip": [str(n) for n in range(3000, 6000)]}) == ["2", "3"]
+    wanted = [*map(str, range(1000, 2020)), "2021", "2021-01", "2021-01-01", date(2022, 12, 31)]
+    assert either.ids(where={"day": wanted}) == ["1", "2"]
+
+
+def test_a_typed_filter_finds_a_long_text(opening):
+    index = opening(["title"])
+    notes = ["Padding " * 50 + "Zebra crossing", "1 " * 100 + "zebra", "A zebra", "Padding " * 50 + "horse"]
+    index.add_many({"id": n, "title": note, "remark": [note]} for n, note in enumerate(notes))
+    index.configure(operators={"note": "remark"})
+    assert index.ids("note:zebra") == ["0", "1", "2"]
+    assert index.ids(f'title:="{notes[0].lower()}"') == ["0"]
+    assert index.ids("title:=padd*") == ["0", "3"]
+
+
+def test_get_gives_only_what_passes(notes):
+    book = {"id": "book", "year": 2024, "text": "Spring tides follow the moon. " * 30}
+    notes.add_many([book], passages=20)
+    for id, document in ("b", NOTES[1]), ("book", book):
+        assert notes.get(id, where={"year": 2024}, within=["b", "book"]) == notes.get(id, where={}) == document
+        assert notes.get(id, where={"year": 2019}) is notes.get(id, within=[]) is None
+    assert notes.get("book", within=["book#1"]) is notes.get("x", where={}) is None
+
+
+def test_a_long_value_hides_or_shows_every_passage(either):
+    secret, text = "s" * 280, "Spring tides follow the moon. " * 30
+    either.add_many([{"id": "hidden", "marks": [secret], "text": text}, {"id": "open", "text": text}], passages=20)
+    for where, parent in ({"marks": {"ne": secret}}, "open"), ({"marks": secret}, "hidden"):
+        assert either.ids("tide", where=where) == either.ids("tide", within=parent)
+    assert either.get("hidden#2", where={"marks": {"ne": secret}}) is None
+    assert either.ids(f"marks:={secret}") == either.ids(within="hidden")
+
+
+def test_a_snippet_comes_from_the_fields_that_are_searched(notes):
+    hits = notes.search("moon", fields=["title"], snippets=True, pin=["c"])
+    assert [hit.snippet.text for hit in hits] == ["Garden", "Moon"]
+
+
+def test_a_pinned_parent_shows_its_first_passage(either):
+    text = " ".join(f"Sentence number{n} is here." for n in range(100))
+    for start in "First", "Other":
+        either.add_many([{"id": "book", "text": f"{start} {text}"}], passages=20)
+    assert either.ids("absent", pin=["book"]) == ["book#1"]
+    assert either.ids("absent", pin=["book"], hide=["book#1"]) == ["book#2"]
+
+
+@pytest.mark.parametrize("quotas", [{"site": 1}, {"site": 3}, {"day": 1}, {"site": 2, "day": 1}])
+def test_a_diversified_total_counts_the_hits_of_all_pages(either, quotas):
+    sites = ["a", "b", ["b", "c"], None, 1, 1.0, "a"]
+    days = [date(2024, 1, 1), datetime(2024, 1, 1, tzinfo=UTC), date(2024, 1, 2), None]
+    either.add_many(
+        {"id": n, "text": "word " * (1 + n % 3), "site": sites[n % 7], "day": days[n % 4]} for n in range(30)
+    )
+    options = {"diversify": quotas, "pin": ["7"]}
+    assert either.search("word", total=True, limit=1, **options).total == len(either.ids("word", **options)) < 30

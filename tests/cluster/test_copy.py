@@ -6,13 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from bm25db import Index, OptionError, copy
+from bm25db import Cluster, Index, OptionError, StorageError, copy, copying
 
 
 @pytest.fixture
-def filled(index):
-    index.add_many({"id": f"{n:04}", "text": f"note number{n}", "day": date(2024, 1, 1)} for n in range(2500))
-    return index
+def filled(tmp_path):
+    with Index(tmp_path / "source.db") as index:
+        index.add_many({"id": f"{n:04}", "text": f"note number{n}", "day": date(2024, 1, 1)} for n in range(2500))
+        yield index
 
 
 def cut_short(done, total):
@@ -90,6 +91,56 @@ def test_a_copy_goes_on_where_it_stopped(filled, cluster):
     filled.delete("0002")
     assert copy(filled, cluster) == (453, 2046, 1, ())
     assert list(cluster) == list(filled)
+
+
+def test_an_unfinished_copy_is_neither_read_nor_written(filled, opening, tmp_path):
+    target, other = opening(), opening()
+    with pytest.raises(KeyboardInterrupt):
+        copy(filled, target, progress=cut_short)
+    with Index(tmp_path / "third.db") as third:
+        reads = [lambda: other.count("note"), lambda: other.get("2499"), lambda: list(other), lambda: "2499" in other]
+        writes = [lambda: target.add({"id": "mine"}), lambda: other.delete("0001"), lambda: other.configure(k1=1)]
+        for call in *reads, *writes, lambda: other.sync([{"id": "mine"}], name="feed"), lambda: copy(other, third):
+            with pytest.raises(StorageError, match="is an unfinished copy"):
+                call()
+    copy(filled, target)
+    assert list(other) == list(filled)
+
+
+def test_an_unfinished_copy_that_was_salvaged_keeps_later_writes(filled, opening):
+    with pytest.raises(KeyboardInterrupt):
+        copy(filled, target := opening(), progress=cut_short)
+    if isinstance(target, Index):
+        assert ["unfinished copy" in problem for problem in target.check()] == [True]
+    target.rebuild(salvage=True)
+    target.add({"id": "mine"})
+    with pytest.raises(OptionError, match="its own document 'mine'"):
+        copy(filled, target)
+    assert "mine" in target
+
+
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_the_commands_finish_or_salvage_a_copy(filled, run, request, on_cluster):
+    db = request.getfixturevalue("url") if on_cluster else "target.db"
+    for command in ["rebuild", db, "--salvage"], ["copy", "source.db", db]:
+        with pytest.raises(KeyboardInterrupt), (Cluster if on_cluster else Index)(db) as target:
+            copy(filled, target, progress=cut_short)
+        assert "is an unfinished copy" in run("count", db).err
+        assert run(*command).code == run("count", db).code == 0
+    assert run("count", db).out == "2500\n"
+
+
+def test_a_write_just_before_a_copy_starts_is_kept(filled, opening, monkeypatch):
+    target, read = opening(), copying._File.sources
+    monkeypatch.setattr(copying._File, "sources", lambda self: target.add({"id": "mine"}) or read(self))
+    with pytest.raises(OptionError, match="its own document 'mine'"):
+        copy(filled, target)
+    assert list(target) == [{"id": "mine"}]
+
+
+def test_an_index_is_not_copied_into_itself(opening):
+    with pytest.raises(OptionError, match="into itself"):
+        copy(opening(), opening())
 
 
 def test_a_copy_loses_nothing_unless_told_to(filled, tmp_path):

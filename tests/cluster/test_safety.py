@@ -1,6 +1,7 @@
 """Failures are errors, secrets stay secret, and the indexes of others stay untouched."""
 
 import json
+import socket
 import ssl
 import threading
 import time
@@ -11,7 +12,17 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from bm25db import BusyError, Cluster, DocumentError, Index, OptionError, QueryError, StorageError, UnsupportedError
+from bm25db import (
+    BusyError,
+    Cluster,
+    DocumentError,
+    Index,
+    OptionError,
+    QueryError,
+    StorageError,
+    UnsupportedError,
+    copy,
+)
 
 NOTES = [{"id": n, "text": f"note number{n}"} for n in range(5)]
 
@@ -169,12 +180,90 @@ def test_a_second_host_takes_over(relay, url, server):
         assert len(cluster) == 5
 
 
+def test_a_silent_host_is_passed_over(url, server):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        hosts = f"{server},127.0.0.1:{silent.getsockname()[1]}"
+        with Cluster(f"{hosts}/{url.rpartition('/')[2]}", timeout=3) as cluster:
+            cluster.add_many(NOTES)
+            assert cluster.count("note") == 5
+
+
+def test_only_primaries_are_searched_where_replicas_copy_segments(relay, client, new_url):
+    for kind in "DOCUMENT", "SEGMENT":
+        name = (url := new_url()).rpartition("/")[2]
+        template = {"index_patterns": [name], "template": {"settings": {"replication.type": kind}}}
+        client.indices.put_index_template(name=name, body=template)
+        relay.requests.clear()
+        with Cluster(relay.url(url)) as cluster:
+            client.indices.delete_index_template(name=name)
+            cluster.add_many(NOTES)
+            assert cluster.count("note") == 5
+        heads = {head for path, body, _ in relay.requests if "_msearch" in path for head in body.splitlines()[::2]}
+        assert heads == {b'{"preference":"_primary"}' if kind == "SEGMENT" else b"{}"}
+
+
+def test_a_new_index_has_a_copy_for_each_enforced_zone(client, url):
+    zones = {"attributes": "zone", "force.zone.values": "zone0,zone1,zone2", "balance": True}
+    enforced = {f"cluster.routing.allocation.awareness.{name}": value for name, value in zones.items()}
+    client.cluster.put_settings(body={"transient": enforced})
+    try:
+        with pytest.raises(StorageError, match="multiple of total awareness attributes"):
+            Cluster(url, replicas=1)
+        with Cluster(url) as cluster:
+            assert cluster.add_many(NOTES).added == cluster.count("note") == 5
+    finally:
+        client.cluster.put_settings(body={"transient": dict.fromkeys(enforced)})
+    (stored,) = client.indices.get_settings(index=url.rpartition("/")[2]).values()
+    assert stored["settings"]["index"]["auto_expand_replicas"] == "0-2"
+
+
+def test_an_index_that_the_server_rewrote_is_refused_until_it_is_rebuilt(cluster, client, url, index):
+    feed = [{"id": n, "text": f"note number{n}"} for n in range(250)]
+    cluster.sync(feed, name="feed")
+    cluster.set_synonyms([["note", "memo"]])
+    cluster.add_many([book := {"id": "book", "text": "Spring tides follow the moon. " * 30}], passages=50)
+    before = [(hit.id, hit.score) for hit in cluster.search("memo tide", limit=300)]
+    answer = client.transport.perform_request("POST", f"/{url.rpartition('/')[2]}/_update_by_query?refresh=true")
+    assert answer["updated"] > len(feed)
+    calls = [lambda: cluster.search("note"), lambda: len(cluster), lambda: list(cluster), lambda: cluster.get("book")]
+    for call in *calls, lambda: cluster.delete("book"), lambda: copy(cluster, index, overwrite=True):
+        with pytest.raises(StorageError, match=r"_update_by_query.*bm25db rebuild"):
+            call()
+    cluster.rebuild()
+    assert [(hit.id, hit.score) for hit in cluster.search("memo tide", limit=300)] == before
+    assert cluster.get("book") == book
+    summary = cluster.sync(feed[1:], name="feed")
+    assert (summary.unchanged, summary.removed) == (249, 1)
+
+
+def test_a_dropped_handshake_is_tried_again_and_not_blamed_on_the_certificate(relay, url, tmp_path):
+    authority, context = pytest.importorskip("trustme").CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "root.pem")
+    options, drops = {"ca_certs": str(tmp_path / "root.pem")}, [True]
+
+    def accept():
+        connection, address = relay.socket.accept()
+        if drops and drops.pop():
+            with connection:
+                connection.recv(1 << 16)
+            raise OSError("as arranged")
+        return context.wrap_socket(connection, server_side=True), address
+
+    relay.get_request = accept
+    with pytest.raises(StorageError, match="cannot be reached"):
+        Cluster(relay.url(url, "https://"), client_options=options)
+    with Cluster(relay.url(url, "https://"), client_options=options) as cluster:
+        drops.append(True)
+        assert (len(cluster), drops) == (0, [])
+
+
 def test_certificates_are_verified(relay, url, tmp_path):
     authority, context = pytest.importorskip("trustme").CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "root.pem")
     relay.socket = context.wrap_socket(relay.socket, server_side=True)
-    with pytest.raises(StorageError, match="certificate"):
+    with pytest.raises(StorageError, match="no certificate that can be verified"):
         Cluster(relay.url(url, "https://"))
     assert not relay.requests
     with Cluster(relay.url(url, "https://"), client_options={"ca_certs": str(tmp_path / "root.pem")}) as cluster:
