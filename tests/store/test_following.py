@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 import sqlalchemy
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from bm25db import Index, OptionError, records
 from bm25db.store.tables.state import MAX_FIELDS
@@ -269,3 +269,24 @@ def test_a_table_of_another_schema_is_not_taken_from_main(index):
         index.search("kayak", within=sqlalchemy.select(archived.c.id))
     index.follow(own, ["body"])
     assert found(index, "kayak", within=sqlalchemy.select(own.c.id)) == {"a"}
+
+
+def test_a_relationship_into_another_schema_is_refused(index, path):
+    class Models(DeclarativeBase):
+        pass
+
+    class Archived(Models):
+        __tablename__, __table_args__ = "notes", {"schema": "archive"}
+        id: Mapped[str] = mapped_column(primary_key=True)
+        body: Mapped[str]
+
+    class Link(Models):
+        __tablename__ = "links"
+        id: Mapped[int] = mapped_column(primary_key=True)
+        note_id: Mapped[str] = mapped_column(sqlalchemy.ForeignKey("archive.notes.id"))
+        note: Mapped[Archived] = relationship()
+
+    sql(path, "CREATE TABLE links (id INTEGER PRIMARY KEY, note_id TEXT)")
+    with pytest.raises(OptionError, match="schema 'archive'"):
+        index.follow(Link, ["note.body"], prefix="link ")
+    Models.registry.dispose()  # Other tests look for the one class that maps "notes".
