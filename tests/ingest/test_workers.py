@@ -78,8 +78,15 @@ def test_a_program_that_is_no_interpreter_is_not_started_again(monkeypatch):
     assert list(spread(eval, [PID], 2)) == [(PID, os.getpid())]
 
 
-def test_a_child_that_cannot_start_is_not_the_fault_of_the_file(index, root, write, monkeypatch):
-    write("long.html", "<p>tide" * 30_000)
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [
+        ("long.html", ""),
+        ("a.eml", "Subject: Hi\nContent-Type: text/html\nContent-Disposition: attachment; filename=long.html\n\n"),
+    ],
+)
+def test_a_child_that_cannot_start_is_not_the_fault_of_the_file(index, root, write, monkeypatch, name, start):
+    write(name, start + "<p>tide" * 30_000)
     with monkeypatch.context() as patch:
         patch.setattr(workers, "_readers", workers._Pool())
         patch.setattr(workers, "_BOOTSTRAP", "raise SystemExit(7)")

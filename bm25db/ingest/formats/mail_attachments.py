@@ -53,6 +53,8 @@ def with_attachments(message: Document, attachments: Sequence[Attachment], readi
             # A program's own readers are left out: a later sync without them would drop the text that they gave.
             content = read(replace(reading, max_size=size + share, readers={}, depth=reading.depth + 1))
         except Error as error:
+            if isinstance(cause := error.__cause__, OSError) and cause.errno:
+                raise cause from None  # The machine's fault, as when no child starts: the next sync tries again.
             problems.append(f"the attachment {error}")
             continue
         for inner in content if isinstance(content, list) else [content] if content else []:
