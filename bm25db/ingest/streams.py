@@ -2,18 +2,16 @@
 
 import codecs
 import io
-import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
 from typing import BinaryIO, TextIO
 
-from bm25db.ingest.text import codec, detected
+from bm25db.ingest.text import ASCII_RUN, codec, detected
 
 BLOCK = 1 << 18
 SAMPLE = 1 << 20
 _SEAM = 1 << 12
-_ASCII_RUN = re.compile(rb"([\t-~]{30})[\t-~]+([\t-~]{30})")
 
 
 class Blocks(io.RawIOBase):
@@ -67,7 +65,7 @@ def _as_utf8(file: BinaryIO, encoding: str | None) -> Iterator[bytes]:
         sample += file.read(SAMPLE)
         if not encoding and _is_mostly_utf8(sample):
             encoding = "utf-8"
-        if not (encoding := encoding or detected(_ASCII_RUN.sub(rb"\1\2", sample))):
+        if not (encoding := encoding or detected(ASCII_RUN.sub(rb"\1\2", sample))):
             raise UnicodeError
         for text in codecs.iterdecode(chain([sample], blocks_of(file)), codec(encoding), "surrogateescape"):
             yield text.encode(errors="surrogatepass")

@@ -12,7 +12,7 @@ _USUAL = (
     *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1259))),
     *("gb18030", "big5hkscs", "euc_jis_2004", "iso2022_jp_2", "koi8-r", "iso8859-2"),
 )
-_ASCII_RUN = re.compile(rb"([\t-~]{30})[\t-~]+([\t-~]{30})")
+ASCII_RUN = re.compile(rb"([\t-~]{30})[\t-~]+([\t-~]{30})")
 _DECLARATION = re.compile(rb"(?:coding|charset)\s*[:=]", re.IGNORECASE)
 
 
@@ -33,7 +33,7 @@ def detected(data: bytes) -> str | None:
     import chardet
 
     if not data.isascii() and not _DECLARATION.search(data, 0, 4096):
-        data = _ASCII_RUN.sub(rb"\1\2", data)  # Much English would outweigh the words that tell the code page.
+        data = ASCII_RUN.sub(rb"\1\2", data)  # Much English would outweigh the words that tell the code page.
     return chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_USUAL, compat_names=False)["encoding"]
 
 
