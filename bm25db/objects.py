@@ -45,7 +45,7 @@ class Rows:
             mapper.class_
             for registry in _all_registries()
             for mapper in registry.mappers
-            if getattr(mapper.local_table, "name", None) == table and not mapper.single
+            if _name_in_main(mapper.local_table) == table and not mapper.single
         ]
         if len(classes) != 1:
             how_many = "several classes map" if classes else "no class that is imported maps"
@@ -58,11 +58,18 @@ class Rows:
         mapper = sqlalchemy.inspect(entity, raiseerr=False) if isinstance(entity, type) else None
         if mapper is None:
             raise OptionError(f"`objects` takes mapped classes, or a select of one, not {wanted!r:.60}")
-        for table in (one.local_table for one in mapper.iterate_to_root() if one.local_table.name in self._follows):
+        for table in (
+            one.local_table for one in mapper.iterate_to_root() if _name_in_main(one.local_table) in self._follows
+        ):
             key = self._follows[table.name].key
             for column in (column for column in table.c if column.name == key):
                 return wanted if isinstance(wanted, Select) else sqlalchemy.select(wanted), table.name, column
         raise OptionError(f"{entity.__name__} maps none of the followed tables' keys: {', '.join(self._follows)}")
+
+
+def _name_in_main(table: Any) -> str | None:
+    """A table of another schema is another table, whatever its name."""
+    return getattr(table, "name", None) if getattr(table, "schema", None) in (None, "main") else None
 
 
 def _load(

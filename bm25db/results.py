@@ -44,7 +44,7 @@ class Hit:
         pinned: Whether `pin` or a rule put it here, whatever its score.
         snippets: Each snippet under its field.
         location: Where its best match is, if `snippets` was asked for.
-        keyword_score: In hybrid mode, its score by words before the fusion; None if its words do not match.
+        keyword_score: Its score by words in hybrid mode, or in semantic mode if it has no vector; otherwise None.
         similarity: In hybrid and semantic mode, its cosine with the query; None if it has no vector.
     """
 

@@ -91,7 +91,7 @@ def rebuild(
     all_fields: Annotated[bool, Option("--all-fields", help="Search all text.")] = False,
     language: Language = None,
     salvage: Annotated[
-        bool, Option("--salvage", help="Drop documents that are lost to damage, and name them.")
+        bool, Option("--salvage", help="Drop and name damaged documents, or use an unfinished copy as it is.")
     ] = False,
     timeout: Timeout = 30,
 ) -> None:

@@ -171,8 +171,6 @@ class _Run:
         had_text = self.holds(item.key) not in (Holds.NAME, Holds.NOTHING)
         if had_text and is_failure:
             holds, remark = Holds.EARLIER, f"{remark}; its earlier text stays in the index"
-        elif had_text and remark and not records:
-            holds, remark = Holds.EARLIER, f"{item.key} no longer holds text; delete or exclude it to drop its document"
         elif not records:
             holds = Holds.NOTHING
         elif remark:

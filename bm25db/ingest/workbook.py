@@ -1,6 +1,7 @@
 """The sheets of Excel and OpenDocument workbooks as rows of text, like those of CSV."""
 
 import io
+import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, BinaryIO
 from zipfile import BadZipFile, ZipFile
@@ -32,12 +33,16 @@ def sheets(file: BinaryIO, label: str, only: str | None, point: str) -> Iterator
         raise SourceError(f"{label} cannot be read: {error}") from None
     except (BadZipFile, MemoryError, RuntimeError, ValueError) as error:
         raise SourceError(f"{label} is damaged, too large or no workbook ({error})") from None
-    for name, rows in packed_sheets:
-        yield name, map(msgspec.msgpack.Decoder(Row).decode, rows)
+    has_table = any(width > 1 for _, width, _ in packed_sheets)
+    for name, width, rows in packed_sheets:
+        if has_table and width == 1:
+            warnings.warn(f"sheet {name!r} of {label} has one column, like notes; `part` reads it", stacklevel=1)
+        else:
+            yield name, map(msgspec.msgpack.Decoder(Row).decode, rows)
 
 
-def _read(data: bytes, label: str, only: str | None, point: str) -> list[tuple[str, list[bytes]]]:
-    """Each row is packed, since a string for each cell of a workbook would take many times the memory."""
+def _read(data: bytes, label: str, only: str | None, point: str) -> list[tuple[str, int, list[bytes]]]:
+    """Each sheet's name, width and rows. A row is packed, since a string for each cell takes much memory."""
     with needs_extra("workbook", "Reading records from a workbook"):
         import python_calamine as calamine
 
@@ -50,15 +55,8 @@ def _read(data: bytes, label: str, only: str | None, point: str) -> list[tuple[s
                 for sheet in book.sheets_metadata
                 if (sheet.typ, sheet.visible) == (calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible)
             ]
-            tables, narrow = [], []
-            for name in [only] if only else visible:
-                sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-                if sheet.width > 1:
-                    tables.append((name, _rows(sheet, label, point)))
-                elif sheet.start:
-                    narrow.append(sheet)
-            # Beside a table, a single column holds notes.
-            return tables or [(sheet.name, _rows(sheet, label, point)) for sheet in narrow]
+            wanted = (book.get_sheet_by_name(name, load_merged_cells=False) for name in ([only] if only else visible))
+            return [(sheet.name, sheet.width, _rows(sheet, label, point)) for sheet in wanted if sheet.start]
     except calamine.PasswordError:
         raise SourceError(f"{label} is protected by a password: save a copy without one") from None
     except calamine.CalamineError as error:

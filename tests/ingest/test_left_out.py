@@ -181,7 +181,9 @@ def test_a_change_to_an_online_only_file_is_reported_once(index, root, write, fl
 
 
 @pytest.mark.parametrize("cipher", [b"Salted__" + NOISE, NOISE, b"-----BEGIN PGP MESSAGE-----\n\nhQ"], ids=len)
-@pytest.mark.parametrize("name", ["diary.txt", "letter.rtf", "a.txt.gz", "Inbox", "a.mbox", "a.eml"])
+@pytest.mark.parametrize(
+    "name", ["diary.txt", "diary", "settings.yaml", "letter.rtf", "a.txt.gz", "Inbox", "a.mbox", "a.eml"]
+)
 def test_an_encrypted_file_loses_its_text(index, root, write, name, cipher):
     write("other.txt")
     text = MBOX if "box" in name else "Subject: a\n\nkayak"
@@ -209,3 +211,19 @@ def test_a_password_drops_the_text_and_damage_does_not(index, root, write):
     write("locked.pdf", pdf.replace(b"/Root", lock.encode()))
     index.sync(root)
     assert [document["path"] for document in index if document["text"]] == ["password cut.odt"]
+
+
+def test_the_last_message_of_a_gzipped_mbox_can_be_deleted(index, root, write):
+    write("other.txt")
+    for header in "Subject: a", "X-Status: D":
+        write("a.mbox.gz", gzip.compress(LETTER.format(header, "kayak").encode()))
+        index.sync(root)
+    assert paths(index) == ["other.txt"]
+
+
+def test_a_file_that_an_own_reader_now_skips_loses_its_text(index, root, write):
+    write("other.txt")
+    for text in "kayak", "":
+        write("a.own", text)
+        index.sync(root, readers={".own": lambda data: {"text": data.decode()} if data else None})
+    assert paths(index) == ["other.txt"]

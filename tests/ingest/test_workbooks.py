@@ -42,7 +42,9 @@ def test_cells_keep_their_values(decimal):
     )
     assert read(workbook(a=[["id", "typed"], [1, "49,90"]])) == [{"id": "1", "typed": 49.9}]
     values = {"unit_price": 1.234, "zip": "01234", "on": row[4], "at": row[5], "sold": "TRUE", "ratio": 0.3}
-    assert read(data, table=TableOptions(decimal=decimal)) == [{"id": "7", **values}, {"id": "8"}]
+    with pytest.warns(match="sheet 'about' .* has one column"):
+        assert read(data, table=TableOptions(decimal=decimal)) == [{"id": "7", **values}, {"id": "8"}]
+    assert [record["exported"] for record in read(data, part="about")] == ["today"]
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,8 @@ def page(found: Results, offset: int, select: list[str]) -> dict[str, Any]:
     answer: dict[str, Any] = {"total": found.total, "hits": hits}
     if hits and offset + len(hits) < (found.total or 0):
         answer["next_offset"] = offset + len(hits)
+    if found.set_aside:
+        answer["rows_that_cannot_be_indexed"] = found.set_aside
     return answer | behind(found.pending)
 
 
