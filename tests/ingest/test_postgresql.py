@@ -114,10 +114,10 @@ def test_changes_are_found_by_their_time(index, url, query, kind, ids):
 
 
 def test_two_tables_with_serial_ids_and_a_new_column(index, url):
-    for table in ("posts", "pages"):
+    for table, prefix in ("posts", None), ("pages", "pages:"):
         execute(url, f"CREATE TABLE {table} (id serial, text text)", f"INSERT INTO {table} (text) VALUES ('{table}')")
-        assert index.sync(SqlTable(url, f"SELECT id FROM {table}")).added == 1
-        assert index.sync(SqlTable(url, f"SELECT id, text FROM {table}")).changed == 1
+        assert index.sync(SqlTable(url, f"SELECT id FROM {table}", name=table, prefix=prefix)).added == 1
+        assert index.sync(SqlTable(url, f"SELECT id, text FROM {table}", name=table, prefix=prefix)).changed == 1
     assert {document["id"]: document["text"] for document in index} == {1: "posts", "pages:1": "pages"}
     with pytest.raises(SourceError, match="one column named 'id'"):
         index.sync(SqlTable(url, "SELECT * FROM posts, pages"))
