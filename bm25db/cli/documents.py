@@ -24,18 +24,18 @@ from bm25db.cli.flags import (
     typed,
 )
 from bm25db.cli.output import note, progress_bar, safe, show_json
-from bm25db.documents import Document, from_tagged
+from bm25db.document.documents import Document, from_tagged
+from bm25db.document.passages.splitting import Passages
 from bm25db.errors import DocumentError, OptionError, SourceError
 from bm25db.index import Index
-from bm25db.ingest.folder import Folder
-from bm25db.ingest.header import column_name
+from bm25db.ingest.folder.crawl import Folder
 from bm25db.ingest.options import RunOptions
-from bm25db.ingest.passages import Passages
-from bm25db.ingest.records import RecordFile
+from bm25db.ingest.records.header import column_name
+from bm25db.ingest.records.record_file import RecordFile
+from bm25db.ingest.records.table import TableOptions
 from bm25db.ingest.source import Source
-from bm25db.ingest.sql import SqlTable
+from bm25db.ingest.sql.sql_table import SqlTable
 from bm25db.ingest.summary import Summary
-from bm25db.ingest.table import TableOptions
 
 
 def _records(help: str, *names: str) -> Any:

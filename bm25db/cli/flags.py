@@ -14,8 +14,8 @@ from typer import Argument, Option
 from bm25db.cli.output import report_upgrade
 from bm25db.errors import OptionError, SourceError
 from bm25db.index import Index
+from bm25db.index.settings import UNSET
 from bm25db.query.options import DECLARED, type_of
-from bm25db.settings import UNSET
 from bm25db.store import is_url
 
 Database = Annotated[str, Argument(metavar="DB", help="The index file, or a cluster's URL.", show_default=False)]

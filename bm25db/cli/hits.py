@@ -11,8 +11,8 @@ import typer
 
 from bm25db.cli.output import note, safe, show_json
 from bm25db.ingest.text import printable
-from bm25db.results import Hit, Location, Results
-from bm25db.search.snippet import Snippet
+from bm25db.pipeline.results import Hit, Location, Results
+from bm25db.search.snippets.snippet import Snippet
 
 _INDENT = "   "
 _WORD = re.compile(r"[^ ]+| ")

@@ -8,8 +8,8 @@ from typing import Any
 
 import typer
 
-from bm25db.documents import to_json
-from bm25db.search.snippet import Snippet
+from bm25db.document.documents import to_json
+from bm25db.search.snippets.snippet import Snippet
 
 _BREAKS = re.compile(r"\s+")
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

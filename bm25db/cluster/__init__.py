@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Self, TextIO, Unpack
 
-from bm25db import settings
 from bm25db.analysis.analyzer import Language
 from bm25db.cluster import schema, writing
 from bm25db.cluster.collecting import Search, collect, visible
@@ -12,26 +11,26 @@ from bm25db.cluster.holdings import Holdings
 from bm25db.cluster.options import refuse_unsupported
 from bm25db.cluster.results import results_of
 from bm25db.cluster.server import Server
-from bm25db.cluster.snapshot import Snapshot, with_field
+from bm25db.cluster.snapshot import Statistics, with_field
 from bm25db.cluster.syncing import ClusterTarget
 from bm25db.contexts import contextmanager
-from bm25db.documents import Document, as_id, write_exported
+from bm25db.document.documents import Document, as_id, write_exported
+from bm25db.document.passages.joining import document_of
+from bm25db.document.passages.splitting import Passages, as_passages
+from bm25db.document.records import decode
 from bm25db.errors import StorageError, UnsupportedError
-from bm25db.index import Index
-from bm25db.ingest.joining import document_of
+from bm25db.index import Index, settings
+from bm25db.index.settings import UNSET
 from bm25db.ingest.options import SyncOptions, WatchOptions
-from bm25db.ingest.passages import Passages, as_passages
-from bm25db.ingest.sources import sync_source, watch_source
-from bm25db.live import UNFINISHED_COPY
+from bm25db.ingest.sync.arguments import sync_source, watch_source
 from bm25db.pipeline import highlighting
+from bm25db.pipeline.results import Results
 from bm25db.query import checks
 from bm25db.query.options import Options, SearchOptions, StoredOptions, Within
 from bm25db.query.plan import Plan, plan_search
-from bm25db.records import decode
-from bm25db.results import Results
-from bm25db.search.snippet import Snippet
-from bm25db.settings import UNSET
+from bm25db.search.snippets.snippet import Snippet
 from bm25db.store import Changes
+from bm25db.write.live import UNFINISHED_COPY
 
 if TYPE_CHECKING:
     from bm25db.ingest.source import Source
@@ -126,7 +125,7 @@ class Cluster:
         held = [*(self._holdings.get([id]).values() or self._holdings.scan({"term": {"parent": id}}))]
         if where is not None or within is not None:
             # What is given is the version that passed, though a write may have come in between.
-            ids, allowed = [one.entry.id for one in held], visible(Snapshot(self._holdings), options)
+            ids, allowed = [one.entry.id for one in held], visible(Statistics(self._holdings), options)
             passed = list(self._holdings.scan({"terms": {"id": ids}}, allowed))
             held = passed if len(passed) == len(held) else []
         return document_of(id, [decode(one.entry.record) for one in held])
@@ -136,7 +135,7 @@ class Cluster:
         return bool(self._holdings.get([as_id(id)])) or any(self._holdings.ids({"term": {"parent": as_id(id)}}))
 
     def __len__(self) -> int:
-        return Snapshot(self._holdings).documents
+        return Statistics(self._holdings).documents
 
     def __iter__(self) -> Iterator[Document]:
         self._holdings.search_if_whole()
@@ -179,7 +178,7 @@ class Cluster:
 
     def configure(self, **options: Unpack[StoredOptions]) -> None:
         refuse_unsupported(options)
-        parsed = settings.storable(options, Snapshot(self._holdings))
+        parsed = settings.storable(options, Statistics(self._holdings))
         self._change("defaults", lambda stored: settings.with_options(stored, options, parsed))
 
     def set_synonyms(self, synonyms: Iterable[Iterable[str]] | Mapping[str, Iterable[str]]) -> None:
@@ -197,7 +196,7 @@ class Cluster:
         return self._holdings.resource("rules")
 
     def stats(self) -> dict[str, Any]:
-        snapshot, language = Snapshot(self._holdings), self._holdings.settings.language
+        snapshot, language = Statistics(self._holdings), self._holdings.settings.language
         counts = snapshot.counts(map(with_field, snapshot.weights))
         return {
             "documents": snapshot.documents,
@@ -236,10 +235,10 @@ class Cluster:
 
             return refuse
 
-    def _plan(self, query: str, options: Mapping[str, Any]) -> tuple[Plan, Snapshot]:
+    def _plan(self, query: str, options: Mapping[str, Any]) -> tuple[Plan, Statistics]:
         refuse_unsupported(options)
         self._refuse_other_analysis()
-        snapshot = Snapshot(self._holdings)
+        snapshot = Statistics(self._holdings)
         return plan_search(snapshot, query, options), snapshot
 
     def _target(self, writes: bool, copying: bool = False) -> ClusterTarget:

@@ -12,18 +12,18 @@ from bm25db.cluster.holdings import record_in, with_ids
 from bm25db.cluster.queries import Translator, scope_of, words_by_rarity
 from bm25db.cluster.schema import DOCUMENTS, all_of, any_of
 from bm25db.cluster.server import UNREAD, Json, TooManyClausesError
-from bm25db.cluster.snapshot import Snapshot
+from bm25db.cluster.snapshot import Statistics
 from bm25db.cluster.words import Scope
-from bm25db.documents import values_at
+from bm25db.document.documents import values_at
+from bm25db.document.values import DATE, DAY, order_key
+from bm25db.document.zones import changes
 from bm25db.errors import UnsupportedError
 from bm25db.query.facets import Facet
 from bm25db.query.filters import Between
 from bm25db.query.options import Options
 from bm25db.query.plan import Plan
 from bm25db.query.tree import Node, Word
-from bm25db.search.counts import commonest, typed
-from bm25db.values import DATE, DAY, order_key
-from bm25db.zones import changes
+from bm25db.search.values.counts import commonest, typed
 
 T = TypeVar("T")
 
@@ -65,7 +65,7 @@ return periods;"""
 )
 
 
-def collect(plan: Plan, snapshot: Snapshot, collector: Callable[["Search"], T], scored: bool = True) -> T:
+def collect(plan: Plan, snapshot: Statistics, collector: Callable[["Search"], T], scored: bool = True) -> T:
     """The server limits a query's clauses. So in a long text the commonest words only match, as many as that takes."""
     node = plan.scored if scored else plan.asked
     words = words_by_rarity(plan, snapshot, node)
@@ -76,7 +76,7 @@ def collect(plan: Plan, snapshot: Snapshot, collector: Callable[["Search"], T], 
     return collector(Search(plan, replace(scope, lists_ids=True), node, set(words[min(_SCORED_WORDS) :])))
 
 
-def visible(snapshot: Snapshot, options: Options) -> Json:
+def visible(snapshot: Statistics, options: Options) -> Json:
     """The documents that `where` and `within` let a caller see."""
     allowed = [DOCUMENTS]
     if options.where is not None:

@@ -13,10 +13,10 @@ from bm25db.analysis.analyzer import Analyzer
 from bm25db.cluster import tokens, values
 from bm25db.cluster.schema import DOCUMENTS, all_of, any_of, digest
 from bm25db.cluster.server import UNREAD, Action, ConflictError, Json, Server
+from bm25db.document.records import Entry, Record, decode
 from bm25db.errors import DocumentError, StorageError
-from bm25db.live import UNFINISHED_COPY, unfinished_copy
-from bm25db.records import Entry, Record, decode
 from bm25db.store import MAX_FIELDS, Settings
+from bm25db.write.live import UNFINISHED_COPY, unfinished_copy
 
 T = TypeVar("T")
 

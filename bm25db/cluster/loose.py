@@ -1,4 +1,4 @@
-"""The looser readings of a word. It mirrors search/loose.py, which has the index's words at hand where this has not."""
+"""The looser readings of a word, where the index's words are not at hand."""
 
 from collections.abc import Hashable
 from functools import lru_cache
@@ -14,8 +14,9 @@ from bm25db.cluster.server import Json
 from bm25db.cluster.tokens import FOLDED
 from bm25db.cluster.values import query_of
 from bm25db.cluster.words import Clause, Scope, Tier, anywhere, constant, escaped, one_of
-from bm25db.query import filters, spacing, tree
-from bm25db.search.expansion import SHORTEST_AFTER, SHORTEST_BEFORE, VOWELS, Parts, compound_parts
+from bm25db.query import filters, tree
+from bm25db.query.box import spacing
+from bm25db.search.words.expansion import SHORTEST_AFTER, SHORTEST_BEFORE, VOWELS, Parts, compound_parts
 from bm25db.store import WHOLE_NUMBERS
 
 _Grouping: TypeAlias = tuple[tuple[str, ...], ...]  # The tokens that each piece may be.

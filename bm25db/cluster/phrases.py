@@ -7,7 +7,7 @@ from bm25db.cluster.schema import GAP, all_of
 from bm25db.cluster.server import Json
 from bm25db.cluster.tokens import COMPLETED, FIELD, LINE, field_id
 from bm25db.cluster.words import Scope
-from bm25db.search.expansion import prefixes
+from bm25db.search.words.expansion import prefixes
 
 Placed: TypeAlias = Sequence[tuple[Sequence[str], int]]  # The tokens that each word may be, and its offset.
 

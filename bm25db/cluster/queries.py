@@ -9,23 +9,23 @@ from bm25db.cluster.holdings import record_in
 from bm25db.cluster.phrases import before_completion, in_a_row
 from bm25db.cluster.schema import all_of, any_of
 from bm25db.cluster.server import Json
-from bm25db.cluster.snapshot import Snapshot, with_field
+from bm25db.cluster.snapshot import Statistics, with_field
 from bm25db.cluster.values import may_quote
 from bm25db.cluster.words import MAX_BOOST, NO_MATCH, Clause, Scope, best_of, constant
 from bm25db.errors import UnsupportedError
 from bm25db.query import tree
 from bm25db.query.plan import Plan
-from bm25db.search.loose import SHARE
 from bm25db.search.matchers import SYNONYM_SHARE
 from bm25db.search.phrases import quotes
 from bm25db.search.scoring import scorer_of
+from bm25db.search.words.loose import SHARE
 
 
-def scope_of(plan: Plan, snapshot: Snapshot) -> Scope:
+def scope_of(plan: Plan, snapshot: Statistics) -> Scope:
     return Scope(snapshot, scorer_of(plan.options), plan.weights)
 
 
-def words_by_rarity(plan: Plan, snapshot: Snapshot, node: tree.Node) -> list[tree.Word]:
+def words_by_rarity(plan: Plan, snapshot: Statistics, node: tree.Node) -> list[tree.Word]:
     """The words that some document has. It also fetches most counts that translating needs, all together."""
     nodes = list(_walk(node, whole := scope_of(plan, snapshot)))
     whole.forms([one.spelling for one, _ in nodes if isinstance(one, tree.Word)])

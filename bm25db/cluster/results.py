@@ -4,10 +4,10 @@ import base64
 
 from bm25db.cluster.collecting import Search
 from bm25db.cluster.server import Json
+from bm25db.document.records import Record, decode
 from bm25db.pipeline import collectors
 from bm25db.pipeline.locations import located, paths_of
-from bm25db.records import Record, decode
-from bm25db.results import Results
+from bm25db.pipeline.results import Results
 from bm25db.search.matchers import bind
 from bm25db.search.scope import Scope
 from bm25db.search.scoring import BM25

@@ -12,17 +12,17 @@ from bm25db.cluster.holdings import Holdings
 from bm25db.cluster.schema import DOCUMENTS, all_of, any_of
 from bm25db.cluster.server import Json
 from bm25db.cluster.tokens import LENGTH_BITS, field_number
-from bm25db.documents import values_at
+from bm25db.document.documents import values_at
+from bm25db.document.passages.joining import SPLIT_KEY
+from bm25db.document.passages.splitting import MAX_COPIED_LIST_ITEM, keeps_to_itself
+from bm25db.document.records import decode
+from bm25db.document.values import KINDS, MAPPING, TEXT, collation, composed, order_key
+from bm25db.document.zones import Zone
 from bm25db.errors import StorageError, UnsupportedError
-from bm25db.ingest.joining import SPLIT_KEY
-from bm25db.ingest.passages import MAX_COPIED_LIST_ITEM, keeps_to_itself
+from bm25db.query.box.keys import caseless, wording_of
+from bm25db.query.box.text import SynonymTable, synonym_table
 from bm25db.query.filters import Filter, condition
-from bm25db.query.keys import caseless, wording_of
-from bm25db.query.text import SynonymTable, synonym_table
-from bm25db.records import decode
 from bm25db.store import MAX_FIELDS
-from bm25db.values import KINDS, MAPPING, TEXT, collation, composed, order_key
-from bm25db.zones import Zone
 
 SAMPLE_RANGE = 1 << 48  # Each document has a number below this, made from its id.
 _SAMPLED = 1 << 15  # Mean lengths are taken from up to about so many documents.
@@ -40,7 +40,7 @@ _TOTALS = {
 }
 
 
-class Snapshot:
+class Statistics:
     """Every figure counts live documents only, so scores depend neither on history nor on which replica answers."""
 
     def __init__(self, holdings: Holdings, copying: bool = False) -> None:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from bm25db import syncing
 from bm25db.cluster import writing
 from bm25db.cluster.holdings import Holdings, unfit
 from bm25db.cluster.options import unsupported
-from bm25db.cluster.snapshot import Snapshot
+from bm25db.cluster.snapshot import Statistics
+from bm25db.document.records import Entry
 from bm25db.ingest.source import Origin, Update
-from bm25db.records import Entry
+from bm25db.write import syncing
 
 
 class ClusterTarget:
@@ -30,7 +30,7 @@ class ClusterTarget:
 
     def counts(self, kind: str) -> dict[str, int]:
         """How many documents or marks each source has."""
-        return dict(Snapshot(self._holdings, self._copying).groups({"term": {"kind": kind}}, {"field": "source"}))
+        return dict(Statistics(self._holdings, self._copying).groups({"term": {"kind": kind}}, {"field": "source"}))
 
     def sources(self) -> dict[str, Origin | None]:
         return dict.fromkeys(self.counts("mark")) | syncing.origins_in(self._holdings.resource("sources"))

@@ -15,13 +15,9 @@ from typing import Any
 
 from bm25db.cluster.schema import BUCKETS, all_of, any_of, digest
 from bm25db.cluster.server import Json
-from bm25db.documents import from_tagged, to_tagged
-from bm25db.errors import UnsupportedError
-from bm25db.query import filters
-from bm25db.records import Record
-from bm25db.search.phrases import plain
-from bm25db.store import WHOLE_NUMBERS
-from bm25db.values import (
+from bm25db.document.documents import from_tagged, to_tagged
+from bm25db.document.records import Record
+from bm25db.document.values import (
     DATE,
     DAY,
     KINDS,
@@ -35,7 +31,11 @@ from bm25db.values import (
     order_key,
     period_of,
 )
-from bm25db.zones import Zone, offset_at
+from bm25db.document.zones import Zone, offset_at
+from bm25db.errors import UnsupportedError
+from bm25db.query import filters
+from bm25db.search.phrases import plain
+from bm25db.store import WHOLE_NUMBERS
 
 LONG_TEXT = 300  # Characters. A longer text is equal only to itself, but sorts by its start and has no facet.
 ORDER, TEXT_LABEL, OTHER_LABEL = "otv"  # What follows the digest of the key.

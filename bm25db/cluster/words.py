@@ -1,4 +1,4 @@
-"""Which tokens a typed word stands for, and how they score. It mirrors search/expansion.py and search/tiers.py."""
+"""Which tokens a typed word stands for, and how they score."""
 
 import math
 from collections import defaultdict
@@ -12,11 +12,11 @@ from rapidfuzz.distance import OSA
 from bm25db.analysis.folding import fold
 from bm25db.cluster.schema import NOTHING, all_of, any_of
 from bm25db.cluster.server import Json
-from bm25db.cluster.snapshot import Snapshot, with_field
+from bm25db.cluster.snapshot import Statistics, with_field
 from bm25db.cluster.tokens import COMPLETED, FOLDED, LENGTH_BITS, LOOSE, STEM, field_id, field_number
 from bm25db.query.tree import Word
-from bm25db.search.expansion import BROAD, prefixes
 from bm25db.search.scoring import BM25, Scorer
+from bm25db.search.words.expansion import BROAD, prefixes
 from bm25db.store import has_stored_set
 
 MAX_BOOST = 1e9  # The server's scores have 32 bits, and must not overflow.
@@ -105,7 +105,7 @@ def in_fields(tier: Tier, fields: Iterable[str]) -> Json:
 class Scope:
     """The fields that are searched, and how they score. With `alone`, N and n are those of the one field."""
 
-    snapshot: Snapshot
+    snapshot: Statistics
     scorer: Scorer
     weights: dict[str, float]
     alone: bool = False

@@ -6,15 +6,15 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from bm25db import updating, writing
 from bm25db.cluster import schema
 from bm25db.cluster.holdings import MARK, STRIPPED, Held, Holdings, record_in
 from bm25db.cluster.server import Action
-from bm25db.documents import Document
-from bm25db.ingest.passages import Passages
-from bm25db.records import Entry, decode, encode
+from bm25db.document.documents import Document
+from bm25db.document.passages.splitting import Passages
+from bm25db.document.records import Entry, decode, encode
 from bm25db.store import Changes
-from bm25db.writing import SPLIT
+from bm25db.write import updating, writing
+from bm25db.write.writing import SPLIT
 
 
 class Stored:

@@ -7,9 +7,9 @@ which is processed before the next read. A row that cannot be indexed is set asi
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
+from bm25db.document.records import Encoded, encode
 from bm25db.errors import DocumentError, OptionError, StorageError
 from bm25db.follow.rows import documents_of_rows, id_of_row
-from bm25db.records import Encoded, encode
 from bm25db.store import MAX_FIELDS, ROWID, Cause, Followed, Tables, Vector, Writer, source_of_table
 
 Embed: TypeAlias = Callable[[Tables, Sequence[Encoded]], dict[str, Vector]]  # Gives the vectors of records, by id.

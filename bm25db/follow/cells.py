@@ -13,7 +13,7 @@ from uuid import UUID
 import sqlalchemy
 from sqlalchemy.dialects import sqlite
 
-from bm25db.documents import plain_member, storable
+from bm25db.document.documents import plain_member, storable
 from bm25db.follow import jsonb
 
 _READERS: dict[str, Callable[[Any], Any]] = {

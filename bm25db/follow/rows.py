@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from bm25db.documents import Document
+from bm25db.document.documents import Document
 from bm25db.follow.cells import value_of
 from bm25db.follow.times import zoned
 from bm25db.store import Application, Followed, Related, Selection

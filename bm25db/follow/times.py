@@ -7,9 +7,9 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy.dialects import sqlite
 
+from bm25db.document.values import as_date
+from bm25db.document.zones import check_zone
 from bm25db.errors import OptionError
-from bm25db.values import as_date
-from bm25db.zones import check_zone
 
 UTC = "+0000"
 

@@ -8,23 +8,23 @@ from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 from sqlalchemy import Connection, Engine
 
-from bm25db import settings
 from bm25db.analysis.analyzer import Language
 from bm25db.errors import StorageError
-from bm25db.experiments import ProgressCallback
+from bm25db.index import settings
 from bm25db.index.admin import Administration
 from bm25db.index.asynchronous import AsyncIndex, for_asyncio
 from bm25db.index.configuration import Configuration
 from bm25db.index.documents import Documents
+from bm25db.index.experiments import ProgressCallback
+from bm25db.index.ingesting import Sources
 from bm25db.index.models import Models
 from bm25db.index.searching import Searching
-from bm25db.index.sources import Sources
-from bm25db.learning.log import FeatureLog
-from bm25db.live import LiveStore
+from bm25db.index.settings import UNSET
+from bm25db.pipeline.learning.log import FeatureLog
 from bm25db.query.checks import weight
-from bm25db.settings import UNSET
 from bm25db.store import bring_up_to_date, open_store
 from bm25db.vectors.embedder import Embeddings, Model
+from bm25db.write.live import LiveStore
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, AsyncSession, async_scoped_session

@@ -9,8 +9,8 @@ from sqlalchemy.util import greenlet_spawn
 
 from bm25db.index.admin import Administration
 from bm25db.index.documents import Documents
+from bm25db.index.ingesting import Sources
 from bm25db.index.searching import Searching
-from bm25db.index.sources import Sources
 
 if TYPE_CHECKING:
     from bm25db.index import Index

@@ -1,7 +1,7 @@
 """What every part of `Index` works with."""
 
-from bm25db.learning.log import FeatureLog
-from bm25db.live import LiveStore
+from bm25db.pipeline.learning.log import FeatureLog
+from bm25db.write.live import LiveStore
 
 
 class IndexBase:

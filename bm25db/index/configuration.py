@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Unpack
 
-from bm25db import settings
+from bm25db.index import settings
 from bm25db.index.base import IndexBase
 from bm25db.query.options import StoredOptions
 

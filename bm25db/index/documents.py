@@ -3,17 +3,18 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self, TextIO
 
-from bm25db import store, updating, writing
+from bm25db import store
 from bm25db.contexts import contextmanager
-from bm25db.documents import Document, as_id
+from bm25db.document.documents import Document, as_id
+from bm25db.document.passages.joining import document_of
+from bm25db.document.passages.splitting import Passages, as_passages
+from bm25db.document.records import Record
 from bm25db.index.base import IndexBase
-from bm25db.ingest.joining import document_of
-from bm25db.ingest.passages import Passages, as_passages
+from bm25db.pipeline.visibility import visible
 from bm25db.query.options import Options, Within
-from bm25db.records import Record
-from bm25db.search import policy
+from bm25db.search.values import policy
 from bm25db.store import Changes, Reader
-from bm25db.visibility import visible
+from bm25db.write import updating, writing
 
 
 def _passages(reader: Reader, parent: str) -> Iterator[Record]:

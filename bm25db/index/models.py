@@ -6,9 +6,9 @@ from typing import Any, Unpack
 from bm25db.evaluation.compare import Comparison
 from bm25db.evaluation.metrics import Evaluation
 from bm25db.evaluation.tuning import Tuning
-from bm25db.experiments import Dataset, Experiments, ProgressCallback
 from bm25db.index.base import IndexBase
-from bm25db.learning.ranker import Training
+from bm25db.index.experiments import Dataset, Experiments, ProgressCallback
+from bm25db.pipeline.learning.ranker import Training
 from bm25db.query.options import SearchOptions
 from bm25db.vectors.embedder import Model, remove_vectors, store_given
 

@@ -3,24 +3,24 @@
 from collections.abc import Mapping
 from typing import Any, Unpack
 
-from bm25db.documents import as_id
+from bm25db.document.documents import as_id
 from bm25db.errors import ModelError
 from bm25db.index.base import IndexBase
 from bm25db.pipeline import collectors, highlighting
 from bm25db.pipeline.catalog import ReaderCatalog
 from bm25db.pipeline.ranking import Ranking
+from bm25db.pipeline.results import Results
+from bm25db.pipeline.visibility import visible, visible_slots
+from bm25db.query.box.syntax import check_query
 from bm25db.query.checks import check_of, whole
 from bm25db.query.options import Keys, Options, SearchOptions, Within
 from bm25db.query.plan import Plan, keys_of, plan_request, plan_search, plan_similar
-from bm25db.query.syntax import check_query
-from bm25db.results import Results
-from bm25db.search import suggestions
 from bm25db.search.explanation import Explanation
-from bm25db.search.snippet import Snippet
+from bm25db.search.snippets.snippet import Snippet
+from bm25db.search.words import suggestions
 from bm25db.store import Reader
 from bm25db.vectors.cosine import stored_vectors
 from bm25db.vectors.embedder import text_of
-from bm25db.visibility import visible, visible_slots
 
 
 class Searching(IndexBase):

@@ -13,9 +13,9 @@ import msgspec
 from bm25db.errors import OptionError
 
 if TYPE_CHECKING:
-    from bm25db.ingest.passages import Passages
+    from bm25db.document.passages.splitting import Passages
+    from bm25db.ingest.records.table import TableOptions
     from bm25db.ingest.summary import SyncProgress
-    from bm25db.ingest.table import TableOptions
 
 _FromOne: TypeAlias = Annotated[int, msgspec.Meta(ge=1)]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
-from bm25db.documents import pack, unpack
+from bm25db.document.documents import pack, unpack
 
 IDS_IN_MEMORY = 349_000  # With more, the dict would double in size.
 

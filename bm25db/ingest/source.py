@@ -6,7 +6,7 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
-from bm25db.documents import Document
+from bm25db.document.documents import Document
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,12 +3,12 @@
 from dataclasses import asdict
 from typing import Any
 
-from bm25db import outline
-from bm25db.documents import Document, id_key
-from bm25db.ingest.joining import SPLIT_KEY
+from bm25db.document import outline
+from bm25db.document.documents import Document, id_key
+from bm25db.document.passages.joining import SPLIT_KEY
 from bm25db.ingest.text import printable
+from bm25db.pipeline.results import Hit, Location
 from bm25db.query.options import SearchOptions
-from bm25db.results import Hit, Location
 
 # A search with these loads no model and leaves no hit out, whatever the index has stored as its defaults.
 BY_WORDS: SearchOptions = {"mode": "keyword", "rerank": False, "diversify": {}}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from bm25db.documents import Document
+from bm25db.document.documents import Document
 from bm25db.errors import DocumentError, OptionError, QueryError, needs_extra
 from bm25db.integrations.hits import BY_WORDS, parent_of
 from bm25db.integrations.texts import OWN_KEY, Found, Texts

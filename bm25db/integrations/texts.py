@@ -9,12 +9,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from bm25db.documents import Document, Marked
-from bm25db.ingest.joining import SPLIT_KEY
+from bm25db.document.documents import Document, Marked
+from bm25db.document.passages.joining import SPLIT_KEY
 from bm25db.integrations.hits import known, main_key, other_values
 from bm25db.integrations.paths import with_full_paths
+from bm25db.pipeline.results import Hit
 from bm25db.query.filters import parse_filter
-from bm25db.results import Hit
 
 if TYPE_CHECKING:
     from bm25db import Searchable

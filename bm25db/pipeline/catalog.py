@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from bm25db.learning.ranker import installed, outdated
+from bm25db.pipeline.learning.ranker import installed, outdated
 from bm25db.query import filters
+from bm25db.query.box.text import SynonymTable, synonym_table
 from bm25db.query.options import Options
-from bm25db.query.text import SynonymTable, synonym_table
-from bm25db.search import columns, texts
 from bm25db.search.scoring import scorer_of
+from bm25db.search.values import columns, texts
 from bm25db.store import Reader
 
 

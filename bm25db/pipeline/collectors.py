@@ -5,24 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from bm25db.documents import selected
-from bm25db.learning import features
-from bm25db.learning.log import Entry, Shown
-from bm25db.objects import Rows
+from bm25db.document.documents import selected
+from bm25db.document.records import Record
+from bm25db.document.values import iso_time
+from bm25db.pipeline.learning import features
+from bm25db.pipeline.learning.log import LogEntry, Shown
 from bm25db.pipeline.locations import locations
+from bm25db.pipeline.objects import Rows
 from bm25db.pipeline.ranking import Ranking
+from bm25db.pipeline.results import Hit, Results
+from bm25db.pipeline.visibility import pending
 from bm25db.query.options import STORABLE, Options
 from bm25db.query.plan import Plan
-from bm25db.records import Record
-from bm25db.results import Hit, Results
-from bm25db.search import columns
-from bm25db.search.facets import count_facet
 from bm25db.search.matches import Matcher, Matches
-from bm25db.search.snippet import Snippet
-from bm25db.search.snippets import snippets_of
+from bm25db.search.snippets.choosing import snippets_of
+from bm25db.search.snippets.snippet import Snippet
+from bm25db.search.values import columns
+from bm25db.search.values.facets import count_facet
 from bm25db.store import Reader
-from bm25db.values import iso_time
-from bm25db.visibility import pending
 
 
 def page(ranking: Ranking) -> Matches:
@@ -99,7 +99,7 @@ def ids(ranking: Ranking) -> list[str]:
     return [ascending[at] for at in order.argsort().tolist()]
 
 
-def log_entry(ranking: Ranking, shown: Matches, hits: Results) -> Entry:
+def log_entry(ranking: Ranking, shown: Matches, hits: Results) -> LogEntry:
     """The request, complete enough to run again, and the features of each hit."""
     plan, reader = ranking.plan, ranking.reader
     options = {name: getattr(plan.options, name) for name in STORABLE if name not in ("fields", "functions")}
@@ -109,4 +109,4 @@ def log_entry(ranking: Ranking, shown: Matches, hits: Results) -> Entry:
     request = {"query": plan.text, "context": options.pop("context", None), "options": options}
     request |= {"versions": features.versions(reader), "corpus": features.corpus_state(reader)}
     rows = enumerate(zip(hits, ranking.feature_rows(shown.slots), strict=True), plan.options.offset + 1)
-    return Entry(request, [Shown(hit.id, position, hit.score, row) for position, (hit, row) in rows])
+    return LogEntry(request, [Shown(hit.id, position, hit.score, row) for position, (hit, row) in rows])

@@ -1,14 +1,14 @@
 """Marking a query's matches in a text that need not be in the index."""
 
 from bm25db.analysis.analyzer import Analyzer
+from bm25db.document.records import encode
 from bm25db.errors import OptionError
 from bm25db.query.plan import Plan
-from bm25db.records import encode
 from bm25db.search.matchers import bind
 from bm25db.search.scope import Scope
 from bm25db.search.scoring import BM25
-from bm25db.search.snippet import Snippet
-from bm25db.search.snippets import marked_whole
+from bm25db.search.snippets.choosing import marked_whole
+from bm25db.search.snippets.snippet import Snippet
 from bm25db.store import scratch_reader
 
 _PIECE, _OVERLAP = 4 << 20, 1000  # Characters. A document has a limit, and a word must not be lost at a cut.

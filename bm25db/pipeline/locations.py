@@ -4,11 +4,11 @@ import json
 from collections.abc import Container, Sequence
 from pathlib import Path
 
-from bm25db import outline
+from bm25db.document import outline
+from bm25db.document.records import Record
 from bm25db.ingest.text import openable
-from bm25db.records import Record
-from bm25db.results import Location
-from bm25db.search.snippet import Snippet
+from bm25db.pipeline.results import Location
+from bm25db.search.snippets.snippet import Snippet
 from bm25db.store import Reader
 
 

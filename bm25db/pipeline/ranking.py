@@ -6,13 +6,13 @@ import numpy as np
 
 from bm25db.arrays import Floats, Integers, Mask
 from bm25db.errors import ModelError
-from bm25db.learning import features
-from bm25db.learning import ranker as learning
+from bm25db.pipeline.learning import features
+from bm25db.pipeline.learning import ranker as learning
+from bm25db.pipeline.retrieval import Retrieval
 from bm25db.query.plan import Plan
-from bm25db.retrieval import Retrieval
-from bm25db.search import policy, sorting
 from bm25db.search.explanation import Explanation
 from bm25db.search.matches import NO_MATCHES, Matches
+from bm25db.search.values import policy, sorting
 from bm25db.store import Reader
 from bm25db.vectors.embedder import Embeddings, text_of
 

@@ -11,9 +11,9 @@ from uuid import UUID
 
 from msgspec import Struct
 
-from bm25db.documents import plain_member
+from bm25db.document.documents import plain_member
+from bm25db.document.values import kinds_of
 from bm25db.errors import QueryError
-from bm25db.values import kinds_of
 
 Operand: TypeAlias = str | int | float | Decimal | UUID | date | time
 

@@ -9,8 +9,8 @@ import numpy as np
 from msgspec import Struct
 
 from bm25db.arrays import Floats
+from bm25db.document.values import DATE, DAY, NUMBER, order_key
 from bm25db.errors import QueryError
-from bm25db.values import DATE, DAY, NUMBER, order_key
 
 # The names and meanings are Elasticsearch's, so "log" is to base 10.
 MODIFIERS: dict[str, Callable[[Floats], Floats]] = {

@@ -9,13 +9,14 @@ from msgspec.structs import replace
 from bm25db.analysis.analyzer import Analyzer
 from bm25db.analysis.folding import fold, normalize
 from bm25db.errors import ModelError, QueryError
-from bm25db.query import request, tree
-from bm25db.query.bonuses import with_bonuses
-from bm25db.query.keys import KeyCatalog, Keys
+from bm25db.query import tree
+from bm25db.query.box.bonuses import with_bonuses
+from bm25db.query.box.keys import KeyCatalog, Keys
+from bm25db.query.box.syntax import Parsed, check_query, parse
+from bm25db.query.box.text import Interpreter, SynonymTable, near_pairs
 from bm25db.query.options import DEFAULTS, SCORING, STORABLE, Options
-from bm25db.query.request_values import Conditions, ValueCatalog
-from bm25db.query.syntax import Parsed, check_query, parse
-from bm25db.query.text import Interpreter, SynonymTable, near_pairs
+from bm25db.query.request import translating
+from bm25db.query.request.values import Conditions, ValueCatalog
 
 MAX_LOOSE_LENGTH = 1000  # A longer query is a pasted text, in which only what is written matches.
 
@@ -93,9 +94,9 @@ def plan_request(catalog: RequestCatalog, body: Any, given: Mapping[str, Any]) -
     """A request says all about its own ranking, so of the index's defaults only k1 and b apply."""
     neutral = {name: DEFAULTS[name] for name in STORABLE if name not in ("k1", "b")}
     neutral["mode"] = "keyword" if given.get("vector") is None else "hybrid"
-    merged = with_defaults(catalog, {**neutral, **request.page(body), **given})
+    merged = with_defaults(catalog, {**neutral, **translating.page(body), **given})
     options = Options(merged)
-    translator = request.Translator(
+    translator = translating.RequestParser(
         _interpreter(catalog, options),
         Conditions(catalog, options),
         list(searched_fields(catalog, options.fields)),

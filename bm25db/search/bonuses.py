@@ -22,14 +22,14 @@ from bm25db.analysis.words import is_unspaced
 from bm25db.arrays import Floats, Integers, Mask, is_first, union
 from bm25db.query import tree
 from bm25db.search.boolean import BoolMatcher
-from bm25db.search.expansion import Tier, tier_of_rows
 from bm25db.search.explanation import Explanation
-from bm25db.search.lexicon import forms_of
 from bm25db.search.matches import NO_MATCHES, Highlight, Listed, Matcher, Matches, summed
 from bm25db.search.phrases import places_in, spans_of
 from bm25db.search.scope import Scope
 from bm25db.search.terms import WordMatcher, match_word
 from bm25db.search.titles import FACTORS, with_all, with_some
+from bm25db.search.words.expansion import Tier, tier_of_rows
+from bm25db.search.words.lexicon import forms_of
 from bm25db.store import Reader
 
 PHRASE, LINE, LONE_WORD = 0.5, 2.0, 0.5

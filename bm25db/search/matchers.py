@@ -8,16 +8,16 @@ import numpy as np
 from bm25db.arrays import Floats, Integers, Mask
 from bm25db.query import tree
 from bm25db.query.functions import MODES, Function
-from bm25db.search import columns
 from bm25db.search.bonuses import BonusMatcher, TypedMatcher
 from bm25db.search.boolean import BoolMatcher
 from bm25db.search.explanation import Explanation
-from bm25db.search.lexicon import forms_of
-from bm25db.search.loose import LooseMatcher, looser_readings
 from bm25db.search.matches import Highlight, Matcher, Matches, summed
 from bm25db.search.phrases import PhraseMatcher
 from bm25db.search.scope import Scope
 from bm25db.search.terms import match_word
+from bm25db.search.values import columns
+from bm25db.search.words.lexicon import forms_of
+from bm25db.search.words.loose import LooseMatcher, looser_readings
 from bm25db.store import Reader
 
 SYNONYM_SHARE = 0.9

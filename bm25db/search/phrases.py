@@ -7,8 +7,8 @@ import numpy as np
 
 from bm25db.analysis.folding import normalize
 from bm25db.arrays import Integers, Mask, find, is_first, ranges
+from bm25db.document.records import Record
 from bm25db.query import tree
-from bm25db.records import Record
 from bm25db.search.boolean import BoolMatcher
 from bm25db.search.explanation import Explanation
 from bm25db.search.matches import NO_MATCHES, Highlight, Matcher, Matches

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from bm25db.arrays import Floats, Integers, Mask
-from bm25db.search.expansion import Tier
+from bm25db.document.zones import Zone
 from bm25db.search.matches import Matches, by_slot
 from bm25db.search.scoring import Scorer
+from bm25db.search.words.expansion import Tier
 from bm25db.store import Counts, Reader
-from bm25db.zones import Zone
 
 
 @dataclass

@@ -6,11 +6,11 @@ import numpy as np
 
 from bm25db.arrays import Integers, Mask, find
 from bm25db.query.tree import Word
-from bm25db.search.expansion import Tier, expand
 from bm25db.search.explanation import Explanation
 from bm25db.search.matches import Highlight, Matcher, Matches, Wanted
 from bm25db.search.scope import Scope
 from bm25db.search.tiers import InField, Scored
+from bm25db.search.words.expansion import Tier, expand
 from bm25db.store import Places
 
 # Scoring this many postings takes about as long as looking a term up for a few documents. So a common term is only

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bm25db.arrays import Floats, Integers, Mask, is_first
-from bm25db.search.expansion import Tier
 from bm25db.search.matches import NO_MATCHES, Matches, by_slot
 from bm25db.search.scope import Scope
+from bm25db.search.words.expansion import Tier
 from bm25db.store import Counts
 
 

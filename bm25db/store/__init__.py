@@ -1,5 +1,8 @@
 """The index in SQLite. All SQL is in this package, and the names below are the only way in."""
 
+from bm25db.store.followed.application import Application
+from bm25db.store.followed.aside import Cause
+from bm25db.store.followed.declarations import ROWID, Join
 from bm25db.store.opening import is_url, open_store
 from bm25db.store.postings.codec import Places
 from bm25db.store.postings.layout import Counts
@@ -11,10 +14,7 @@ from bm25db.store.sqlite.migrate import SCRIPTS
 from bm25db.store.sqlite.schema import include_name
 from bm25db.store.store import Store
 from bm25db.store.tables.access import Tables
-from bm25db.store.tables.application import Application
-from bm25db.store.tables.aside import Cause
 from bm25db.store.tables.columns import WHOLE_NUMBERS
-from bm25db.store.tables.declarations import ROWID, Join
 from bm25db.store.tables.dictionary import TermRow, WordRow
 from bm25db.store.tables.log import Impression, Request
 from bm25db.store.tables.sorted_values import SortedValues

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from bm25db.documents import pack
-from bm25db.records import LONG_TEXT, Record
+from bm25db.document.documents import pack
+from bm25db.document.records import LONG_TEXT, Record
 from bm25db.store.tables.columns import cells
 from bm25db.store.tables.state import Settings
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bm25db.arrays import Integers, Mask, find
-from bm25db.records import decode_for_indexing
+from bm25db.document.records import decode_for_indexing
 from bm25db.store.cache import Memory
 from bm25db.store.postings.codec import ALL_WORDS, Postings
 from bm25db.store.postings.inversion import Inverted, SortedTokens, Windows, among_windows

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from bm25db.analysis.loose import MARK
 from bm25db.arrays import Floats, Integers, Mask, ranges, union
-from bm25db.documents import values_at
-from bm25db.records import LONG_TEXT, Record, decode, decode_for_indexing
+from bm25db.document.documents import values_at
+from bm25db.document.records import LONG_TEXT, Record, decode, decode_for_indexing
 from bm25db.store.cache import Cache, Memory, Sized
 from bm25db.store.postings.codec import Postings
 from bm25db.store.postings.prefixes import Prefixes

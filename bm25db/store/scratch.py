@@ -10,7 +10,7 @@ from sqlalchemy.schema import CreateTable
 
 from bm25db.analysis.analyzer import Analyzer
 from bm25db.contexts import contextmanager
-from bm25db.records import Encoded
+from bm25db.document.records import Encoded
 from bm25db.store.cache import Memory
 from bm25db.store.reader import Reader
 from bm25db.store.sqlite import schema

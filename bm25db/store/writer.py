@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from bm25db.analysis.analyzer import Analyzer
 from bm25db.contexts import contextmanager
+from bm25db.document.records import Encoded, Record, RecordBytes, decode, decode_for_indexing
 from bm25db.errors import StorageError
-from bm25db.records import Encoded, Record, RecordBytes, decode, decode_for_indexing
 from bm25db.store.amending import Amendment, changed_cells, head_of
 from bm25db.store.cache import Memory
 from bm25db.store.merger import SegmentWriter

@@ -10,11 +10,11 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
-from bm25db.documents import as_id
+from bm25db.document.documents import as_id
+from bm25db.document.records import Encoded, Record, decode
 from bm25db.errors import ModelError, OptionError, censored
 from bm25db.query.filters import check_key
 from bm25db.query.options import Reranker
-from bm25db.records import Encoded, Record, decode
 from bm25db.store import Prompts, Reader, Settings, Store, Tables, Vector, VectorModel
 from bm25db.vectors import reuse
 from bm25db.vectors.encoder import Embedder, Encoder, QueryEmbedder, as_onnx, name_of, unit_rows

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from hashlib import blake2b
 
-from bm25db.records import Record
+from bm25db.document.records import Record
 from bm25db.store import Tables, Vector, VectorModel
 
 

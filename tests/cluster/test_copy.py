@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from bm25db import Cluster, Index, OptionError, StorageError, copy, copying
+from bm25db import Cluster, Index, OptionError, StorageError, copy
+from bm25db.cluster import copying
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from bm25db import Cluster, Index, RecordFile, load_collection
 from bm25db.evaluation.metrics import evaluate
 
-QUERIES = 100  # Of each collection. scripts/cluster_quality.py runs them all.
+QUERIES = 100  # Of each collection. scripts/benchmarks/cluster_quality.py runs them all.
 
 
 @pytest.mark.parametrize("name", ["scifact", "cranfield", "vaswani", "xquad-de", "xquad-zh", "xquad-th"])

@@ -1,4 +1,4 @@
-"""The page that a query names comes first. tests/test_model.py compares the amounts with a naive scorer."""
+"""The page that a query names comes first. tests/index/test_model.py compares the amounts with a naive scorer."""
 
 from random import Random
 

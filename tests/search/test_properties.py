@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bm25db import Index
-from bm25db.search import boolean, expansion, terms
+from bm25db.search import boolean, terms
+from bm25db.search.words import expansion
 from bm25db.store.postings import codec, segments
 from tests.helpers import found, scores
 

@@ -109,7 +109,7 @@ def test_an_interrupt_that_is_kept_leaves_no_transaction_and_no_lock(path):
         "bm25db.index",
         "bm25db.index.documents",
         "bm25db.contexts",
-        "bm25db.live",
+        "bm25db.write.live",
         *(f"bm25db.store.{name}" for name in ["sqlite.database", "sqlite.lock", "store"]),
     )
     kept = []
@@ -160,7 +160,7 @@ def test_use_after_a_fork_is_refused(texts, path):
 
 
 def test_kills_and_competing_processes_lose_nothing():
-    script = Path(__file__).parents[2] / "scripts/stress.py"
+    script = Path(__file__).parents[2] / "scripts/tools/stress.py"
     run = subprocess.run(
         [sys.executable, script, "--faults", "3" if sys.platform == "win32" else "15", "--seconds", "2"],
         capture_output=True,

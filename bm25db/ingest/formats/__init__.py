@@ -10,7 +10,10 @@ from typing import BinaryIO, NamedTuple
 
 from bm25db.errors import Error, SourceError
 from bm25db.ingest import files
-from bm25db.ingest.formats import html, mail, mail_mbox, mail_outlook, markdown, notebook, office, pdf, plain
+from bm25db.ingest.formats import html, markdown, notebook, pdf, plain
+from bm25db.ingest.formats.mail import mbox as mail_mbox
+from bm25db.ingest.formats.mail import message, outlook
+from bm25db.ingest.formats.office import converting
 from bm25db.ingest.formats.reading import MAX_FILE_SIZE, Content, Reading, decode, is_binary
 from bm25db.ingest.source import digest
 from bm25db.ingest.text import printable, undecodable
@@ -31,7 +34,7 @@ __all__ = [
 _SHARED_VERSION = 2  # Of what is done with every file, whatever its reader. Raising it has all files read again.
 
 
-class Reader(NamedTuple):
+class Format(NamedTuple):
     read: Callable[[bytes, Reading], Content]
     version: int  # Raise it when some file would now be read differently. The next sync then reads these files again.
     binary: bool = False  # Whether its files may hold NUL bytes.
@@ -39,24 +42,24 @@ class Reader(NamedTuple):
     has_attachments: bool = False  # Whether it calls the other readers.
 
 
-_PLAIN = Reader(plain.read, 1)
-_OFFICE = Reader(office.read, 4, binary=True, needs="anydoc")
-READERS: dict[str, Reader] = {
+_PLAIN = Format(plain.read, 1)
+_OFFICE = Format(converting.read, 4, binary=True, needs="anydoc")
+READERS: dict[str, Format] = {
     suffix: reader
     for suffixes, reader in {
-        ".txt .text .rst": Reader(plain.underlined, 1),
-        ".md .markdown .mdown .mkd .mdx .rmd .qmd": Reader(markdown.read, 2),
-        ".html .htm .xhtml .svg": Reader(html.read, 3),
-        ".mht .mhtml": Reader(mail.saved_page, 3, binary=True),
-        ".pdf": Reader(pdf.read, 1, binary=True, needs="pypdfium2"),
+        ".txt .text .rst": Format(plain.underlined, 1),
+        ".md .markdown .mdown .mkd .mdx .rmd .qmd": Format(markdown.read, 2),
+        ".html .htm .xhtml .svg": Format(html.read, 3),
+        ".mht .mhtml": Format(message.saved_page, 3, binary=True),
+        ".pdf": Format(pdf.read, 1, binary=True, needs="pypdfium2"),
         ".doc .docx .docm .dotx .rtf .odt .fodt .ott .epub": _OFFICE,
         ".xls .xlsx .xlsm .xlsb .xltx .ods .fods .ots": _OFFICE,
         ".ppt .pps .pptx .pptm .ppsx .potx .odp .fodp .otp": _OFFICE,
-        ".ipynb": Reader(notebook.read, 1),
-        ".eml": Reader(mail.read, 5, binary=True, has_attachments=True),
-        ".emlx": Reader(mail.apple, 1, binary=True, has_attachments=True),
-        ".mbox .mbx": Reader(mail_mbox.read, 1, binary=True, has_attachments=True),
-        ".msg": Reader(mail_outlook.read, 1, binary=True, has_attachments=True),
+        ".ipynb": Format(notebook.read, 1),
+        ".eml": Format(message.read, 5, binary=True, has_attachments=True),
+        ".emlx": Format(message.apple, 1, binary=True, has_attachments=True),
+        ".mbox .mbx": Format(mail_mbox.read, 1, binary=True, has_attachments=True),
+        ".msg": Format(outlook.read, 1, binary=True, has_attachments=True),
     }.items()
     for suffix in suffixes.split()
 }
@@ -106,7 +109,7 @@ def version_of(name: str, reading: Reading) -> str:
     return _version(reader)
 
 
-def _version(reader: Reader) -> str:
+def _version(reader: Format) -> str:
     name = reader.read.__module__.rpartition(".")[2]  # An ending may pass to another reader of the same version.
     lack = " without its extra" if reader.needs and not find_spec(reader.needs) else ""
     return f"{name} v{reader.version}/{_SHARED_VERSION}{lack}"
@@ -121,16 +124,16 @@ def suffix_of(name: str) -> str:
     return os.path.splitext(name.lower().removesuffix(".gz"))[1]  # noqa: PTH122 (a Path is slow, and this runs per file)
 
 
-def _reader(name: str, reading: Reading) -> Reader | None:
+def _reader(name: str, reading: Reading) -> Format | None:
     suffix = suffix_of(name)
     if own := reading.readers.get(suffix):
-        return Reader(lambda data, _: own(data), 0, binary=True)
+        return Format(lambda data, _: own(data), 0, binary=True)
     reader = READERS.get(suffix, _PLAIN)
     is_office_lock = reader is not _PLAIN and os.path.basename(name).startswith("~$")  # noqa: PTH119
     return None if is_office_lock or name.lower().endswith(_NO_TEXT) else reader
 
 
-def _read(reader: Reader, name: str, raw: BinaryIO, reading: Reading) -> Content:
+def _read(reader: Format, name: str, raw: BinaryIO, reading: Reading) -> Content:
     is_packed = name.lower().endswith(".gz")
     file = gzip.GzipFile(fileobj=raw) if is_packed else raw
     data = file.read(8192)
@@ -139,7 +142,7 @@ def _read(reader: Reader, name: str, raw: BinaryIO, reading: Reading) -> Content
     data += file.read(max(reading.max_size + 1 - len(data), 0))
     reading.check_size(len(data), " when unpacked" if is_packed else "")
     # Messages are mail under any name. A single one that is named as such may start like an mbox too.
-    if reader.read is not mail.read and suffix_of(name) not in reading.readers and mail_mbox.is_mbox(data[:8192]):
+    if reader.read is not message.read and suffix_of(name) not in reading.readers and mail_mbox.is_mbox(data[:8192]):
         return mail_mbox.read(data, reading)
     return reader.read(data, reading)
 

@@ -4,8 +4,8 @@ import re
 from functools import cache
 from typing import Any
 
-from bm25db import outline
-from bm25db.documents import Document, storable
+from bm25db.document import outline
+from bm25db.document.documents import Document, storable
 
 _BLOCK = re.compile(r"\s*+(---|\+\+\+)[ \t]*\n(.{0,65536}?)^(?:\1|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
 # A key and its value, with the lines in which that goes on.

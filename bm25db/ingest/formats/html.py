@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from bm25db.documents import Document
+from bm25db.document.documents import Document
 from bm25db.ingest.formats.layout import Part, assembled, unless_placeholder
 from bm25db.ingest.formats.reading import Reading, decode
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from bm25db import outline
-from bm25db.documents import Document
+from bm25db.document import outline
+from bm25db.document.documents import Document
 
 _OPENING = 3000  # Characters: about a page.
 _MAX_HEADING = 300

@@ -6,7 +6,7 @@ from functools import cache
 from html import unescape
 from typing import TYPE_CHECKING
 
-from bm25db.documents import Document
+from bm25db.document.documents import Document
 from bm25db.ingest.formats import front_matter, html
 from bm25db.ingest.formats.layout import Part, assembled
 from bm25db.ingest.formats.reading import Reading, decode

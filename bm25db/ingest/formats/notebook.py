@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from bm25db.documents import Document
+from bm25db.document.documents import Document
 from bm25db.errors import SourceError
 from bm25db.ingest.formats import html, markdown, plain
 from bm25db.ingest.formats.layout import Part, assembled

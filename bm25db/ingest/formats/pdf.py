@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
-from bm25db import outline
-from bm25db.documents import Document
+from bm25db.document import outline
+from bm25db.document.documents import Document
 from bm25db.errors import needs_extra
 from bm25db.ingest.formats.layout import confirmed
 from bm25db.ingest.formats.reading import Reading

@@ -2,8 +2,8 @@
 
 import re
 
-from bm25db import outline
-from bm25db.documents import Document
+from bm25db.document import outline
+from bm25db.document.documents import Document
 from bm25db.ingest.formats.reading import Reading, decode
 
 _UNDERLINED = re.compile(r"^[ \t]*+([^\w\n]{0,2}\w.{0,200})\n[ \t]*+([=*#~^-])\2{2,}+[ \t]*$", re.MULTILINE)

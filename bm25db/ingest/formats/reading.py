@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from bm25db.documents import Document
+from bm25db.document.documents import Document
 from bm25db.errors import SourceError
 from bm25db.ingest.files import SQLITE_HEADER
 from bm25db.ingest.text import decoded, detected

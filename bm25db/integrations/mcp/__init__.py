@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Annotated, Any
 
 from bm25db import __version__
-from bm25db.documents import to_json
+from bm25db.document.documents import to_json
 from bm25db.errors import Error, needs_extra
 from bm25db.integrations.mcp import answers, descriptions
 from bm25db.integrations.mcp.view import View

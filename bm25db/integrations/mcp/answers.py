@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
-from bm25db import outline
-from bm25db.documents import Document, selected, to_json
+from bm25db.document import outline
+from bm25db.document.documents import Document, selected, to_json
 from bm25db.errors import OptionError
 from bm25db.integrations.hits import known, main_key, other_values, parent_of
-from bm25db.results import Hit, Location, Results
+from bm25db.pipeline.results import Hit, Location, Results
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from datetime import date, time
 from decimal import Decimal
 from typing import Any
 
-from bm25db.documents import to_json
+from bm25db.document.documents import to_json
 from bm25db.errors import StorageError
 from bm25db.index import Index
 from bm25db.integrations.hits import other_values

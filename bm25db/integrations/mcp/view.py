@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from bm25db import outline
-from bm25db.documents import Document, selected
+from bm25db.document import outline
+from bm25db.document.documents import Document, selected
 from bm25db.errors import OptionError
 from bm25db.integrations.hits import READING
+from bm25db.pipeline.results import Results
 from bm25db.query.filters import keys_in, parse_filter
 from bm25db.query.options import Options
-from bm25db.results import Results
 
 if TYPE_CHECKING:
     from bm25db import Searchable

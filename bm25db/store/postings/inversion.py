@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from bm25db.analysis.vocabulary import Tokens, Vocabulary
 from bm25db.arrays import Integers, Mask, is_first, ranges
+from bm25db.document.records import Record, RecordBytes, decode_for_indexing
 from bm25db.errors import DocumentError
-from bm25db.records import Record, RecordBytes, decode_for_indexing
 from bm25db.store.tables.state import State
 
 MAX_WINDOWS = 1 << 24

@@ -22,15 +22,15 @@ _WAL_HEADER = struct.Struct(">8xI4x8s8x")  # Page size, salt.
 _FRAME_HEADER = struct.Struct(">II8s8x")  # Page number, nonzero for a commit, salt.
 _JOURNAL_HEADER = struct.Struct(">8s12xI")  # Magic, offset of the first page's number.
 _JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
-_FIRST_PAGE = struct.Struct(">40xi16xi4xi")  # The fields of `Header`.
+_FIRST_PAGE = struct.Struct(">40xi16xi4xi")  # The fields of `FileHeader`.
 
 
-class Header(NamedTuple):
+class FileHeader(NamedTuple):
     schema_version: int  # `VACUUM INTO` raises this in the copy, which tells the copy from its original.
     user_version: int
     application_id: int
 
-    def leads_to(self, later: "Header") -> bool:
+    def leads_to(self, later: "FileHeader") -> bool:
         """Whether `later` can be the next commit. `VACUUM` and other programs' commits keep the same stamp."""
         follows = (later.user_version >> 16) & 0xFFFF == self.user_version & 0xFFFF
         return (follows or later.user_version == self.user_version) and self.schema_version <= later.schema_version
@@ -43,11 +43,11 @@ def stamp(db: Connection, after: Connection | None) -> None:
     execute(db, f"PRAGMA user_version={int.from_bytes(bits, signed=True)}")
 
 
-def header(db: Connection) -> Header:
-    return Header(*(execute(db, f"PRAGMA {name}")[0][0] for name in Header._fields))
+def header(db: Connection) -> FileHeader:
+    return FileHeader(*(execute(db, f"PRAGMA {name}")[0][0] for name in FileHeader._fields))
 
 
-def stored_header(path: Path) -> Header | None:
+def stored_header(path: Path) -> FileHeader | None:
     """The header in the file itself, whatever its log says. None if it is no database."""
     # Without `writable_schema`, SQLite refuses a file that a checkpoint has only partly written.
     with suppress(StorageError), closing(connect(path, "mode=ro&immutable=1", 0, ("writable_schema=ON",))) as db:
@@ -64,7 +64,7 @@ def foreign_log(path: Path) -> Path | None:
     return None
 
 
-def has_commit(path: Path, seen: Header) -> bool:
+def has_commit(path: Path, seen: FileHeader) -> bool:
     """Whether the file or its log holds the commit that a connection sees, perhaps only in its cache."""
     return any(
         # The connection's own transaction may have changed the schema since.
@@ -73,7 +73,7 @@ def has_commit(path: Path, seen: Header) -> bool:
     )
 
 
-def _mismatch(path: Path, log: Path) -> tuple[Header, list[Header]] | None:
+def _mismatch(path: Path, log: Path) -> tuple[FileHeader, list[FileHeader]] | None:
     stored = stored_header(path)
     if stored is None:
         return None
@@ -86,9 +86,9 @@ def _mismatch(path: Path, log: Path) -> tuple[Header, list[Header]] | None:
     return None if belongs else (stored, logged)
 
 
-def _committed(log: Path) -> list[Header]:
+def _committed(log: Path) -> list[FileHeader]:
     """The headers that a write-ahead log's commits wrote, oldest first."""
-    found: list[Header] = []
+    found: list[FileHeader] = []
     with suppress(OSError, struct.error), log.open("rb", buffering=0) as file:
         page_size, log_salt = _WAL_HEADER.unpack(file.read(_WAL_HEADER.size))
         pending = None
@@ -99,18 +99,18 @@ def _committed(log: Path) -> list[Header]:
             if salt != log_salt:  # The rest is left from before the log restarted.
                 break
             if page == 1:
-                pending = Header(*_FIRST_PAGE.unpack_from(frame, _FRAME_HEADER.size))
+                pending = FileHeader(*_FIRST_PAGE.unpack_from(frame, _FRAME_HEADER.size))
             if commits and pending:
                 found.append(pending)
             file.seek(start + _FRAME_HEADER.size + page_size)
     return found
 
 
-def _journaled(log: Path) -> list[Header]:
+def _journaled(log: Path) -> list[FileHeader]:
     """The header that a rollback journal would put back, if any."""
     with suppress(OSError, struct.error), log.open("rb") as file:
         magic, start = _JOURNAL_HEADER.unpack(file.read(_JOURNAL_HEADER.size))
         file.seek(start)
         if magic == _JOURNAL_MAGIC and int.from_bytes(file.read(4)) == 1:
-            return [Header(*_FIRST_PAGE.unpack(file.read(_FIRST_PAGE.size)))]
+            return [FileHeader(*_FIRST_PAGE.unpack(file.read(_FIRST_PAGE.size)))]
     return []

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 
 from bm25db.store.cache import Memory
+from bm25db.store.followed.application import Application
+from bm25db.store.followed.aside import SetAside
+from bm25db.store.followed.backlog import Backlog
+from bm25db.store.followed.selects import Selects
 from bm25db.store.sqlite.sql import Connection
-from bm25db.store.tables.application import Application
-from bm25db.store.tables.aside import SetAside
-from bm25db.store.tables.backlog import Backlog
 from bm25db.store.tables.blocks import Blocks
 from bm25db.store.tables.claims import Claims
 from bm25db.store.tables.dictionary import Dictionary
 from bm25db.store.tables.log import Log
 from bm25db.store.tables.resources import Resources
-from bm25db.store.tables.selects import Selects
 from bm25db.store.tables.state import Field, Settings, State
 from bm25db.store.tables.vectors import Vectors
 

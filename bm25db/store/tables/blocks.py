@@ -12,9 +12,9 @@ import msgspec
 from msgspec import Raw
 from sqlalchemy import LargeBinary, bindparam, func, select
 
-from bm25db.documents import pack
+from bm25db.document.documents import pack
+from bm25db.document.records import LONG_TEXT, Record, RecordBytes, decode
 from bm25db.errors import DamagedError
-from bm25db.records import LONG_TEXT, Record, RecordBytes, decode
 from bm25db.store.sqlite.compression import compress, decompress
 from bm25db.store.sqlite.schema import blocks, bodies, documents
 from bm25db.store.sqlite.sql import Connection, Insert, Statement, among, damaged, each, listed, replacing

@@ -9,8 +9,8 @@ import msgspec
 from msgspec import Raw
 from sqlalchemy import select
 
-from bm25db.documents import pack
-from bm25db.records import LONG_TEXT, RecordBytes
+from bm25db.document.documents import pack
+from bm25db.document.records import LONG_TEXT, RecordBytes
 from bm25db.store.sqlite.compression import compress, decompress
 from bm25db.store.sqlite.schema import bodies
 from bm25db.store.sqlite.sql import Connection, Insert, Statement, among, damaged, listed, replacing

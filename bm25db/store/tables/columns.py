@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sqlalchemy import bindparam, select
 
-from bm25db.documents import pack, values_at
-from bm25db.records import Record
+from bm25db.document.documents import pack, values_at
+from bm25db.document.records import Record
 from bm25db.store.postings.segments import Segment
 from bm25db.store.sqlite.compression import compress, decompress
 from bm25db.store.sqlite.schema import columns

@@ -14,8 +14,8 @@ from msgspec.msgpack import Ext
 from numpy.typing import NDArray
 
 from bm25db.arrays import Integers, Mask, as_bits, is_first
-from bm25db.documents import pack, unpack, values_at
-from bm25db.values import DATE, KINDS, NUMBER, TEXT, Key, as_date, collation, composed, is_zoned, order_key
+from bm25db.document.documents import pack, unpack, values_at
+from bm25db.document.values import DATE, KINDS, NUMBER, TEXT, Key, as_date, collation, composed, is_zoned, order_key
 
 
 class _Stored(msgspec.Struct, array_like=True, gc=False):

@@ -12,8 +12,8 @@ import msgspec
 from sqlalchemy import select
 
 from bm25db.analysis.analyzer import Fingerprint
+from bm25db.document.records import Record
 from bm25db.errors import DocumentError, OptionError
-from bm25db.records import Record
 from bm25db.store.sqlite import schema
 from bm25db.store.sqlite.sql import Connection, Insert, Statement, damaged, replacing
 

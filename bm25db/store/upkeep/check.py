@@ -9,9 +9,9 @@ from typing import TypeVar
 import numpy as np
 
 from bm25db.arrays import Mask, union
-from bm25db.documents import id_of, pack, unpack
+from bm25db.document.documents import id_of, pack, unpack
+from bm25db.document.records import Record
 from bm25db.errors import DamagedError
-from bm25db.records import Record
 from bm25db.store.postings.codec import Postings
 from bm25db.store.postings.inversion import Inverted, among_windows, invert
 from bm25db.store.postings.prefixes import AFTER_ALL, Prefixes, among_kept, joined, packed, prefix_windows

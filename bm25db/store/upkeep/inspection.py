@@ -10,8 +10,8 @@ import msgspec
 from bm25db.analysis import words
 from bm25db.analysis.folding import normalize
 from bm25db.analysis.loose import MARK, loose_spellings
-from bm25db.documents import write_exported
-from bm25db.records import decode
+from bm25db.document.documents import write_exported
+from bm25db.document.records import decode
 from bm25db.store.reader import Reader
 from bm25db.store.sqlite import schema
 from bm25db.store.sqlite.sql import execute

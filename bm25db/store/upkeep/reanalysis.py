@@ -6,7 +6,7 @@ from itertools import compress
 from typing import TypeAlias
 
 from bm25db.analysis.analyzer import Analyzer
-from bm25db.records import RecordBytes, decode
+from bm25db.document.records import RecordBytes, decode
 from bm25db.store.postings import segments
 from bm25db.store.postings.inversion import invert
 from bm25db.store.postings.segments import Segment

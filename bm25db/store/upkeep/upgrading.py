@@ -9,8 +9,8 @@ from tempfile import mkdtemp
 
 from bm25db.analysis.folding import fold
 from bm25db.contexts import contextmanager
+from bm25db.document.records import Record, decode_for_indexing
 from bm25db.errors import BusyError, DamagedError, StorageError
-from bm25db.records import Record, decode_for_indexing
 from bm25db.store.cache import Memory
 from bm25db.store.sqlite import migrate, schema
 from bm25db.store.sqlite.database import Database, transaction

@@ -1,0 +1,1 @@
+"""What a document is: its id and values, its stored record, its outline and its passages."""

@@ -1,0 +1,1 @@
+"""Cutting a long document into passages, and putting it together again."""

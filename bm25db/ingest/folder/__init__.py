@@ -1,0 +1,1 @@
+"""A folder as a source: which of its files are taken, and the documents that they give."""

@@ -1,0 +1,142 @@
+"""From what a reader makes of a file to the documents that a folder's sync stores."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from bm25db.document.documents import Document, as_id
+from bm25db.errors import SourceError
+from bm25db.ingest import files
+from bm25db.ingest.formats import READERS, Content, is_opened, suffix_of
+from bm25db.ingest.private import looks_encrypted, without_keys
+from bm25db.ingest.source import Unread
+from bm25db.ingest.text import printable
+
+UNSEARCHED = ("path", "folder", "extension", "outline", "not_read")
+
+_ENCRYPTED = "it seems to be encrypted, so only its name is found"
+_LOCKED = re.compile("password|encrypt|security scheme", re.IGNORECASE)  # As the readers' libraries say it.
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# Keys that a file's document or its passages have already. A reader's own become `meta_id` and so on.
+_TAKEN = {"id", "path", "folder", "folder_names", "name", "extension", "modified", "parent", "start", "end"}
+# Binary files that people look for by name, even where no reader knows them.
+_DOCUMENTS = {
+    *("chm", "djvu", "dot", "key", "mobi", "mpp", "numbers", "odg", "one", "ost", "oxps", "pages", "pst", "pub"),
+    *("tif", "tiff", "vsd", "vsdx", "wpd", "wps", "xps"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    id: str
+    path: str  # Within the source's folder.
+    location: str  # The full path.
+    is_in_maildir: bool = False
+
+    def keys(self) -> Document:
+        folder, _, name = self.path.rpartition("/")
+        names = folder.split("/")
+        if self.is_in_maildir:  # Such as .Work.Travel/cur, where a file's name means nothing to a person.
+            names, own = "/".join(names[:-1]).replace(".", "/").split("/"), {"extension": "eml", "title": ""}
+        else:
+            stem, extension = os.path.splitext(name.removesuffix(".gz"))  # noqa: PTH122
+            own = {"name": name, "extension": extension[1:].lower(), "title": stem}
+        keys: Document = {"id": self.id, "path": self.path, "folder": folder, **own}
+        return keys | ({"folder_names": list(filter(None, names))} if any(names) else {})
+
+
+def load(file: File, read: Callable[[], Content], has_own_reader: bool = False) -> list[Document] | Unread:
+    """Raises SourceError if the same bytes may be read the next time: on a fault of the drive, or of an own reader."""
+    shown = printable(file.location)
+    status, keys = _looked_at(file)
+    files.outwait_tick(status)
+    try:
+        content = read()
+    except SourceError as error:
+        cause = error.__cause__
+        if has_own_reader or isinstance(cause, MemoryError) or (isinstance(cause, OSError) and cause.errno):
+            raise
+        reason = str(error).removeprefix(shown).lstrip(":, ")
+        if _is_encrypted(file):
+            return _by_name(keys, shown, _ENCRYPTED)
+        # A damaged file keeps its earlier text, as a failure does. One that has been locked must lose it.
+        is_locked = _LOCKED.search(reason.replace(shown, ""))
+        return Unread(str(error), [keys | {"text": "", "not_read": reason}], is_failure=not is_locked)
+    if content is None:
+        if keys["extension"] in _DOCUMENTS:
+            return _by_name(
+                keys, shown, f"there is no reader for .{keys['extension']} files, so only its name is found"
+            )
+        is_encrypted = not has_own_reader and _is_encrypted(file)
+        if is_encrypted and suffix_of(file.path) in READERS:
+            return _by_name(keys, shown, _ENCRYPTED)
+        message = f"{shown} was skipped: it is no text, and no document of a known format"
+        return Unread(message, [], is_failure=not (is_encrypted or has_own_reader))
+    if isinstance(content, dict):
+        return described(keys, content, shown)
+    if not isinstance(content, list) or not all(isinstance(part, dict) for part in content):
+        raise SourceError(f"{shown}: a reader returns a dict, a list of them or None, not {content!r:.60}")
+    return _several(keys, content, shown)
+
+
+def online_only(file: File, is_outdated: bool) -> Unread:
+    """For a file that is not downloaded. `is_outdated` tells that the index has an earlier version, which stays."""
+    shown, (_, keys) = printable(file.location), _looked_at(file)
+    if not is_opened(file.path):
+        return Unread(f"{shown} was skipped: it is no document", [])
+    reason = "it has changed, but is online-only" if is_outdated else "it is online-only, so only its name is found"
+    return _by_name(keys, shown, reason, is_failure=is_outdated)
+
+
+def _looked_at(file: File) -> tuple[os.stat_result, Document]:
+    try:
+        status = Path(file.location).stat()
+        return status, file.keys() | {"modified": _EPOCH + timedelta(microseconds=status.st_mtime_ns // 1000)}
+    except (OSError, OverflowError) as error:
+        raise SourceError(f"{printable(file.location)} cannot be read: {error}") from None
+
+
+def _is_encrypted(file: File) -> bool:
+    if is_opened(file.path):
+        with suppress(OSError), files.reading(file.location) as stream:
+            return looks_encrypted(stream.read(8192))
+    return False
+
+
+def _by_name(keys: Document, shown: str, reason: str, is_failure: bool = False) -> Unread:
+    return Unread(f"{shown}: {reason}", [keys | {"text": "", "not_read": reason}], is_failure)
+
+
+def described(keys: Document, content: Document, shown: str) -> list[Document] | Unread:
+    """One document. If it lacks text, `not_read` and the summary say why."""
+    document = _merged(keys, content)
+    if not any(str(value).strip() for key, value in content.items() if value and key not in ("title", "outline")):
+        guess = "; it may be a scan" if keys["extension"] == "pdf" else ""
+        document["not_read"] = f"it has no text, so only its name is found{guess}"
+    reason = document.get("not_read")
+    return Unread(f"{shown}: {reason}", [document]) if reason else [document]
+
+
+def _several(keys: Document, parts: list[Document], shown: str) -> list[Document] | Unread:
+    """Each is known below its file by its own `id`, or else by its position."""
+    ids = [as_id(part.get("id", number)) for number, part in enumerate(parts, 1)]
+    if twice := [id for id, count in Counter(ids).items() if count > 1]:
+        raise SourceError(f"{shown}: its reader gave two documents the id {twice[0]!r}")
+    documents = [
+        _merged(keys | {"id": f"{keys['id']}/{id}"}, {key: value for key, value in part.items() if key != "id"})
+        for id, part in zip(ids, parts, strict=True)
+    ]
+    reasons = [part["not_read"] for part in documents if part.get("not_read")] if parts else ["it holds no documents"]
+    return Unread(f"{shown}: {reasons[0]}", documents) if reasons else documents
+
+
+def _merged(keys: Document, content: Document) -> Document:
+    own = {f"meta_{key}" if key in _TAKEN else key: without_keys(value) for key, value in content.items()}
+    if own.get("text") != content.get("text"):
+        own["not_read"] = "; ".join(filter(None, (own.get("not_read"), "a private key in it is left out")))
+    return keys | {"text": ""} | own | {"title": own.get("title") or keys["title"]}

@@ -1,0 +1,98 @@
+"""Word, Excel, PowerPoint, OpenDocument, RTF and EPUB, which anydoc reads.
+
+Only its `to_document` is called: unlike `to_markdown`, that has no way to send a file to a hosted service.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import TYPE_CHECKING
+
+from bm25db.document.documents import Document
+from bm25db.errors import SourceError, needs_extra
+from bm25db.ingest.formats import html, plain
+from bm25db.ingest.formats.layout import Part, assembled, confirmed, unless_placeholder
+from bm25db.ingest.formats.mail import message
+from bm25db.ingest.formats.office import slides
+from bm25db.ingest.formats.office.deletions import without_deletions
+from bm25db.ingest.formats.office.zipped import Package, opened, packed
+from bm25db.ingest.formats.reading import Reading, is_binary
+
+if TYPE_CHECKING:
+    from anydoc import Block, Inline
+
+_OLE = b"\xd0\xcf\x11\xe0"  # The container of the old formats, and of new ones that have a password.
+# The library leaves out the headers, footers and comments of RTF, but it reads footnotes.
+_RTF_MARGIN = re.compile(rb"\{\s*(?:\\\*\s*)?\\(?:(?:header|footer)[lrf]?|annotation)(?![a-z])")
+# It would read tracked deletions, each of which is a group of its own.
+_RTF_DELETED = re.compile(rb"(?<!\\)\{(?:\\[a-z]++-?\d*+\s*+)*?\\deleted\b(?:(?!\\plain|\\deleted0)[^{}])*+(?<!\\)\}")
+_MIME = re.compile(rb"(?:[\w-]+:.*\n)*?MIME-Version:", re.IGNORECASE)
+
+
+def read(data: bytes, reading: Reading) -> Document:
+    data = data[max(data.find(rb"{\rtf", 0, 12), 0) :]  # An editor may have put a byte-order mark before it.
+    data = packed(data)
+    if not data.startswith((b"PK", _OLE, rb"{\rtf")):
+        return _misnamed(data, reading)
+    from bm25db.ingest.workers import isolated
+
+    return isolated(_read, data, Reading(reading.encoding, reading.max_size))
+
+
+def _read(data: bytes, reading: Reading) -> Document:
+    with needs_extra("office", "Reading this format"):
+        import anydoc
+
+    package = opened(data, reading) if data.startswith(b"PK") else Package(data, {})
+    if package.is_blank:
+        return assembled([])
+    kind = anydoc.format_from_bytes(package.data)
+    data = _mended_rtf(data) if kind == "rtf" else without_deletions(data) if kind == "doc" else package.data
+    content = anydoc.to_document(data, kind or "docx")  # Asked for Word, it tells a password from damage.
+    parts, size = [], 0
+    for part in _parts(chain(content.blocks, *(note.blocks for note in content.notes))):
+        reading.check_size(size := size + len(part.text))  # Many cells can share one long text.
+        parts.append(part)
+    if has_slides := bool(parts) and parts[0].text.startswith(slides.MARKER):
+        parts = list(slides.paged(parts, package.margins))
+    said = {part.text for part in parts}
+    parts += (Part(line) for line in dict.fromkeys(chain(*package.margins.values())) if line not in said)
+    document = assembled(parts, page=1 if has_slides else None)
+    opening = "" if kind in ("xlsx", "ods") else document["title"]  # A workbook's headings are its sheets' names.
+    return document | {"title": confirmed(package.title, document["text"]) or unless_placeholder(opening)}
+
+
+def _mended_rtf(data: bytes) -> bytes:
+    data = data.replace(rb"{\shptxt", rb"{\shptxt\par ")  # A text box would join the word that it is anchored at.
+    return _RTF_MARGIN.sub(rb"{\\footnote", _RTF_DELETED.sub(b"", data))
+
+
+def _misnamed(data: bytes, reading: Reading) -> Document:
+    """Programs export HTML, MHTML and plain text as .xls or .doc, since Office opens those."""
+    if is_binary(data[:8192], reading):
+        raise SourceError("damaged, or not in the format that its name says")
+    if _MIME.match(data[:1024]):
+        return {"text": message.saved_page(data, reading)["text"]}  # Its subject names the program.
+    document = plain.read(data, reading)
+    return html.read(data, reading) if document["text"].lstrip().startswith("<") else document
+
+
+def _parts(blocks: Iterable["Block"]) -> Iterator[Part]:
+    for block in blocks:
+        if block.kind == "list" and (listed := block.list):
+            yield from _parts(inner for item in listed.items for inner in item.blocks)
+        elif block.kind == "table" and (table := block.table):
+            for row in table.grid:  # A part for each cell would do, but a row reads better in a snippet.
+                cells = (" ".join(part.text for part in _parts(slot.cell.blocks)) for slot in row if slot.cell)
+                if text := "\t".join(filter(None, cells)):
+                    yield Part(text)
+        elif block.kind == "block_quote":
+            yield from _parts(block.blocks or ())
+        elif text := (block.text or _text(block.content or ())).replace("\xad", "").strip():
+            yield Part(text, text if block.kind == "heading" else "", is_code=block.kind == "code_block")
+
+
+def _text(inlines: Iterable["Inline"]) -> str:
+    return "".join(
+        "\n" if inline.kind == "line_break" else inline.text or _text(inline.content or ()) for inline in inlines
+    )

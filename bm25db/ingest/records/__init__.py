@@ -1,0 +1,1 @@
+"""A file of records as a source: JSON, CSV or a workbook."""

@@ -1,0 +1,1 @@
+"""A SQL table or query as a source."""

@@ -1,0 +1,120 @@
+"""What a learned ranker knows about a hit. Training, serving and the log all get their numbers here."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from bm25db.arrays import Floats, Integers
+from bm25db.document.documents import Document, id_key, id_of
+from bm25db.document.values import DATE, DAY, NUMBER, order_key
+from bm25db.errors import OptionError
+from bm25db.pipeline.retrieval import Retrieval
+from bm25db.query import tree
+from bm25db.query.box.text import near_pairs
+from bm25db.search.bonuses import BonusMatcher
+from bm25db.search.matchers import bind
+from bm25db.search.matches import Matcher
+from bm25db.search.scope import Scope
+from bm25db.search.scoring import TFIDF
+from bm25db.store import Reader
+
+SCHEMA = 3  # Raised when a feature's name comes to mean another number.
+MAX_FIELDS = 16
+
+
+def versions(reader: Reader) -> dict[str, Any]:
+    """The definitions that features depend on. A ranker serves only under those that it was trained under."""
+    settings = reader.settings
+    language = list(settings.language) if isinstance(settings.language, tuple) else settings.language
+    return {
+        "feature schema": SCHEMA,
+        "analyzer": [language, settings.analysis.rules, settings.analysis.stemmer, settings.weights],
+        "query interpretation": tree.INTERPRETATION,
+        "embedder": settings.embedding and settings.embedding.definition(),
+    }
+
+
+def corpus_state(reader: Reader) -> dict[str, Any]:
+    digests = {name: digest for name, digest in reader.resources.digests().items() if name != "sources"}
+    return {"documents": reader.document_count, "commit": f"{reader.commit:016x}", **digests}
+
+
+def features(found: Retrieval, slots: Integers) -> dict[str, Floats]:
+    """A column for each feature, NaN where a document lacks it. A row does not depend on the other rows."""
+    order = slots.argsort()
+    ascending = slots.take(order)
+    documents = [record.document for record in found.reader.records(ascending.tolist())]
+    columns = dict(_of_text(found, ascending)) | dict(_of_documents(found, documents))
+    back = order.argsort()
+    return {name: column.take(back) for name, column in columns.items()}
+
+
+def _of_text(found: Retrieval, slots: Integers) -> Iterator[tuple[str, Floats]]:
+    reader, scope, asked = found.reader, found.scope, found.plan.asked
+
+    def scores(matcher: Matcher, missing: float = 0.0) -> Floats:
+        column, (at, values) = np.full(len(slots), missing), matcher.probe(slots)
+        column[at] = values
+        return column
+
+    def best(matcher: Matcher) -> float:
+        return matcher.contenders(1, found.allowed).kth_score(1)
+
+    def share_matched(nodes: list[tree.Node], within: Scope) -> Floats:
+        """The share of the nodes' idf that each document has."""
+        matchers = [bind(node, within) for node in nodes]
+        total = sum((matcher.weight * ~np.isnan(scores(matcher, np.nan)) for matcher in matchers), np.zeros(len(slots)))
+        return total / (sum(matcher.weight for matcher in matchers) or 1)
+
+    yield "score", scores(found.matcher)
+    yield "bm25", (bm25 := scores(found.keyword))
+    yield "bm25 of best", bm25 / (best(found.keyword) or 1)
+    if isinstance(found.keyword, BonusMatcher):
+        yield from ((f"bonus:{name}", scores(matcher)) for name, matcher in found.keyword.by_kind().items())
+    yield "tfidf", scores(bind(tree.any_word(asked), Scope(reader, TFIDF(), scope.weights)))
+    words = tree.leaves(asked, bonus=False)
+    yield "query words", np.full(len(slots), float(len(words)))
+    yield "coverage", share_matched(words, scope)
+    yield "proximity", share_matched(near_pairs(found.plan.words, reader.analyzer), scope)
+    lengths = reader.lengths(slots)
+    for name in list(scope.weights)[:MAX_FIELDS]:
+        yield f"bm25:{name}", scores(bind(tree.in_field(asked, name), scope))
+        yield f"coverage:{name}", share_matched(words, Scope(reader, scope.scorer, {name: 1.0}))
+        yield f"length:{name}", lengths.get(name, np.zeros(len(slots)))
+    if found.cosine:
+        yield "cosine", (cosine := scores(found.cosine, np.nan))
+        yield "cosine below best", best(found.cosine) - cosine
+
+
+def _of_documents(found: Retrieval, documents: list[Document]) -> Iterator[tuple[str, Floats]]:
+    ids = list(map(id_of, documents))
+    stored: dict[str, Floats] = defaultdict(lambda: np.full(len(documents), np.nan))
+    for row, document in enumerate(documents):
+        for key in sorted(document.keys() - {id_key(document)}):
+            if isinstance(value := document[key], str) and len(value) > 40:
+                continue
+            kind, *order = order_key(int(value) if isinstance(value, bool) else value)
+            if kind == NUMBER and abs(order[0]) < 1e38:
+                stored[f"number:{key}"][row] = order[0]
+            elif kind == DATE:
+                stored[f"age:{key}"][row] = (found.plan.options.now - order[0]) / DAY
+    yield from stored.items()
+    if clicks := found.reader.log.clicks(ids):
+        yield "click rate", np.array([clicks[id][0] / (clicks[id][1] + 1) if id in clicks else np.nan for id in ids])
+    for name, given in found.plan.options.values.items():
+        by_id = (
+            {str(id): value for id, value in given.items()} if isinstance(given, Mapping) else dict.fromkeys(ids, given)
+        )
+        values = [by_id.get(id, np.nan) for id in ids]
+        if wrong := [value for value in values if not isinstance(value, Real)]:
+            raise OptionError(f"the value {name!r} is a number, or a mapping of ids to numbers, not {wrong[0]!r:.60}")
+        yield f"value:{name}", np.array(values, np.float64)
+
+
+def as_rows(columns: Mapping[str, Floats], size: int) -> list[dict[str, float]]:
+    lists = {name: column.tolist() for name, column in columns.items()}
+    return [{name: values[row] for name, values in lists.items() if not math.isnan(values[row])} for row in range(size)]

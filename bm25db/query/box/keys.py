@@ -1,0 +1,213 @@
+"""What `name:value` means in the search box: which keys and operators a name reaches, and the filter for a value."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from datetime import date
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+from bm25db.analysis import words
+from bm25db.analysis.folding import fold, normalize
+from bm25db.document.values import BOOLEAN, DATE, KINDS, MAPPING, NUMBER, TEXT, TIME, composed
+from bm25db.query.box import operands
+from bm25db.query.filters import Between, Exists, Filter, OneOf, Prefix, condition, parse_filter
+from bm25db.query.operators import BLANK, Condition, blanks, filled
+from bm25db.query.options import Options
+
+MAX_FILTERS = 500  # Each costs a pass over all documents. Further ones are read as words.
+
+_UUID = re.compile(r"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
+_HALF_NUMBER = re.compile(r"[-+0-9.:T]{0,60}")
+
+
+class KeyCatalog(Protocol):
+    """What reading typed filters needs to know about an index."""
+
+    defaults: Mapping[str, Any]  # The stored search options.
+    names_fields: bool  # Whether it was given its fields, as opposed to searching every text.
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """Of every searched field."""
+
+    def stored_keys(self) -> Collection[str]:
+        """The documents' top-level keys."""
+
+    def paths(self, key: str) -> Collection[str]:
+        """The dotted paths into the mappings under a key, each with that key in front."""
+
+    def kinds(self, key: str) -> Collection[int]:
+        """The kinds of values, as in values.py, that live documents have under a key or path."""
+
+    def texts_equal(self, key: str, text: str) -> Iterable[str]:
+        """The texts under a key that are this one, whatever their case."""
+
+    def texts_starting(self, key: str, start: str) -> Iterable[str]:
+        """The texts under a key that start so, whatever their case."""
+
+    def texts_with(self, key: str, wording: str) -> Iterable[str]:
+        """The texts under a key whose `wording_of` contains this."""
+
+
+class Value(NamedTuple):
+    """What follows the colon."""
+
+    relation: str  # One of = > >= < <=, or none.
+    text: str
+    star: bool = False  # Whether a star follows.
+    unfinished: bool = False
+
+
+def wording_of(text: str, prefix: bool = False) -> str:
+    """Its folded words with spaces round each, so that a phrase is a substring. An unfinished one has none after it."""
+    return "".join(" " + fold(word.spelling) for word in words.split(normalize(text))) + ("" if prefix else " ")
+
+
+def caseless(text: str) -> str:
+    return composed(text).casefold()
+
+
+class Keys:
+    """The keys and operators that the text of one search may reach."""
+
+    def __init__(
+        self, catalog: KeyCatalog, weights: Mapping[str, float], options: Options, given: Mapping[str, Any]
+    ) -> None:
+        """`weights` has the fields that are searched, and `given` the options as the caller wrote them."""
+        self._catalog, self.weights, self._options, self._given = catalog, weights, options, given
+        self._kinds: dict[str, Collection[int]] = {}
+        self._filters = 0
+
+    @cached_property
+    def operators(self) -> Mapping[str, Any]:
+        own: Mapping[str, Any] | None = self._options.operators
+        return self._catalog.defaults.get("operators", {}) if own is None else own
+
+    @cached_property
+    def today(self) -> date:
+        return operands.day_of(self._given.get("now"), self._options.timezone)
+
+    @cached_property
+    def _reachable(self) -> list[str]:
+        """Other keys are never looked at, so nothing can depend on them."""
+        if self._catalog.names_fields or self._given.get("fields") is not None:
+            return list(self.weights)
+        return [*self.weights, *sorted(key for key in self._catalog.stored_keys() if key not in self._catalog.weights)]
+
+    def kinds(self, key: str) -> Collection[int]:
+        if key not in self._kinds:
+            self._kinds[key] = self._catalog.kinds(key)
+        return self._kinds[key]
+
+    def key(self, name: str) -> str | None:
+        """The stored key that a typed name stands for."""
+        if (meaning := self.operators.get(name.lower())) is not None:
+            return meaning if isinstance(meaning, str) else None
+        if name.isdigit():  # 10:30
+            return None
+        lower = name.lower()
+        outer = [key for key in self._reachable if lower.startswith(key.lower() + ".")]
+        known = [*self._reachable, *(path for key in outer for path in sorted(self._catalog.paths(key)))]
+        found = [key for key in known if key.lower() == lower and (key in self.weights or self.kinds(key))]
+        return name if name in found else next(iter(found), None)
+
+    def field(self, name: str, textual: bool = True) -> str | None:
+        """The searched field that a name stands for. With `textual`, not one of only numbers, dates or booleans."""
+        if (key := self.key(name)) is None or key not in self.weights:
+            return None
+        kinds = self.kinds(key)
+        return key if not (textual and kinds) or TEXT in kinds or MAPPING in kinds else None
+
+    def fixed(self, name: str) -> dict[str, Any]:
+        """The filters of operators such as `is:unread`, by what follows this name and its colon."""
+        start = name.lower() + ":"
+        return {full.removeprefix(start): where for full, where in self.operators.items() if full.startswith(start)}
+
+    def blanks(self, name: str) -> list[Condition]:
+        """The conditions in which an operator takes the typed value."""
+        meaning = self.operators.get(name.lower())
+        return list(blanks(parse_filter(meaning))) if isinstance(meaning, Mapping) else []
+
+    def knows(self, name: str) -> bool:
+        return name.lower() in self.operators or bool(self.fixed(name) or self.key(name))
+
+    def filter(self, name: str, value: Value) -> Filter | None:
+        """None if the value does not fit, or if it is only words to look for in a searched field."""
+        if self._filters >= MAX_FILTERS or not (value.text or value.star):
+            return None
+        found = self._filter(name, value)
+        while not found and value.unfinished and len(value.text) > 1 and _HALF_NUMBER.fullmatch(value.text):
+            value = value._replace(text=value.text[:-1])  # On the way to a month, "2024-0" still means the year.
+            found = None if self.field(name) else self._filter(name, value)
+        self._filters += bool(found)
+        return found
+
+    def may_become_filter(self, name: str, value: Value) -> bool:
+        """Whether more typing could make a value fit."""
+        keys = [blank.key for blank in self.blanks(name)] or [*filter(None, [self.key(name)])]
+        kinds = {kind for key in keys for kind in self.kinds(key)}
+        names = [*self.fixed(name), *(operands.BOOLEANS if BOOLEAN in kinds else ())]
+        end = value.text.lower().rpartition("..")[2]
+        if not value.text or any(
+            one.startswith(end) for one in (*names, *(operands.DAYS_AGO if DATE in kinds else ()))
+        ):
+            return self.knows(name) and not (value.text and self.field(name))
+        return TEXT not in kinds and bool(kinds & {NUMBER, DATE, TIME} and _HALF_NUMBER.fullmatch(value.text))
+
+    def _filter(self, name: str, value: Value) -> Filter | None:
+        fixed, typed = self.fixed(name), value.text.lower()
+        if typed in fixed and value.relation in ("", "="):
+            return parse_filter(fixed[typed])
+        if conditions := self.blanks(name):
+            fillings = {blank: found for blank in conditions if (found := self._filling(blank, value))}
+            fits = len(fillings) == len(set(conditions))
+            return filled(parse_filter(self.operators[name.lower()]), fillings) if fits else None
+        if key := self.key(name):
+            return self._condition(key, value)
+        started = [
+            where for rest, where in fixed.items() if (value.unfinished or value.star) and rest.startswith(typed)
+        ]
+        return operands.any_of(list(map(parse_filter, started)))
+
+    def _condition(self, key: str, value: Value) -> Filter | None:
+        if not value.text:
+            return None if value.relation else Exists(key)
+        kinds, text = self.kinds(key) or KINDS, value.text
+        if value.unfinished and BOOLEAN in kinds and TEXT not in kinds:
+            text = next((word for word in operands.BOOLEANS if word.startswith(text.lower())), text)
+        found = [None if value.star else operands.compared(key, kinds, value.relation, text, self.today)]
+        if TEXT in kinds and value.relation in ("", "=") and _UUID.fullmatch(text):
+            found.append(condition(key, [text, *self._catalog.texts_equal(key, text)]))
+        elif TEXT in kinds and value.relation == "=":
+            found.append(condition(key, self._whole(key, value)))
+        elif TEXT in kinds and not value.relation and key not in self.weights and any(words.locate(text)):
+            wording = wording_of(text, value.star or value.unfinished)
+            found.append(condition(key, list(self._catalog.texts_with(key, wording))))
+        return operands.any_of([one for one in found if one])
+
+    def _whole(self, key: str, value: Value) -> tuple[str, ...]:
+        """An unfinished value that is whole already is not completed, or `=` would mean little as you type."""
+        found = tuple(self._catalog.texts_equal(key, value.text))
+        if value.star or (value.unfinished and not found):
+            return tuple(self._catalog.texts_starting(key, value.text))
+        return found
+
+    def _filling(self, blank: Condition, value: Value) -> Filter | None:
+        key, kinds = blank.key, self.kinds(blank.key) or KINDS
+        if isinstance(blank, OneOf):
+            whole = value._replace(relation=value.relation or ("=" if value.text else ""))
+            found, others = self._condition(key, whole), tuple(one for one in blank.values if one != BLANK)
+            return operands.any_of([found, OneOf(key, others)]) if found and others else found
+        if value.relation or value.star:
+            return None
+        if isinstance(blank, Prefix):
+            return Prefix(key, value.text.rstrip("/") + "/" if blank.prefix != BLANK else value.text)
+        spans = [span for kind in sorted(kinds) if (span := operands.span_of(value.text, kind, self.today))]
+        if set(kinds) == {TEXT}:
+            spans = [operands.Span(value.text, value.text)]
+        return operands.any_of(
+            [
+                Between(key, tuple(span.bound(name) if end == BLANK else (name, end) for name, end in blank.bounds))
+                for span in spans
+            ]
+        )

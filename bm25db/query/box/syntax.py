@@ -1,0 +1,261 @@
+"""The search box: operators where they are well formed, and plain words everywhere else."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import date
+from typing import NamedTuple
+
+import regex
+
+from bm25db.analysis import words
+from bm25db.analysis.folding import normalize
+from bm25db.errors import QueryError
+from bm25db.query.box.bonuses import SHORTEST_START
+from bm25db.query.box.clauses import Clause, Joiner
+from bm25db.query.box.keys import Keys, Value
+from bm25db.query.box.text import Interpreter, allowed_edits
+from bm25db.query.box.tokens import RELATION, SUFFIXES, Token, closers, paired_brackets, tokens_of
+from bm25db.query.box.units import phrase
+from bm25db.query.filters import Between, Not
+from bm25db.query.tree import ALL, Best, Bool, Fields, Node, Where, Word, boosted
+
+MAX_LENGTH = 100_000
+MAX_NESTING = 50
+MAX_SLOP = 1000
+
+_JOINS = ("AND", "OR", "NOT")
+_HAS_SYNTAX = regex.compile(r"""["“”„«»()*~^:＂]|(?<!\S)[+-]|\b(?:AND|OR|NOT)\b""")
+_PATTERN = regex.compile(r"(?=.*\*[^*])(?=.*[^*])[\p{L}\p{N}\p{M}'’*]{2,100}")  # A star that is not only at the end.
+
+
+def check_query(text: object) -> str:
+    if not isinstance(text, str):
+        raise QueryError(f"a query is text, not {type(text).__name__}")
+    if len(text) > MAX_LENGTH:
+        raise QueryError(f"the query has {len(text):,} characters; the limit is {MAX_LENGTH:,}")
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+class Parsed(NamedTuple):
+    node: Node
+    wording: str  # The words that it asks to find, in order.
+    prefix: bool  # Whether the last of them is unfinished.
+    question: str  # The text without its filters.
+    filters: tuple[tuple[int, int], ...] = ()  # Where the text has filters and the names of keys.
+
+
+def parse(text: str, interpreter: Interpreter, keys: Keys, prefix: bool = False) -> Parsed:
+    if _HAS_SYNTAX.search(text):
+        parser = _Parser(text, interpreter, keys, prefix)
+        clause = parser.parse()
+        # Dashes before all the words, as in "-rf", are more likely a quotation. "-tag:spam" and "NOT draft" are not.
+        if clause and clause.node and (clause.sign != "-" or parser.keyed or "NOT" in text):
+            wording, prefix = parser.wording()
+            question = " ".join(blanked(text, parser.keyed).split()) or wording if parser.keyed else text
+            return Parsed(parser.positive(clause), wording, prefix, question, tuple(parser.filters))
+    return Parsed(interpreter.node(text, prefix), text, prefix, text)
+
+
+def blanked(text: str, spans: Iterable[tuple[int, int]]) -> str:
+    """The text with spaces in these places."""
+    characters = list(text)
+    for start, end in spans:
+        characters[start:end] = " " * len(text[start:end])
+    return "".join(characters)
+
+
+@dataclass
+class _Group:
+    """An open bracket. In `year:(2023 OR 2024)`, its `name` is the key of each value inside."""
+
+    opening: Token | None = None
+    name: str | None = None
+    relation: str = ""
+    clauses: list[Clause] = field(default_factory=list)
+    has_filters: bool = False  # Whether a value inside fitted that key.
+
+
+class _Parser(Joiner):
+    def __init__(self, text: str, interpreter: Interpreter, keys: Keys, prefix: bool) -> None:
+        super().__init__(text, interpreter, prefix)
+        self._keys = keys
+        self._groups = [_Group()]
+        self._wanted: list[tuple[str, bool, bool]] = []  # A text, whether a field is named for it, and if unfinished.
+        self.filters: list[tuple[int, int]] = []
+
+    def wording(self) -> tuple[str, bool]:
+        """Words for one field count only if there are no others: `from:ann leak` looks for a title "leak"."""
+        wanted = [item for item in self._wanted if not (self.keyed and item[0] in _JOINS)]
+        wanted = [item for item in wanted if not item[1]] or wanted
+        return " ".join(text for text, _, _ in wanted), bool(wanted) and wanted[-1][2]
+
+    def _want(self, token: Token, text: str, field: str | None, unfinished: bool) -> None:
+        if token["sign"] != "-":
+            self._wanted.append((text, bool(field or self._field(self._groups[-1].name)), unfinished))
+
+    def _field(self, name: str | None) -> str | None:
+        return self._keys.field(name) if name else None
+
+    def parse(self) -> Clause | None:
+        tokens = tokens_of(self._text + (closers(self._text, self._keys.knows) if self._prefix else ""))
+        paired = paired_brackets(tokens)
+        for token in tokens:
+            clause = None
+            if token["open"] and token.start() in paired:
+                self._open(token)
+            elif token["open"]:
+                self._name_as_word(token)
+            elif token["close"] and token.start() in paired:
+                clause = self._close(token)
+            elif token["quoted"] is not None:
+                clause = self._quoted(token)
+            elif token["bare"]:
+                clause = self._bare(token)
+            if clause:
+                self._groups[-1].clauses.append(self._noted(clause))
+        return self._group(self._groups[0].clauses)
+
+    def _name_as_word(self, token: Token) -> None:
+        if token["field"]:
+            self._groups[-1].clauses.append(Clause(*token.span("field")))
+            self._want(token, token["field"], None, False)
+
+    def _open(self, token: Token) -> None:
+        outer, name = self._groups[-1], token["field"]
+        if name and self._keys.knows(name):
+            self.filters.append(token.span("field"))
+            self._groups.append(_Group(token, name, token["relation"] or ""))
+        else:
+            self._name_as_word(token)
+            self._groups.append(_Group(token, outer.name, outer.relation))
+        if len(self._groups) > MAX_NESTING + 1:
+            raise QueryError(f"the query nests parentheses more than {MAX_NESTING} deep")
+
+    def _close(self, closing: Token) -> Clause | None:
+        group = self._groups.pop()
+        opening, inside = group.opening, self._group(group.clauses)
+        assert opening is not None
+        if not inside:
+            return None
+        name, end = opening["field"], closing.end()
+        if name and name == group.name:
+            if field := self._field(name):
+                return self._modified(opening, self.positive(inside), field, closing["boost"], end)
+            if group.has_filters:
+                return self._filter(opening, self.positive(inside), end)
+            self._name_as_word(opening)
+        self._groups[-1].has_filters |= group.has_filters
+        if inside.sign == "-" and not (opening["sign"] or name):
+            return inside._replace(start=opening.start(), end=end)
+        return self._modified(opening, self.positive(inside), None, closing["boost"], end, inside.keyed)
+
+    def _quoted(self, token: Token) -> Clause | None:
+        name, text, is_open = token["field"], token["quoted"], token.end() > len(self._text)
+        star = bool(token["star"]) or (text.endswith("*") and not token["relation"])
+        value = Value(token["relation"] or "", text, star, is_open)
+        if clause := self._keyed(token, name, value):
+            return clause
+        if is_open and self._is_half_typed(token, name, value):
+            return None
+        if not (field := self._field(name)):
+            self._name_as_word(token)
+        prefix = star or (is_open and token["sign"] != "-")
+        self._want(token, text, field, prefix)
+        slop = min(int(token["slop"]), MAX_SLOP) if token["slop"] else None
+        node = phrase(text, slop or None, prefix=prefix, exact=not token["inflected"])
+        return self._modified(token, node, field, token["boost"], token.end()) if node else None
+
+    def _bare(self, token: Token) -> Clause | None:
+        suffixes = SUFFIXES.search(token["bare"])
+        assert suffixes is not None
+        text, field = token["bare"][: suffixes.start()], None
+        name, colon, rest = text.partition(":")
+        is_named = bool(colon) and not rest.startswith("//") and self._keys.knows(name)
+        if is_named or (self._groups[-1].name and text not in _JOINS):
+            parts = RELATION.match(rest if is_named else text)
+            assert parts is not None
+            value = Value(parts[1], parts[2], bool(suffixes["star"]), self._is_typing(token.end()))
+            if clause := self._keyed(token, name if is_named else None, value):
+                return clause
+            if value.unfinished and self._is_half_typed(token, name if is_named else None, value):
+                return None
+        if not any(words.locate(token["bare"])):
+            return None
+        if is_named and any(words.locate(rest)) and (field := self._keys.field(name, textual=not suffixes[0])):
+            text = rest
+        self._want(token, text, field, bool(suffixes["star"]) or self._is_typing(token.end()))
+        is_open = self._is_typing(token.end()) and not suffixes[0] and token["sign"] != "-"
+        if self._interpreter.loose and _PATTERN.fullmatch(
+            pattern := normalize(text).lower() + (suffixes["star"] or "")
+        ):
+            # "2*3" and "*bold*" may be quoted from a text, so their words match as well.
+            pattern += "*" * (is_open and len(pattern.replace("*", "")) >= SHORTEST_START)
+            node: Node = Best((Word(pattern), phrase(text, exact=True) or Word(pattern)))
+            return self._modified(token, node, field, suffixes["boost"], token.end())
+        if not (token["sign"] or field or suffixes[0]):
+            return Clause(*token.span())
+        edits = None
+        if suffixes["tilde"]:
+            edits = int(suffixes["edits"] or allowed_edits(text))
+        elif token["sign"] == "-":
+            edits = 0
+        # An operator applies to the whole of "e-mail", not to any one of its parts.
+        node = self._interpreter._replace(match_all=True).node(text, bool(suffixes["star"]) or is_open, edits)
+        return self._modified(token, node, field, suffixes["boost"], token.end())
+
+    def _keyed(self, token: Token, own_name: str | None, value: Value) -> Clause | None:
+        """The filter that a value makes, under its own key or that of its brackets."""
+        group = self._groups[-1]
+        if not (name := own_name or group.name):
+            return None
+        if own_name and self._keys.knows(own_name):
+            self.filters.append((token.start(), token.start() + len(token["sign"] or "") + len(own_name)))
+        is_negated = token["sign"] == "-" or any(self._is(last, "NOT") for last in group.clauses[-1:])
+        relation = value.relation or ("" if own_name else group.relation)
+        value = value._replace(relation=relation, unfinished=value.unfinished and not is_negated)
+        if (found := self._keys.filter(name, value)) is None:
+            return None
+        self.filters.append(token.span())
+        node: Node = Where(found)
+        field = None if value.relation or value.text.lower() in self._keys.fixed(name) else self._field(name)
+        if field and (written := phrase(value.text, prefix=value.unfinished)):
+            # The field has texts beside its numbers or dates, so `title:1984` means either.
+            has_date = Where(Between(field, (("gte", date.min),)))
+            node = Bool(should=(node, Bool(must=(written,), must_not=(has_date,))))
+            if own_name:
+                self._want(token, value.text, field, value.unfinished)
+                return self._modified(token, node, field, None, token.end())
+        if own_name:
+            return self._filter(token, node, token.end())
+        group.has_filters = True
+        return Clause(*token.span(), node, token["sign"] or "")
+
+    def _is_half_typed(self, token: Token, own_name: str | None, value: Value) -> bool:
+        """A filter that means nothing yet is left out, so that the hits stay while it is typed."""
+        name = own_name or self._groups[-1].name
+        if is_half := bool(name and self._keys.may_become_filter(name, value)):
+            self.filters.append(token.span())
+            self.keyed.append(token.span())
+        return is_half
+
+    def _filter(self, token: Token, node: Node, end: int) -> Clause:
+        """A filter only excludes, so it neither scores nor marks. Like any exclusion it spares what is quoted."""
+        clause = Clause(token.start(), end, node, keyed=True)
+        if token["sign"] == "-":
+            return self._excluded(clause, flag=True)
+        others = Where(Not(node.filter)) if isinstance(node, Where) else Bool(must=(ALL,), must_not=(node,))
+        excluded = self._excluded(clause._replace(node=others), flag=True)
+        return clause._replace(node=self.positive(excluded))
+
+    def _modified(
+        self, token: Token, node: Node, field: str | None, boost: str | None, end: int, keyed: bool = False
+    ) -> Clause:
+        start = token.end("sign") if token["sign"] else token.start()
+        if field:
+            node = Fields(node, ((field, self._keys.weights[field]),))
+            written = self._opening(start, end)
+            if quotation := phrase(written, literal=written, prefix=self._is_typing(start + len(written))):
+                node = Best((node, quotation))
+        node = boosted(node, float(boost or 1))
+        clause = Clause(token.start(), end, node, token["sign"] or "", keyed=keyed or bool(field))
+        return self._excluded(clause, flag=True) if clause.sign == "-" else clause

@@ -1,0 +1,1 @@
+"""Reading a request in a subset of Elasticsearch's query language."""

@@ -1,0 +1,1 @@
+"""The best piece of a hit's text, with its matches marked."""

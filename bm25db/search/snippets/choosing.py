@@ -1,0 +1,138 @@
+"""The best passages of a page's hits. Of a long text, the postings tell which window to look at."""
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import regex
+
+from bm25db.arrays import Integers, is_first
+from bm25db.document.records import Record
+from bm25db.search.matches import Highlight
+from bm25db.search.snippets.marking import Marker
+from bm25db.search.snippets.snippet import Snippet, cut
+from bm25db.store import Reader
+
+LENGTH = 200  # Characters.
+_LONG_TEXT = 3000
+_BLANK = regex.compile(r"[\s。，、]")
+_LAST_BLANK = regex.compile(r"(?r)[\s。，、]")
+
+Lengths: TypeAlias = Mapping[str, int | None]  # By field. None is the whole text.
+
+
+class _Region(NamedTuple):
+    """The part of a text that is analysed. A snippet starts from a match in its core."""
+
+    hit: int
+    field: str
+    text: str
+    start: int
+    end: int
+    core: range
+
+
+def snippets_of(
+    reader: Reader,
+    highlights: Sequence[Highlight],
+    slots: list[int],
+    records: list[Record],
+    lengths: Lengths | None,
+    searched: Container[str],
+) -> list[dict[str, Snippet]]:
+    """For each hit, a snippet of each field in `lengths`; or, without those, the best one of any searched field."""
+    texts = [
+        _telling(record, reader.settings.weights, searched) if lengths is None else list(record.texts(lengths))
+        for record in records
+    ]
+    regions = list(_regions(reader, highlights, slots, texts, lengths))
+    marker = Marker([one.text[one.start : one.end] for one in regions], [one.field for one in regions], highlights)
+    bounds = marker.marks.texts.searchsorted(np.arange(len(regions) + 1)).tolist()
+    starts, merits = marker.marks.starts.tolist(), marker.marks.merits.tolist()
+    longest = [_longest_field(own) for own in texts]
+    best: dict[tuple[int, str | None], tuple[float, int, int]] = {}  # The merit, region and mark for each snippet.
+    for at, region in enumerate(regions):
+        marks = [mark for mark in range(bounds[at], bounds[at + 1]) if region.start + starts[mark] in region.core]
+        mark = max(marks, key=merits.__getitem__, default=-1)
+        # The page shows the title anyway, so a match in the longest field counts double.
+        merit = (merits[mark] if marks else 0.001) * (2 if region.field == longest[region.hit] else 1)
+        purpose = region.hit, None if lengths is None else region.field
+        if purpose not in best or merit > best[purpose][0]:
+            best[purpose] = merit, at, mark
+    found: list[dict[str, Snippet]] = [{field: Snippet(field, "", []) for field in lengths or ()} for _ in records]
+    for _, at, mark in best.values():
+        hit, field, text, start, _, _ = regions[at]
+        length = LENGTH if lengths is None else lengths[field] or len(text)
+        anchor = start + marker.span(mark)[0] if mark >= 0 else 0
+        near = (one for one in range(bounds[at], bounds[at + 1]) if start + starts[one] <= anchor + length)
+        spans = [(start + first, start + last) for first, last in map(marker.span, near)]
+        found[hit][field] = cut(field, text, spans, anchor, length)
+    return found
+
+
+def marked_whole(text: str, highlights: Sequence[Highlight], field: str) -> Snippet:
+    marker = Marker([text], [None], highlights)
+    return cut(field, text, list(map(marker.span, range(len(marker.marks.texts)))), 0, len(text))
+
+
+def _telling(record: Record, fields: Mapping[str, float] | None, searched: Container[str]) -> list[tuple[str, str]]:
+    """A file's hit shows its path, so its name or folder is the snippet only if it has no other text."""
+    texts = [(field, text) for field, text in record.texts(fields) if field in searched]
+    path = str(record.document.get("path", "")) if "path" in record.unsearched else ""
+    return [(field, text) for field, text in texts if text not in path] or texts
+
+
+def _longest_field(texts: list[tuple[str, str]]) -> str:
+    sizes: dict[str, int] = defaultdict(int)
+    for field, text in texts:
+        sizes[field] += len(text)
+    return max(sizes, key=sizes.__getitem__, default="")
+
+
+def _regions(
+    reader: Reader,
+    highlights: Sequence[Highlight],
+    slots: list[int],
+    texts: list[list[tuple[str, str]]],
+    lengths: Lengths | None,
+) -> Iterator[_Region]:
+    margins = {}  # For each text that is too long to analyse, and is its field's only one.
+    for hit, own in enumerate(texts):
+        items = Counter(field for field, _ in own)
+        for field, text in own:
+            length = LENGTH if lengths is None else lengths[field]
+            if length and len(text) > _LONG_TEXT + 2 * length and items[field] == 1:
+                margins[hit, field] = length + 50
+    windows = _best_windows(reader, highlights, np.array(sorted({slots[hit] for hit, _ in margins}))) if margins else {}
+    for hit, own in enumerate(texts):
+        for field, text in own:
+            if (hit, field) not in margins:
+                yield _Region(hit, field, text, 0, len(text), range(len(text)))
+                continue
+            start, end = windows.get((slots[hit], field), (0, 0))
+            core, margin = range(start, len(text) if end is None else end + 1), margins[hit, field]
+            before = _LAST_BLANK.search(text, max(0, start - 2 * margin), max(0, start - margin))
+            after = _BLANK.search(text, core.stop + margin, core.stop + 2 * margin)
+            start, end = (
+                before.end() if before else max(0, start - margin),
+                after.start() if after else core.stop + margin,
+            )
+            yield _Region(hit, field, text, start, end, core)
+
+
+def _best_windows(
+    reader: Reader, highlights: Sequence[Highlight], slots: Integers
+) -> dict[tuple[int, str], tuple[int, int | None]]:
+    """For each slot and field, the start and end of the first window that has a mark, and most of the query."""
+    parts = [windows[is_first(windows)] for windows in (highlight.windows(slots) for highlight in highlights)]
+    weights = np.repeat([highlight.weight + 0.1 for highlight in highlights], list(map(len, parts)))
+    windows, inverse = np.unique(np.concatenate([np.zeros(0, np.int64), *parts]), return_inverse=True)
+    owners = reader.postings.counts_at(windows << 8)
+    texts = owners.slots.astype(np.int64) << 16 | owners.fields
+    # The postings cannot tell whether an operator's words are written as one, so those may get no mark.
+    marks = np.repeat([one.marks and not one.literal for one in highlights], list(map(len, parts)))
+    order = np.lexsort([-np.bincount(inverse, weights), np.bincount(inverse, marks) == 0, texts])
+    names = {field.id: name for name, field in reader.fields.items()}
+    chosen = np.sort(windows.take(order[is_first(texts.take(order))]))
+    return {(slot, names[field]): (start, end) for slot, field, start, end in reader.postings.describe_windows(chosen)}

@@ -1,0 +1,1 @@
+"""Filters, facets and orders, on the stored values of each key."""

@@ -1,0 +1,1 @@
+"""Which indexed words a typed one stands for."""

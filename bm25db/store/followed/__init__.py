@@ -1,0 +1,1 @@
+"""The SQL that watches and reads an application's own tables."""

@@ -1,0 +1,1 @@
+"""What an add, a delete, an update and a sync do to an index."""
