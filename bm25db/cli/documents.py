@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from typer import Argument, Exit, Option
 
@@ -17,6 +17,7 @@ from bm25db.cli.flags import (
     Timeout,
     existing,
     exists,
+    flag_groups,
     from_json,
     language_of,
     opened,
@@ -46,38 +47,47 @@ def _folders(help: str) -> Any:
     return Option(help=help, rich_help_panel="Folders")
 
 
-IdKey = Annotated[str | None, Option("--id", help="The key or column that holds the id.")]
-Encoding = Annotated[str | None, Option(help="The encoding of text files, such as cp1252: detected.")]
-Words = Annotated[int | None, Option("--passages", help="Split long texts into passages of this many words.")]
-Overlap = Annotated[int | None, Option(help="Words that neighbouring passages share: a fifth.")]
-Format = Annotated[str | None, _records("jsonl, json, csv or tsv, if neither name nor content tells.")]
-Part = Annotated[str | None, _records("The sheet of a workbook, or the list within a JSON object.")]
-SkipBad = Annotated[bool | None, _records("Report bad records and go on.")]
-Delimiter = Annotated[str | None, _records("The character between cells.")]
-Header = Annotated[int | None, _records("The line that names the columns, if the table does not show it.")]
-Quoted = Annotated[bool | None, _records("Whether quotation marks enclose cells: they do.")]
-Decimal = Annotated[str | None, _records("The decimal mark, a point or a comma.")]
-Dates = Annotated[str | None, _records("The order in dates such as 01/02/2024: dmy or mdy.")]
-Types = Annotated[list[str] | None, _records("A column's type, as in zip=text: text, number or date.", "--type")]
+class _CommonFlags(NamedTuple):
+    id: Annotated[str | None, Option("--id", help="The key or column that holds the id.")]
+    fields: Fields
+    language: Language
+    passages: Annotated[int | None, Option("--passages", help="Split long texts into passages of this many words.")]
+    overlap: Annotated[int | None, Option(help="Words that neighbouring passages share: a fifth.")]
+    encoding: Annotated[str | None, Option(help="The encoding of text files, such as cp1252: detected.")]
 
 
-def _open(db: str, fields: list[str] | None, language: str | None, timeout: float, tabular: bool) -> Index:
-    weights = pairs(fields)
+class _FolderFlags(NamedTuple):
+    include: Annotated[list[str] | None, _folders("Only files that match, as in '*.md'.")]
+    exclude: Annotated[list[str] | None, _folders("Leave out what matches.")]
+    gitignore: Annotated[bool | None, _folders("Honour what git ignores: on at first.")]
+    hidden: Annotated[bool | None, _folders("Read hidden files.")]
+    follow_links: Annotated[bool | None, _folders("Follow symbolic links.")]
+    max_size: Annotated[int | None, _folders("The largest file, in bytes: 64 MB.")]
+
+
+class _RecordFlags(NamedTuple):
+    format: Annotated[str | None, _records("jsonl, json, csv or tsv, if neither name nor content tells.")]
+    part: Annotated[str | None, _records("The sheet of a workbook, or the list within a JSON object.")]
+    skip_bad: Annotated[bool | None, _records("Report bad records and go on.")]
+    delimiter: Annotated[str | None, _records("The character between cells.")]
+    quoted: Annotated[bool | None, _records("Whether quotation marks enclose cells: they do.")]
+    decimal: Annotated[str | None, _records("The decimal mark, a point or a comma.")]
+    dates: Annotated[str | None, _records("The order in dates such as 01/02/2024: dmy or mdy.")]
+    types: Annotated[list[str] | None, _records("A column's type, as in zip=text: text, number or date.", "--type")]
+    header: Annotated[int | None, _records("The line that names the columns, if the table does not show it.")]
+
+
+def _open(db: str, common: _CommonFlags, timeout: float, tabular: bool) -> Index:
+    weights = pairs(common.fields)
     if weights and tabular:
         weights = {column_name(name): weight for name, weight in weights.items()}
-    return opened(db, weights, language_of(language), timeout=timeout)
+    return opened(db, weights, language_of(common.language), timeout=timeout)
 
 
-def _passages(words: int | None, overlap: int | None) -> Passages | None:
-    if words is None and overlap is not None:
+def _passages(common: _CommonFlags) -> Passages | None:
+    if common.passages is None and common.overlap is not None:
         raise OptionError("--overlap needs --passages")
-    return None if words is None else Passages(words, overlap)
-
-
-def _table(
-    delimiter: str | None, quoted: bool | None, decimal: Any, dates: Any, types: list[str] | None, header: int | None
-) -> TableOptions:
-    return TableOptions(delimiter, quoted, decimal, dates, pairs(types) or {}, header)
+    return None if common.passages is None else Passages(common.passages, common.overlap)
 
 
 def _expanded(names: list[str]) -> Iterator[str]:
@@ -87,7 +97,10 @@ def _expanded(names: list[str]) -> Iterator[str]:
         yield from sorted(matches) or [name]
 
 
-def _record_file(path: str, **options: Any) -> RecordFile:
+def _record_file(path: str, common: _CommonFlags, records: _RecordFlags, name: str | None = None) -> RecordFile:
+    of_table: dict[str, Any] = records._asdict() | {"types": pairs(records.types) or {}}
+    options = {key: of_table.pop(key) for key in ("format", "part", "skip_bad")}
+    options |= {"name": name, "id": common.id, "encoding": common.encoding, "table": TableOptions(**of_table)}
     if path != "-" and not Path(path).exists():
         raise SourceError(f"{path}: no such file or folder")
     if Path(path).is_dir():
@@ -95,37 +108,24 @@ def _record_file(path: str, **options: Any) -> RecordFile:
     return RecordFile(sys.stdin.buffer if path == "-" else path, **options)
 
 
+@flag_groups
 def add(
     db: Database,
     files: Annotated[
         list[str] | None, Argument(help="Record files, gzipped or not; - or none is standard input.")
     ] = None,
-    id: IdKey = None,
-    fields: Fields = None,
-    language: Language = None,
-    passages: Words = None,
-    overlap: Overlap = None,
-    encoding: Encoding = None,
-    format: Format = None,
-    part: Part = None,
-    skip_bad: SkipBad = None,
-    delimiter: Delimiter = None,
-    quoted: Quoted = None,
-    decimal: Decimal = None,
-    dates: Dates = None,
-    types: Types = None,
-    header: Header = None,
+    *,
+    common: _CommonFlags,
+    records: _RecordFlags,
     timeout: Timeout = 30,
     as_json: Json = False,
 ) -> None:
     """Add or replace the records of JSON Lines, JSON, CSV, TSV or workbooks: in an index file all, or none."""
-    table = _table(delimiter, quoted, decimal, dates, types, header)
-    options = {"format": format, "id": id, "part": part, "encoding": encoding, "skip_bad": skip_bad, "table": table}
-    readers = [_record_file(name, **options) for name in _expanded(files or ["-"])]
-    split = _passages(passages, overlap)
-    with _open(db, fields, language, timeout, readers[0].is_table()) as index, progress_bar("Adding") as report:
+    readers = [_record_file(name, common, records) for name in _expanded(files or ["-"])]
+    split = _passages(common)
+    with _open(db, common, timeout, readers[0].is_table()) as index, progress_bar("Adding") as report:
         changes = index.add_many(_reporting(readers, report), passages=split)
-        if fields:
+        if common.fields:
             _warn_of_unused_fields(index)
     if any(reader.made_ids for reader in readers):
         note("note: records without an id got one from their content, so an edited one will be added anew; see --id")
@@ -148,6 +148,7 @@ def _warn_of_unused_fields(index: Index) -> None:
             note(f"warning: no document has text under the field {name!r}; `rebuild --fields` chooses others")
 
 
+@flag_groups
 def sync(
     db: Database,
     source: Annotated[
@@ -159,28 +160,11 @@ def sync(
     verbose: Annotated[bool, Option("--verbose", help="Also name skipped files that were named before.")] = False,
     allow_empty: Annotated[bool, Option("--allow-empty", help="Let an emptied source delete everything.")] = False,
     reset: Annotated[list[str] | None, Option(help="Forget a stored option, such as exclude or passages.")] = None,
-    id: IdKey = None,
-    fields: Fields = None,
-    language: Language = None,
-    passages: Words = None,
-    overlap: Overlap = None,
-    encoding: Encoding = None,
-    include: Annotated[list[str] | None, _folders("Only files that match, as in '*.md'.")] = None,
-    exclude: Annotated[list[str] | None, _folders("Leave out what matches.")] = None,
-    gitignore: Annotated[bool | None, _folders("Honour what git ignores: on at first.")] = None,
-    hidden: Annotated[bool | None, _folders("Read hidden files.")] = None,
-    follow_links: Annotated[bool | None, _folders("Follow symbolic links.")] = None,
-    max_size: Annotated[int | None, _folders("The largest file, in bytes: 64 MB.")] = None,
+    *,
+    common: _CommonFlags,
+    folders: _FolderFlags,
     workers: Annotated[int, _folders("Processes that read files.")] = 1,
-    format: Format = None,
-    part: Part = None,
-    skip_bad: SkipBad = None,
-    delimiter: Delimiter = None,
-    quoted: Quoted = None,
-    decimal: Decimal = None,
-    dates: Dates = None,
-    types: Types = None,
-    header: Header = None,
+    records: _RecordFlags,
     query: Annotated[str | None, Option(help="A SELECT of the columns to index.", rich_help_panel="SQL")] = None,
     updated: Annotated[str | None, Option(help="The column that tells a changed row.", rich_help_panel="SQL")] = None,
     prefix: Annotated[str | None, Option(help="Text before each row's id.", rich_help_panel="SQL")] = None,
@@ -192,10 +176,8 @@ def sync(
     The options that say what is read, and how, are stored with the source and change only when given.
     """
     if source is None:
-        of_any = (name, watch or None, allow_empty or None, reset, id, fields, language, passages, overlap, encoding)
-        of_folders = (include, exclude, gitignore, hidden, follow_links, max_size)
-        of_records = (format, part, skip_bad, delimiter, quoted, decimal, dates, types, header, query, updated, prefix)
-        if any(flag not in (None, []) for flag in (*of_any, *of_folders, *of_records)):
+        of_one = name, watch or None, allow_empty or None, reset, query, updated, prefix, *common, *folders, *records
+        if any(flag not in (None, []) for flag in of_one):
             raise OptionError("a flag was given that applies to one source, so name that source")
         with existing(db, timeout) as index:
             summary = _sync(index, None, RunOptions(dry_run=dry_run, workers=workers))
@@ -203,47 +185,35 @@ def sync(
                 note("note: the index has no source with documents; name a folder, a record file or a URL")
         raise Exit(1 if _summarise(summary, as_json, verbose) else 0)
     for kind, fits, flags in (
-        ("a folder", Path(source).is_dir(), (include, exclude, hidden, follow_links)),
-        ("a record file", Path(source).is_file(), (format, part, skip_bad, delimiter, decimal, dates, types, header)),
-        ("a record file or --query", not Path(source).is_dir(), (id,)),
+        ("a folder", Path(source).is_dir(), (folders.include, folders.exclude, folders.hidden, folders.follow_links)),
+        ("a record file", Path(source).is_file(), records._replace(quoted=None)),
+        ("a record file or --query", not Path(source).is_dir(), (common.id,)),
         ("--query", query, (updated, prefix)),
     ):
         if any(flags) and not fits and (query or Path(source).exists()):
             raise OptionError(f"a flag was given that applies only to {kind}; see `bm25db sync --help`")
     chosen: Source
     if query:
-        chosen = SqlTable(source, query, id=id, updated=updated, prefix=prefix, name=name)
+        chosen = SqlTable(source, query, id=common.id, updated=updated, prefix=prefix, name=name)
     elif "://" in source:
         raise OptionError("a database URL needs --query, as in 'SELECT id, title, body FROM notes'")
     elif Path(source).is_dir():
-        chosen = Folder(
-            source,
-            name=name,
-            include=include or None,
-            exclude=exclude or None,
-            gitignore=gitignore,
-            hidden=hidden,
-            follow_links=follow_links,
-            encoding=encoding,
-            max_size=max_size,
-        )
+        given = {option: value for option, value in folders._asdict().items() if value != []}
+        chosen = Folder(source, name=name, encoding=common.encoding, **given)
     else:
-        table = _table(delimiter, quoted, decimal, dates, types, header)
-        chosen = _record_file(
-            source, name=name, format=format, id=id, part=part, encoding=encoding, skip_bad=skip_bad, table=table
-        )
+        chosen = _record_file(source, common, records, name)
     forget = [{"type": "types"}.get(flag, flag) for flags in reset or () for flag in flags.split(",")]
     options = RunOptions(
-        passages=_passages(passages, overlap), reset=forget, dry_run=dry_run, allow_empty=allow_empty, workers=workers
+        passages=_passages(common), reset=forget, dry_run=dry_run, allow_empty=allow_empty, workers=workers
     )
     target = ":memory:" if dry_run and not exists(db) else db
-    with _open(target, fields, language, timeout, isinstance(chosen, RecordFile) and chosen.is_table()) as index:
+    with _open(target, common, timeout, isinstance(chosen, RecordFile) and chosen.is_table()) as index:
         if watch:
             for summary in index.watch(chosen, **options):
                 _summarise(summary, as_json, verbose)
             return
         summary = _sync(index, chosen, options)
-        if fields:
+        if common.fields:
             _warn_of_unused_fields(index)
     if _summarise(summary, as_json, verbose):
         raise Exit(1)

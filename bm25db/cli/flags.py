@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, cast, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, cast, get_args, get_origin, get_type_hints
 
 from typer import Argument, Option
 
@@ -201,12 +201,33 @@ def search_flags(*, only: Iterable[str] = DECLARED, without: Iterable[str] = ())
             command(**values, **{name: flags[name][1](value) for name, value in given.items()})
 
         own = list(inspect.signature(command).parameters.values())[:-1]
-        added = [
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=flags[name][0])
-            for name in flags
-        ]
-        run.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + added}
-        return run
+        return _taking(run, [*own, *(_parameter(name, annotation) for name, (annotation, _) in flags.items())])
 
     return decorate
+
+
+def flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """A parameter whose type is a NamedTuple stands for one flag for each of its fields."""
+    groups = {name: kind for name, kind in get_type_hints(command).items() if hasattr(kind, "_fields")}
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        filled = {name: group._make(map(values.pop, group._fields)) for name, group in groups.items()}
+        command(**values, **filled)
+
+    parameters: list[inspect.Parameter] = []
+    for name, own in inspect.signature(command).parameters.items():
+        fields = get_type_hints(groups[name], include_extras=True) if name in groups else {}
+        parameters += [_parameter(*field) for field in fields.items()] or [own]
+    return _taking(run, parameters)
+
+
+def _parameter(name: str, annotation: Any) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _taking(run: Callable[..., None], parameters: list[inspect.Parameter]) -> Callable[..., None]:
+    """Typer reads a command's flags from its signature and annotations."""
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run

@@ -7,8 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from bm25db.cli.flags import PAGE, Database, Json, existing, from_json, read_text, search_flags
-from bm25db.cli.hits import show_results
-from bm25db.cli.output import note, safe, show_json, show_marked
+from bm25db.cli.output import note, safe, show_json, show_marked, show_results
 from bm25db.store import is_url
 
 Query = Annotated[list[str] | None, Argument(help="What to find. Put -- before one that starts with a dash.")]

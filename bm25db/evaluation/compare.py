@@ -42,19 +42,19 @@ class Comparison:
         return self.p_value < LEVEL
 
 
-def compare(baseline: Evaluation, candidate: Evaluation, metric: str = "ndcg@10", *, seed: int = 0) -> Comparison:
-    """Compare two evaluations by `metric`, query by query. `seed` fixes the random resampling.
+def compare(baseline: Evaluation, candidate: Evaluation, metric: str = "ndcg@10") -> Comparison:
+    """Compare two evaluations by `metric`, query by query.
 
     Raises OptionError if either lacks the metric, or if their queries differ.
     """
     before, after = baseline.values(metric), candidate.values(metric)
     if unpaired := before.keys() ^ after.keys():
         raise OptionError(f"a comparison needs the same queries on both sides, but only one has {min(unpaired)!r}")
-    return compare_values(list(before.values()), [after[query] for query in before], queries=list(before), seed=seed)
+    return compare_values(list(before.values()), [after[query] for query in before], queries=list(before))
 
 
 def compare_values(
-    baseline: Sequence[float], candidate: Sequence[float], *, queries: Sequence[str] | None = None, seed: int = 0
+    baseline: Sequence[float], candidate: Sequence[float], *, queries: Sequence[str] | None = None
 ) -> Comparison:
     """Compare values that are paired by position. Without `queries`, the positions name them: "0", "1" and so on."""
     ids = [str(place) for place in range(len(baseline))] if queries is None else queries
@@ -68,7 +68,7 @@ def compare_values(
     if not np.isfinite(changes).all():
         raise OptionError("a comparison needs finite values")
     by_size = sorted(zip(ids, changes.tolist(), strict=True), key=lambda pair: -abs(pair[1]))
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(0)
     return Comparison(
         baseline=float(before.mean()),
         candidate=float(after.mean()),

@@ -1,13 +1,17 @@
-"""What all adapters read from a document: its main text, and where that stands."""
+"""What all adapters read from a document: its main text, and the place that it is cited and filtered by."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
+from bm25db import Searchable
 from bm25db.document import outline
 from bm25db.document.documents import Document, id_key
 from bm25db.document.passages.joining import SPLIT_KEY
 from bm25db.ingest.text import printable
 from bm25db.pipeline.results import Hit, Location
+from bm25db.query.filters import parse_filter
 from bm25db.query.options import SearchOptions
 
 # A search with these loads no model and leaves no hit out, whatever the index has stored as its defaults.
@@ -40,3 +44,31 @@ def known(location: Location | None) -> dict[str, Any]:
     """The parts that are not None, with the path as valid text."""
     parts = asdict(location or Location())
     return {name: printable(value) if name == "path" else value for name, value in parts.items() if value is not None}
+
+
+def with_full_paths(index: Searchable, where: Mapping[str, Any], key: str) -> dict[str, Any]:
+    """The filter, in which a synced file also passes if `key` is to equal its full path, which is not stored."""
+    parse_filter(where)
+    new = dict(where)
+    for name in where.keys() & {"and", "or"}:
+        new[name] = [with_full_paths(index, part, key) for part in where[name]]
+    if "not" in where:
+        new["not"] = with_full_paths(index, where["not"], key)
+    if paths := _full_paths(where.get(key)):
+        either = {"or": [{key: new.pop(key)}, {"id": _ids_in(index, paths)}]}
+        return {"and": [new, either]}
+    return new
+
+
+def _full_paths(condition: Any) -> list[Path]:
+    if isinstance(condition, Mapping):
+        condition = condition.get("eq", condition.get("in")) if len(condition) == 1 else None
+    values = condition if isinstance(condition, list | tuple | set) else [condition]
+    return [Path(value) for value in values if isinstance(value, str) and Path(value).is_absolute()]
+
+
+def _ids_in(index: Searchable, paths: list[Path]) -> list[str]:
+    """Any folder above a file may be the synced one, so each ending of its path is tried."""
+    endings = [path.relative_to(folder).as_posix() for path in paths for folder in path.parents]
+    hits = index.search(**READING | {"where": {"path": endings}, "limit": None, "select": [], "snippets": {"path": 1}})
+    return [hit.id for hit in hits if Path(known(hit.location).get("path", "")) in paths]

@@ -88,8 +88,7 @@ class BM25DBRetriever(BaseRetriever):
 
     def delete(self, ids: Iterable[str]) -> int:
         """Delete the documents with these ids, or their passages, in one commit. Returns how many there were."""
-        deleted: int = self.index.delete_many(ids)
-        return deleted
+        return int(self.index.delete_many(ids))
 
     async def adelete(self, ids: Iterable[str]) -> int:
         """`delete`, off the event loop."""

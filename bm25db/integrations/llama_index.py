@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
+from bm25db import Searchable
 from bm25db.document.documents import Document
 from bm25db.errors import DocumentError, OptionError, QueryError, needs_extra
 from bm25db.integrations.hits import BY_WORDS, parent_of
@@ -21,8 +22,6 @@ with needs_extra("llama-index", "The LlamaIndex retriever"):
     from llama_index.core.schema import BaseNode, IndexNode, NodeWithScore, QueryBundle, TextNode
     from llama_index.core.vector_stores import FilterCondition, MetadataFilter, MetadataFilters
 
-if TYPE_CHECKING:
-    from bm25db import Searchable
 
 # What is kept of a node besides its id, text and metadata.
 _KEPT = set(IndexNode.model_fields) - {"id_", "text", "metadata", "embedding", "obj"}
@@ -58,7 +57,7 @@ class BM25DBRetriever(BaseRetriever):
 
     def __init__(
         self,
-        index: "Searchable",
+        index: Searchable,
         k: int = 4,
         *,
         filters: MetadataFilters | None = None,

@@ -7,17 +7,14 @@ means something else to the index gets `meta_` in front, and so does one that al
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from bm25db import Searchable
 from bm25db.document.documents import Document, Marked
 from bm25db.document.passages.joining import SPLIT_KEY
-from bm25db.integrations.hits import known, main_key, other_values
-from bm25db.integrations.paths import with_full_paths
+from bm25db.integrations.hits import known, main_key, other_values, with_full_paths
 from bm25db.pipeline.results import Hit
 from bm25db.query.filters import parse_filter
-
-if TYPE_CHECKING:
-    from bm25db import Searchable
 
 OWN_KEY = "_node"  # For what a framework knows of a text besides its metadata.
 _ESCAPE = "meta_"
@@ -32,7 +29,7 @@ class Found(NamedTuple):
 
 @dataclass(frozen=True)
 class Texts:
-    index: "Searchable"
+    index: Searchable
     text_key: str
 
     def stored_key(self, key: str) -> str:

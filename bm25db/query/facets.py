@@ -23,9 +23,8 @@ class Facet(Struct, frozen=True):
 
 def parse_facets(name: str, given: Any) -> tuple[Facet, ...]:
     if not isinstance(given, Mapping):
-        given = dict.fromkeys(
-            map(check_key, given if isinstance(given, Iterable) and not isinstance(given, str) else [given])
-        )
+        keys = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        given = dict.fromkeys(map(check_key, keys))
     return tuple(_facet(check_key(key), how) for key, how in given.items())
 
 

@@ -1,9 +1,10 @@
 """The index in SQLite. All SQL is in this package, and the names below are the only way in."""
 
+# mypy: implicit-reexport
+# ruff: noqa: F401
 from bm25db.store.followed.application import Application
 from bm25db.store.followed.aside import Cause
 from bm25db.store.followed.declarations import ROWID, Join
-from bm25db.store.opening import is_url, open_store
 from bm25db.store.postings.codec import Places
 from bm25db.store.postings.layout import Counts
 from bm25db.store.postings.prefixes import has_stored_set
@@ -12,7 +13,7 @@ from bm25db.store.reader import Reader
 from bm25db.store.scratch import scratch_reader
 from bm25db.store.sqlite.migrate import SCRIPTS
 from bm25db.store.sqlite.schema import include_name
-from bm25db.store.store import Store
+from bm25db.store.store import Store, is_url, open_store
 from bm25db.store.tables.access import Tables
 from bm25db.store.tables.columns import WHOLE_NUMBERS
 from bm25db.store.tables.dictionary import TermRow, WordRow
@@ -32,56 +33,6 @@ from bm25db.store.tables.state import (
 )
 from bm25db.store.tables.vectors import Vector
 from bm25db.store.upkeep.inspection import analyze, export, stats, terms
-from bm25db.store.upkeep.maintenance import backup, bring_up_to_date, check, optimize
+from bm25db.store.upkeep.maintenance import backup, bring_up_to_date, check, optimize, restore, restore_file
 from bm25db.store.upkeep.reanalysis import rebuild
-from bm25db.store.upkeep.restoring import restore, restore_file
 from bm25db.store.writer import Changes, Writer
-
-__all__ = [
-    "MAX_FIELDS",
-    "ROWID",
-    "SCRIPTS",
-    "WHOLE_NUMBERS",
-    "Application",
-    "Cause",
-    "Changes",
-    "Counts",
-    "Followed",
-    "Impression",
-    "Join",
-    "Places",
-    "Prompts",
-    "Reader",
-    "Related",
-    "Request",
-    "Retention",
-    "Segment",
-    "Selection",
-    "Settings",
-    "SortedValues",
-    "Store",
-    "Tables",
-    "TermRow",
-    "Vector",
-    "VectorModel",
-    "WordRow",
-    "Writer",
-    "analyze",
-    "backup",
-    "bring_up_to_date",
-    "check",
-    "default_weight",
-    "export",
-    "has_stored_set",
-    "include_name",
-    "is_url",
-    "open_store",
-    "optimize",
-    "rebuild",
-    "restore",
-    "restore_file",
-    "scratch_reader",
-    "source_of_table",
-    "stats",
-    "terms",
-]

@@ -2,7 +2,8 @@
 
 import threading
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from hashlib import blake2b
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -16,7 +17,6 @@ from bm25db.errors import ModelError, OptionError, censored
 from bm25db.query.filters import check_key
 from bm25db.query.options import Reranker
 from bm25db.store import Prompts, Reader, Settings, Store, Tables, Vector, VectorModel
-from bm25db.vectors import reuse
 from bm25db.vectors.encoder import Embedder, Encoder, QueryEmbedder, as_onnx, name_of, unit_rows
 from bm25db.vectors.floor import nonsense_vector
 
@@ -28,7 +28,7 @@ BATCH = 64
 def text_of(record: Record, settings: Settings) -> str:
     """What a model reads of a document."""
     named = settings.embedding.fields if settings.embedding else None
-    texts = record.texts(named) if named else reuse.own_texts(record, record.texts(settings.weights))
+    texts = record.texts(named) if named else _own_texts(record, record.texts(settings.weights))
     return "\n".join(text for _, text in texts if text.strip())
 
 
@@ -126,7 +126,9 @@ class Embeddings:
         texts = {id: text for id, record in dict(records).items() if (text := text_of(decode(record), settings))}
         numbers = tables.blocks.numbers_of(list(texts))
         stored = tables.vectors.read(numbers.values())
-        found = reuse.by_text(tables, settings.embedding, texts) | {
+        digests = {id: _digest(text, settings.embedding) for id, text in texts.items()}
+        known = tables.vectors.with_digests(list(digests.values()))
+        found = {id: known[digest] for id, digest in digests.items() if digest in known} | {
             id: stored[number]
             for id, number in numbers.items()
             if number in stored and text_of(tables.blocks.read([number])[0], settings) == texts[id]
@@ -137,7 +139,7 @@ class Embeddings:
             encoder = self._encoder_of(self._model, settings.embedding, tables.resources.read("revision"))
             for ids in (new[start : start + BATCH] for start in range(0, len(new), BATCH)):
                 made, reasons = encoder.embed_each({id: texts[id] for id in ids}, settings.embedding.dimension)
-                found |= {id: _vector(rows, texts[id], settings.embedding) for id, rows in made.items()}
+                found |= {id: Vector(rows.tobytes(), digests[id]) for id, rows in made.items()}
                 refused |= reasons
         return found, refused
 
@@ -158,11 +160,8 @@ class Embeddings:
         chosen = Embeddings(self._model if model is None else model)._model
         with store.read() as reader:
             stored = reader.settings.embedding
-            if (
-                fields
-                and reader.document_count
-                and not any(any(decode(one).texts(fields)) for _, one in reader.blocks.scan())
-            ):
+            records = (decode(one) for _, one in reader.blocks.scan())
+            if fields and reader.document_count and not any(any(one.texts(fields)) for one in records):
                 raise OptionError(f"no document has text under {', '.join(map(repr, fields))}")
             number, record = next(reader.blocks.scan(), (-1, None))
             sample = (record and text_of(decode(record), reader.settings)) or "sample"
@@ -235,9 +234,8 @@ class Embeddings:
             with store.read() as reader:
                 numbers, settings = reader.vectors.lacking(after, BATCH), reader.settings
                 revision, origin = reader.resource("revision"), origin_of(reader)
-                texts = dict(
-                    zip(numbers, (text_of(r, settings) for r in reader.blocks.read(numbers.values())), strict=True)
-                )
+                records = reader.blocks.read(numbers.values())
+                texts = {id: text_of(record, settings) for id, record in zip(numbers, records, strict=True)}
             if not numbers or settings.embedding is None:
                 return embedded
             after, done = next(reversed(numbers)), done + len(numbers)
@@ -249,7 +247,7 @@ class Embeddings:
                         raise ModelError("another writer changed the index's model meanwhile")
                     current = set(writer.blocks.numbers_of(list(texts)).values())
                     made = {
-                        numbers[id]: _vector(row, texts[id], settings.embedding)
+                        numbers[id]: Vector(row.tobytes(), _digest(texts[id], settings.embedding))
                         for id, row in accepted.items()
                         if numbers[id] in current
                     }
@@ -269,10 +267,6 @@ def warn_of(refused: Mapping[str, str]) -> None:
 def _dimension(encoder: Encoder, text: str) -> int:
     made, _ = encoder.embed_each({"": text}, None)
     return int((made[""] if made else encoder.embed_sample(None)).shape[1])
-
-
-def _vector(rows: NDArray[np.float32], text: str, model: VectorModel) -> Vector:
-    return Vector(rows.tobytes(), reuse.digest(text, model))
 
 
 def _encoder(embedder: Embedder, prompts: Prompts | None, pooling: str | None) -> Encoder:
@@ -300,9 +294,8 @@ def store_given(store: Store, by_id: Mapping[Any, Any], model: str | None) -> No
         for id, vector in given.items():
             if id not in numbers:
                 raise OptionError(f"there is no document {id!r} to give a vector to")
-            rows = unit_rows(
-                vector, settings.embedding.dimension if settings.embedding else None, f"the vector of {id!r}"
-            )
+            dimension = settings.embedding.dimension if settings.embedding else None
+            rows = unit_rows(vector, dimension, f"the vector of {id!r}")
             settings.embedding = settings.embedding or VectorModel(model or "", rows.shape[1], False, None, given=True)
             made[numbers[id]] = Vector(rows.tobytes())
         writer.vectors.update(made)
@@ -314,3 +307,24 @@ def remove_vectors(store: Store) -> None:
         writer.resources.write("nonsense", None)
         writer.resources.write("revision", None)
         writer.settings.defaults.pop("mode", None)
+
+
+def _digest(text: str, model: VectorModel) -> str:
+    """A text is embedded once, whichever document has it: its vector is found again by this."""
+    return blake2b(text.encode(), digest_size=12, salt=model.salt.to_bytes(8, signed=True)).hexdigest()
+
+
+def _own_texts(record: Record, texts: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Of the fields and texts of a file's passage, those that stay when the file is renamed, or edited elsewhere.
+
+    The first passage keeps what the file says about itself, such as a title or a subject, but not its name or folder.
+    """
+    texts, document = list(texts), record.document
+    if not (record.parent and "path" in record.unsearched):
+        return texts
+    own = {record.split_key}
+    if record.id in (record.parent, f"{record.parent}#1"):
+        own |= {field for field, _ in texts} - {"name", "folder_names"}
+        if str(document.get("name")).startswith(f"{document.get('title')}."):
+            own.discard("title")
+    return [(field, text) for field, text in texts if field in own and text.strip()] or texts

@@ -65,9 +65,8 @@ def settings(name: str, file: str, revision: str | None = None) -> Any:
     import huggingface_hub
     from huggingface_hub import errors
 
-    path = huggingface_hub.try_to_load_from_cache(
-        name, file, revision=revision
-    )  # A marker if it is known not to exist.
+    # This gives a marker if the file is known not to exist.
+    path = huggingface_hub.try_to_load_from_cache(name, file, revision=revision)
     try:
         path = path or huggingface_hub.hf_hub_download(name, file, revision=revision)
     except (errors.LocalEntryNotFoundError, errors.HfHubHTTPError) as error:

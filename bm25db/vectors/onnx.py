@@ -98,9 +98,7 @@ class _Model:
                 filled = np.s_[row, : len(encoding)]
                 ids[filled], types[filled], mask[filled] = encoding.ids, encoding.type_ids, 1
             offered = {"input_ids": ids, "token_type_ids": types, "attention_mask": mask}
-            feed = {
-                wanted.name: offered[wanted.name] for wanted in self._session.get_inputs() if wanted.name in offered
-            }
+            feed = {one.name: offered[one.name] for one in self._session.get_inputs() if one.name in offered}
             (outputs,) = self._session.run([self._output], feed)
             yield from zip(batch, mask.sum(axis=1).tolist(), outputs, strict=True)
 

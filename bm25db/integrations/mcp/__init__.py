@@ -1,13 +1,13 @@
 """A server of the Model Context Protocol with two tools, `search` and `get`. It needs the extra `mcp`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-from bm25db import __version__
+from bm25db import Searchable, __version__
 from bm25db.document.documents import to_json
 from bm25db.errors import Error, needs_extra
+from bm25db.integrations.hits import with_full_paths
 from bm25db.integrations.mcp import answers, descriptions
 from bm25db.integrations.mcp.view import View
-from bm25db.integrations.paths import with_full_paths
 
 with needs_extra("mcp", "The MCP server"):
     from mcp.server.mcpserver import Context, MCPServer
@@ -15,8 +15,6 @@ with needs_extra("mcp", "The MCP server"):
     from mcp.types import CallToolResult, InputRequiredResult, ToolAnnotations
     from pydantic import Field
 
-if TYPE_CHECKING:
-    from bm25db import Searchable
 
 _MAX_ERROR = 1000  # Characters.
 
@@ -39,7 +37,7 @@ class _Server(MCPServer):
             raise
 
 
-def server(index: "Searchable", **options: Any) -> MCPServer:
+def server(index: Searchable, **options: Any) -> MCPServer:
     """A server on an open index, whose `run()` serves standard input and output. `options` go to every search.
 
     `where` and `within` limit the documents of both tools. With `fields`, the client sees, filters and sorts by only

@@ -1,8 +1,9 @@
 """What a server's client may see: the documents that pass `where` and `within`, and the keys that `fields` names."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from bm25db import Searchable
 from bm25db.document import outline
 from bm25db.document.documents import Document, selected
 from bm25db.errors import OptionError
@@ -11,18 +12,15 @@ from bm25db.pipeline.results import Results
 from bm25db.query.filters import keys_in, parse_filter
 from bm25db.query.options import Options
 
-if TYPE_CHECKING:
-    from bm25db import Searchable
-
 _OF_PLACE = ("id", "_id", "parent", "start", "end")  # They tell no more than a hit's id does.
 
 
 class View:
     """Both tools and their descriptions reach the index through this alone."""
 
-    def __init__(self, index: "Searchable", options: Mapping[str, Any]) -> None:
+    def __init__(self, index: Searchable, options: Mapping[str, Any]) -> None:
         self.index, self._options = index, {**READING, "diversify": None, **options}
-        checked = Options(self._options)
+        checked, self.mode = Options(self._options), str(self._options["mode"])
         if checked.within is not None:  # It may have been an iterator.
             self._options["within"] = checked.within
         self._keys = checked.fields and [name for name, weight in checked.fields.items() if weight != 0]
@@ -30,10 +28,6 @@ class View:
             if not self._keys:
                 raise OptionError("`select` adds to the keys that a server shows, so it needs `fields` too")
             self._keys += checked.select
-
-    @property
-    def mode(self) -> str:
-        return str(self._options["mode"])
 
     def shows(self, key: str) -> bool:
         return self._keys is None or any(f"{key}.".startswith(f"{shown}.") for shown in (*self._keys, *_OF_PLACE))
@@ -45,12 +39,8 @@ class View:
 
     def search(self, query: str = "", where: Mapping[str, Any] | None = None, **page: Any) -> Results:
         filters = [one for one in (self._options.get("where"), where) if one is not None]
-        options: dict[str, Any] = {
-            **self._options,
-            **page,
-            "where": {"and": filters} if filters else None,
-            "select": None,
-        }
+        options: dict[str, Any] = {**self._options, **page, "select": None}
+        options["where"] = {"and": filters} if filters else None
         found = self.index.search(query, **options)
         for hit in found:
             hit.document = self._shown(hit.document)
@@ -72,7 +62,6 @@ class View:
     def _shown(self, document: Document) -> Document:
         if self._keys is None:
             return document
-        shown: Document = selected(
-            document, [*self._keys, *_OF_PLACE, *([outline.KEY] if "text" in self._keys else [])]
-        )
+        keys = [*self._keys, *_OF_PLACE, *([outline.KEY] if "text" in self._keys else [])]
+        shown: Document = selected(document, keys)
         return shown

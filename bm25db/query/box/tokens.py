@@ -11,7 +11,7 @@ _BOOST = r"(?:\^(?P<boost>[0-9]{1,6}(?:\.[0-9]{1,6})?))?"
 # Its plus sign and brackets are no operators.
 _PHONE = r"(?=(?:[-+() ./]{0,3}[0-9]){7})(?:\+[0-9]{1,3}[- .]|\([0-9]{2,5}\))(?:[-() ./]{0,3}[0-9]){4,15}"
 _KEY = r"""(?:(?P<field>[^\s:()"]++):(?P<relation>=|[<>]=?)?)"""
-_TOKEN = regex.compile(
+TOKEN = regex.compile(
     rf"""
     (?P<close>\)) {_BOOST}
   | (?P<bare> (?<!\S) {_PHONE} (?!\S) )
@@ -27,10 +27,6 @@ _TOKEN = regex.compile(
 SUFFIXES = regex.compile(rf"(?r)(?<=\S)(?P<star>\*)?(?P<tilde>~(?P<edits>[0-2])?)?{_BOOST}$")
 RELATION = regex.compile(r"(?s)(=|[<>]=?|)(.*)")
 _OPEN_VALUE = regex.compile(rf'(?<![^\s(])[+-]?{_KEY}(?:(?P<open>\()[^()]*+|"[^"]*+)$')
-
-
-def tokens_of(text: str) -> list[Token]:
-    return list(_TOKEN.finditer(text))
 
 
 def closers(text: str, is_key: Callable[[str], bool]) -> str:

@@ -1,7 +1,7 @@
 """A small subset of Elasticsearch's request body -> a query tree. Whatever is outside it is refused by name."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -10,7 +10,6 @@ from bm25db.query import checks, filters, tree
 from bm25db.query.box.syntax import check_query
 from bm25db.query.box.text import Interpreter
 from bm25db.query.functions import MODES, MODIFIERS, parse_function
-from bm25db.query.request.boosts import bool_of, boosted, check_distinct, without_functions
 from bm25db.query.request.values import Conditions, written
 
 _CLAUSES = ("must", "should", "filter", "must_not")
@@ -49,7 +48,7 @@ def _only(name: str, given: Any) -> tuple[str, Any]:
 
 
 def _boost(node: tree.Node, settings: Mapping[str, Any]) -> tree.Node:
-    return boosted(node, _checked(checks.weight, "boost", settings.get("boost", 1)))
+    return _boosted(node, _checked(checks.weight, "boost", settings.get("boost", 1)))
 
 
 def _patterns(entries: Any) -> dict[str, float]:
@@ -122,9 +121,8 @@ class RequestParser:
         for pattern, factor in _patterns(settings.get("fields") or "*").items():
             self._conditions.check_words(pattern)
             only_stars = re.sub(r"[?[]", r"[\g<0>]", pattern)  # Nothing else is a wildcard.
-            for name in (
-                [name for name in self._fields if fnmatchcase(name, only_stars)] if "*" in pattern else [pattern]
-            ):
+            names = [name for name in self._fields if fnmatchcase(name, only_stars)] if "*" in pattern else [pattern]
+            for name in names:
                 boosts[name] = boosts.get(name, 1) * factor
         options = tuple(tree.boosted(self._text(settings, name), factor) for name, factor in boosts.items())
         return _boost(tree.Best(options, tie_breaker), settings)
@@ -137,19 +135,19 @@ class RequestParser:
             return tuple(map(self._query, given if isinstance(given, list | tuple) else [given]))
 
         must, should, filtering = clauses("must"), clauses("should"), clauses("filter")
-        check_distinct(must)
-        check_distinct(should)
+        _check_distinct(must)
+        _check_distinct(should)
         wanted = dict(self.texts)
-        must_not, self.texts = tuple(map(without_functions, clauses("must_not"))), wanted
-        must += tuple(boosted(node, 0) for node in filtering)
+        must_not, self.texts = tuple(map(_without_functions, clauses("must_not"))), wanted
+        must += tuple(_boosted(node, 0) for node in filtering)
         needed = str(settings.get("minimum_should_match", 0))
         if needed not in ("0", "1"):
             raise QueryError(f"minimum_should_match is supported only as 0 or 1, not {needed:.60}")
         if needed == "1" and (must or should):
-            must, should = (*must, bool_of((), should, ())), ()
+            must, should = (*must, _bool_of((), should, ())), ()
         if not (must or should):
             must = (tree.Where(filters.EVERYTHING, 0 if must_not else 1),)
-        return _boost(bool_of(must, should, must_not), settings)
+        return _boost(_bool_of(must, should, must_not), settings)
 
     def _term(self, body: Any) -> tree.Node:
         key, given = _only("term", body)
@@ -173,18 +171,62 @@ class RequestParser:
     def _function_score(self, body: Any) -> tree.Node:
         allowed = "query", "field_value_factor", "boost_mode", "boost"
         settings = _settings("function_score", body, *allowed, needs="field_value_factor")
-        factor = _settings(
-            "field_value_factor",
-            settings["field_value_factor"],
-            "field",
-            "factor",
-            "modifier",
-            "missing",
-            needs="field",
-        )
+        keys = "field", "factor", "modifier", "missing"
+        factor = _settings("field_value_factor", settings["field_value_factor"], *keys, needs="field")
         mode = _checked(checks.choice, "boost_mode", settings.get("boost_mode", "multiply"), *MODES)
         _checked(checks.choice, "modifier", factor.get("modifier", "none"), *_MODIFIERS)
         self._conditions.check_numbers(filters.check_key(factor["field"]))
         function = parse_function({"missing": None, **factor, "mode": mode, "strict": True})
         node = self.request(settings)
-        return _boost(tree.Scored(without_functions(node) if mode == "replace" else node, (function,)), settings)
+        return _boost(tree.Scored(_without_functions(node) if mode == "replace" else node, (function,)), settings)
+
+
+def _boosted(node: tree.Node, factor: float) -> tree.Node:
+    """A boost multiplies a query's score before any function meets it, however deep the function is."""
+    if not factor:
+        return tree.Boost(_without_functions(node), 0)
+    return _each_part(node, lambda part: _boosted(part, factor)) if _has_functions(node) else tree.boosted(node, factor)
+
+
+def _without_functions(node: tree.Node) -> tree.Node:
+    """For a clause whose score is not used."""
+    if isinstance(node, tree.Scored):
+        return _without_functions(node.node)
+    return _each_part(node, _without_functions) if _has_functions(node) else node
+
+
+def _has_functions(node: tree.Node) -> bool:
+    return isinstance(node, tree.Scored) or (isinstance(node, tree.Bool) and node.has_functions)
+
+
+def _each_part(node: tree.Node, change: Callable[[tree.Node], tree.Node]) -> tree.Node:
+    """Changes the scoring parts of a node that has functions."""
+    if isinstance(node, tree.Scored):
+        return tree.Scored(change(node.node), node.functions)
+    assert isinstance(node, tree.Bool)
+    return _bool_of(tuple(map(change, node.must)), tuple(map(change, node.should)), node.must_not)
+
+
+def _bool_of(must: tuple[tree.Node, ...], should: tuple[tree.Node, ...], must_not: tuple[tree.Node, ...]) -> tree.Bool:
+    return tree.Bool(must, should, (), must_not, has_functions=any(map(_has_functions, must + should)))
+
+
+def _check_distinct(clauses: tuple[tree.Node, ...]) -> None:
+    """The server merges equal clauses into one with their boosts added up, which changes what a function gives."""
+    scored = [_without_boosts(part) for clause in clauses for part in _flattened(clause) if _has_functions(part)]
+    if len(set(scored)) < len(scored):
+        raise QueryError("the same function_score twice in one bool is not supported")
+
+
+def _flattened(node: tree.Node) -> Iterator[tree.Node]:
+    if isinstance(node, tree.Bool) and not node.must_not and (not node.must or len(node.must + node.should) == 1):
+        for part in node.must + node.should:
+            yield from _flattened(part)
+    else:
+        yield node
+
+
+def _without_boosts(node: tree.Node) -> tree.Node:
+    if isinstance(node, tree.Boost):
+        return _without_boosts(node.node)
+    return _each_part(node, _without_boosts) if _has_functions(node) else node

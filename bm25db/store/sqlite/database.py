@@ -16,7 +16,6 @@ from bm25db.errors import BusyError, StorageError
 from bm25db.store.sqlite import stamps
 from bm25db.store.sqlite.files import create_private
 from bm25db.store.sqlite.lock import WriterLock
-from bm25db.store.sqlite.schema import APPLICATION_ID
 from bm25db.store.sqlite.sql import Connection, UnusableFileError, connect, execute, reason
 
 _LOG_BYTES = 8 << 20
@@ -241,9 +240,6 @@ class OwnFile:
                 create_private(self.file)
         except OSError as error:
             raise StorageError(f"cannot create {self.file}: {reason(error)}") from error
-
-    def claim(self, db: Connection) -> None:
-        execute(db, f"PRAGMA application_id={APPLICATION_ID}")
 
     def empty_log(self, wait: bool = True) -> None:
         """Deleted text stays in the write-ahead log until that is truncated.

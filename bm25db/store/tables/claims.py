@@ -22,12 +22,9 @@ _MARKS = Statement(lambda: select(marks.c.key, marks.c.mark).where(marks.c.sourc
 _SOURCES = Statement(lambda: select(claims.c.source, func.count()).group_by(claims.c.source))
 _NEXT_SOURCE = Statement(lambda: select(func.min(marks.c.source)).where(marks.c.source > bindparam("after")))
 _RELEASE = Statement(lambda: claims.delete().where(_of_ids))
+_items_of_ids = select(claims.c.source, claims.c.key).where(_of_ids)
 _SPOIL_MARKS = Statement(
-    lambda: (
-        marks.update()
-        .values(mark="")
-        .where(tuple_(marks.c.source, marks.c.key).in_(select(claims.c.source, claims.c.key).where(_of_ids)))
-    )
+    lambda: marks.update().values(mark="").where(tuple_(marks.c.source, marks.c.key).in_(_items_of_ids))
 )
 _UNMARK = Statement(lambda: marks.delete().where(marks.c.source == bindparam("source"), among(marks.c.key, "keys")))
 _CLAIM = Insert(claims, replacing)

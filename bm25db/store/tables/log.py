@@ -37,32 +37,16 @@ _rowid: Any = literal_column("rowid")
 
 _ADD_REQUESTS = Insert(requests, ignoring)
 _ADD_IMPRESSIONS = Insert(impressions, ignoring)
-_PAGE = Statement(
-    lambda: (
-        select(requests)
-        .where(tuple_(requests.c.time, requests.c.id) > tuple_(bindparam("time"), bindparam("id")))
-        .order_by(requests.c.time, requests.c.id)
-        .limit(200)
-    )
-)
+_is_later = tuple_(requests.c.time, requests.c.id) > tuple_(bindparam("time"), bindparam("id"))
+_PAGE = Statement(lambda: select(requests).where(_is_later).order_by(requests.c.time, requests.c.id).limit(200))
 _COUNT = Statement(lambda: select(func.count()).select_from(requests))
 _SHOWN = Statement(lambda: select(impressions).where(_of_request).order_by(impressions.c.position))
 # Rows are only appended and dropped from the old end, so rowids count requests without a scan.
-_EXPIRED = Statement(
-    lambda: (
-        select(requests.c.id)
-        .where(requests.c.time < bindparam("before"))
-        .union_all(
-            select(requests.c.id).where(
-                _rowid <= select(func.max(_rowid)).select_from(requests).scalar_subquery() - bindparam("most")
-            )
-        )
-    )
-)
-_DROP = [
-    Statement(lambda: impressions.delete().where(among(impressions.c.request, "ids"))),
-    Statement(lambda: requests.delete().where(among(requests.c.id, "ids"))),
-]
+_last_rowid = select(func.max(_rowid)).select_from(requests).scalar_subquery()
+_too_many = select(requests.c.id).where(_rowid <= _last_rowid - bindparam("most"))
+_EXPIRED = Statement(lambda: select(requests.c.id).where(requests.c.time < bindparam("before")).union_all(_too_many))
+_DROP_IMPRESSIONS = Statement(lambda: impressions.delete().where(among(impressions.c.request, "ids")))
+_DROP_REQUESTS = Statement(lambda: requests.delete().where(among(requests.c.id, "ids")))
 _FORGET = Statement(lambda: impressions.delete().where(_of_documents))
 _FEEDBACK = Statement(
     lambda: (
@@ -109,8 +93,7 @@ class Log:
         ]
 
     def count(self) -> int:
-        total: int = _COUNT(self._db)[0][0]
-        return total
+        return int(_COUNT(self._db)[0][0])
 
     def record_feedback(self, request: str, id: str, clicked: bool, grade: int | None) -> bool:
         return bool(_FEEDBACK(self._db, shown_in=request, id=id, click=int(clicked), given=grade))
@@ -126,8 +109,8 @@ class Log:
 
     def expire(self) -> None:
         if ids := self.expired():
-            for drop in _DROP:
-                drop(self._db, ids=listed(ids))
+            _DROP_IMPRESSIONS(self._db, ids=listed(ids))
+            _DROP_REQUESTS(self._db, ids=listed(ids))
 
     def forget(self, ids: Sequence[str]) -> None:
         _FORGET(self._db, ids=listed(ids))

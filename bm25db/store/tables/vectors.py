@@ -83,8 +83,7 @@ class Vectors:
         return _SIZES(self._db, low=low, high=high)
 
     def count(self) -> int:
-        total: int = _COUNT(self._db)[0][0]
-        return total
+        return int(_COUNT(self._db)[0][0])
 
     def update(self, given: Mapping[int, Vector]) -> None:
         """Set the vectors of documents that are already in a segment."""

@@ -3,7 +3,6 @@
 import copy
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import islice
 from typing import TypeVar
 
 import numpy as np
@@ -100,9 +99,8 @@ class _Audit:
         kept = live.take(layout.documents)
         stored = among_kept(joined(list(Prefixes(self._db).read(segment.id, len(kept), "", AFTER_ALL))), kept)
         size = len(inverted.windows.documents)
-        if kept.sum() == size and list(packed(size, stored)) != list(
-            packed(size, prefix_windows(inverted, tally.folded))
-        ):
+        expected = prefix_windows(inverted, tally.folded)
+        if kept.sum() == size and list(packed(size, stored)) != list(packed(size, expected)):
             yield "the windows of short prefixes differ from those of the documents"
 
         documents = [record.document for record in inverted.records]
@@ -148,18 +146,14 @@ class _Audit:
                 yield f"the spellings differ for the terms {_some(wrong)}"
 
     def tables(self) -> Iterator[str]:
-        for name, count in (
-            ("ids", self._reader.blocks.count_ids()),
-            ("records", sum(1 for _ in self._reader.blocks.scan())),
-        ):
+        blocks = self._reader.blocks
+        for name, count in ("ids", blocks.count_ids()), ("records", sum(1 for _ in blocks.scan())):
             if count != self._state.documents:
                 yield f"there are {count} stored {name} for {self._state.documents} indexed documents"
-        merge = self._stored.merge
-        if bodies := self._reader.blocks.stray_bodies():
+        if bodies := blocks.stray_bodies():
             yield f"{len(bodies)} long texts belong to no document"
-        if strays := self._postings.count_strays(
-            [*self._reader.segments.by_id, *self._stored.discarded, *([merge.target] if merge else [])]
-        ):
+        merging = [self._stored.merge.target] if self._stored.merge else []
+        if strays := self._postings.count_strays([*self._reader.segments.by_id, *self._stored.discarded, *merging]):
             yield f"{strays} rows of postings belong to no segment"
         if strays := self._reader.vectors.count() - self._vectors:
             yield f"{strays} vectors have the wrong size or no document"
@@ -186,4 +180,4 @@ def _differing(stored: Mapping[K, object], expected: Mapping[K, object]) -> list
 
 def _some(names: list[str]) -> str:
     more = f" and {len(names) - _EXAMPLES} more" if len(names) > _EXAMPLES else ""
-    return ", ".join(map(repr, islice(names, _EXAMPLES))) + more
+    return ", ".join(map(repr, names[:_EXAMPLES])) + more
