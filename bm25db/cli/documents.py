@@ -31,9 +31,8 @@ from bm25db.errors import DocumentError, OptionError, SourceError
 from bm25db.index import Index
 from bm25db.ingest.folder.crawl import Folder
 from bm25db.ingest.options import RunOptions
-from bm25db.ingest.records.header import column_name
 from bm25db.ingest.records.record_file import RecordFile
-from bm25db.ingest.records.table import TableOptions
+from bm25db.ingest.records.table import TableOptions, column_name
 from bm25db.ingest.source import Source
 from bm25db.ingest.sql.sql_table import SqlTable
 from bm25db.ingest.summary import Summary

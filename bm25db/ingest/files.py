@@ -1,16 +1,19 @@
-"""Reading a source's files without harm to the SQLite databases that this process has open.
+"""Reading files that are in use: by a program that writes them, or as this process's own SQLite databases.
 
 On POSIX, closing any descriptor of a file drops every lock that the process holds on it, and SQLite then loses commits.
 Opening and reading do no harm, so a descriptor that may be a database's is kept for as long as closing it is unsafe.
 """
 
 import os
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from glob import iglob
 from pathlib import Path
-from stat import S_ISREG
+from stat import S_ISREG, S_IWUSR
 from typing import BinaryIO, NamedTuple, TypeAlias
 
 SQLITE_HEADER = b"SQLite format 3\0"
@@ -118,3 +121,33 @@ def was_written(before: os.stat_result, after: os.stat_result) -> bool:
     if (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
         return True
     return before.st_ctime_ns != after.st_ctime_ns and before.st_nlink == after.st_nlink
+
+
+# Whether a program has a file open for writing, as far as the system tells.
+if sys.platform == "win32":
+    import _winapi
+
+    _SHARE_READ_AND_DELETE, _SHARING_VIOLATION = 5, 32
+
+    def has_writer(path: Path) -> bool:
+        try:
+            mode = (_winapi.GENERIC_READ, _SHARE_READ_AND_DELETE, _winapi.NULL, _winapi.OPEN_EXISTING, 0, _winapi.NULL)
+            _winapi.CloseHandle(_winapi.CreateFile(str(path), *mode))
+        except OSError as error:
+            return error.winerror == _SHARING_VIOLATION
+        return False
+
+elif sys.platform == "darwin":
+
+    def has_writer(path: Path) -> bool:
+        modes = subprocess.run(["/usr/sbin/lsof", "-Fa", "--", path], capture_output=True, check=False).stdout.split()
+        return b"aw" in modes or b"au" in modes
+
+else:
+
+    def has_writer(path: Path) -> bool:
+        for descriptor in iglob("/proc/[0-9]*/fd/*"):  # noqa: PTH207 (Path.glob raises if a process ends meanwhile)
+            with suppress(OSError):
+                if Path(descriptor).readlink() == path and os.lstat(descriptor).st_mode & S_IWUSR:
+                    return True
+        return False

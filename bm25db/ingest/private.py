@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from bm25db.ingest.containers import COMPOUND_FILE, GZIP, ZIP
+
 _KIND = r"(?:[A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?|OpenVPN Static key V1) ?-{4,5}"
 _BASE64 = r"(?:\W|\\[rn]){1,40}[A-Za-z0-9+/=]{20,}+"  # A line of it, perhaps in a quoted mail or a program's string.
 _KEYS = (
@@ -13,8 +15,7 @@ _KEYS = (
     re.compile(r"PuTTY-User-Key-File-\d:(?:(?!PuTTY-User).)*?Private-(?:MAC|Hash): \w+", re.S),
     re.compile(r"AGE-SECRET-KEY-[A-Z0-9-]{50,}"),
 )
-# PDF, ZIP, the old Office formats, RTF and gzip. What follows may look random, since it is compressed.
-_FORMATS = (b"%PDF", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf", b"\x1f\x8b")
+_FORMATS = (b"%PDF", b"{\\rtf", ZIP, GZIP, COMPOUND_FILE)  # What follows may be compressed, and so look random.
 _ARMOURED = (b"-----BEGIN PGP MESSAGE", b"-----BEGIN AGE ENCRYPTED", b"$ANSIBLE_VAULT", b"U2FsdGVkX1")
 
 

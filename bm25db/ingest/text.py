@@ -62,13 +62,6 @@ def _beyond_ascii(data: bytes) -> int:
     return len(data.translate(None, bytes(range(128))))
 
 
-def undecodable(encoding: str) -> str:
-    return (
-        f"the text is not {encoding.removesuffix('-sig')}: save it as UTF-8, "
-        "or give its encoding (--encoding), such as cp1252 or utf-16"
-    )
-
-
 def printable(path: str) -> str:
     r"""A file name as valid text: a byte that is not UTF-8 reads like \xe9."""
     return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")

@@ -13,19 +13,13 @@ from typing import Any, NamedTuple, NoReturn, Unpack
 
 from bm25db.errors import OptionError, SourceError
 from bm25db.ingest.files import identity
-from bm25db.ingest.folder.entries import (
-    change_time,
-    is_link,
-    is_marked_hidden,
-    is_online_only,
-    is_recycle_bin,
-    real_name,
-)
+from bm25db.ingest.folder import entries
 from bm25db.ingest.folder.file_documents import UNSEARCHED, File, load, online_only
 from bm25db.ingest.folder.gitignore import Ignored
 from bm25db.ingest.folder.mailboxes import Mboxes, is_maildir, is_no_mail, is_trashed, maildir_key
 from bm25db.ingest.folder.patterns import Patterns
-from bm25db.ingest.formats import MAX_FILE_SIZE, Content, Reading, is_opened, read_file, suffix_of, version_of
+from bm25db.ingest.formats import is_opened, read_file, suffix_of, version_of
+from bm25db.ingest.formats.reading import MAX_FILE_SIZE, Content, Reading
 from bm25db.ingest.options import FolderOptions, checked, to_store
 from bm25db.ingest.source import Failure, Item, Origin, Scan, digest
 from bm25db.ingest.text import codec, printable
@@ -115,35 +109,26 @@ class Folder:
         reading, source = self._reading, self.name.rstrip("/")
         mboxes, mail_version = Mboxes(marks, reading), version_of(".eml", reading)
         for number, (path, status, location, is_online) in enumerate(files, 1):
-            fraction, suffix = number / len(files), suffix_of(path)
-            if key := maildir_key(path, maildirs):
-                if is_trashed(path):
-                    continue
-                file = File(f"{source}/{key}", path, location, is_in_maildir=True)
-                mark = f"{status} {mail_version} {digest(path.encode(), 4)}"
-                if is_online:
-                    yield _not_downloaded(key, file, status, marks.get(key), fraction)
-                else:
-                    yield Item(key, mark, partial(load, file, partial(read_file, location, reading, ".eml")), fraction)
+            mail_key = maildir_key(path, maildirs)
+            if mail_key and is_trashed(path):
                 continue
-            file, is_own = File(f"{source}/{path}", path, location), suffix in reading.readers
+            key, fraction, suffix = mail_key or path, number / len(files), suffix_of(path)
+            file = File(f"{source}/{key}", path, location, is_in_maildir=bool(mail_key))
             if is_online:
-                yield from mboxes.kept(path, fraction)
-                yield _not_downloaded(path, file, status, marks.get(path), fraction)
-                continue
-            if suffix in self._awaited:
+                yield from () if mail_key else mboxes.kept(key, fraction)
+                yield _not_downloaded(key, file, status, marks.get(key), fraction)
+            elif mail_key:
+                mark = f"{status} {mail_version} {digest(path.encode(), 4)}"
+                yield Item(key, mark, partial(load, file, partial(read_file, location, reading, ".eml")), fraction)
+            elif suffix in self._awaited:
                 # What the absent reader made of the file stays, and a changed file waits for it.
-                stored = marks.get(path, "")
-                mark = stored if stored.startswith(f"{status} ") else f"{status} waiting"
-                yield Item(path, mark, partial(load, file, partial(_without_reader, file)), fraction)
-                continue
-            mark, is_mbox = f"{status} {version_of(path, reading)}", False
-            if is_opened(path) and not is_own:
-                for item in mboxes.items(file, mark, fraction):
-                    is_mbox = True
-                    yield item
-            if not is_mbox:
-                yield Item(path, mark, partial(load, file, partial(read_file, location, reading), is_own), fraction)
+                mark = marks[key] if marks.get(key, "").startswith(f"{status} ") else f"{status} waiting"
+                yield Item(key, mark, partial(load, file, partial(_without_reader, file)), fraction)
+            else:
+                mark, is_own = f"{status} {version_of(path, reading)}", suffix in reading.readers
+                is_mbox = is_opened(path) and not is_own and (yield from mboxes.items(file, mark, fraction))
+                if not is_mbox:
+                    yield Item(key, mark, partial(load, file, partial(read_file, location, reading), is_own), fraction)
 
     def _walk(
         self, files: list[_Found], maildirs: set[str], avoid: Sequence[Path], mounted: list[str]
@@ -166,9 +151,9 @@ class Folder:
                     continue
                 visited.add(known_as)
                 with os.scandir(folder) as listing:
-                    entries = {entry.name: entry for entry in listing}
+                    listed = {entry.name: entry for entry in listing}
                 if self._gitignore:
-                    ignored = (ignored if base else Ignored.above(Path(folder))).with_own(Path(folder), entries)
+                    ignored = (ignored if base else Ignored.above(Path(folder))).with_own(Path(folder), listed)
             except OSError as error:
                 message = f"{printable(str(error.filename or folder))} cannot be read: {error.strerror}"
                 if not base:
@@ -177,22 +162,22 @@ class Folder:
                 continue
             drive = drive if base else status.st_dev
             suffix = options + _MOUNTED * (status.st_dev != drive)
-            if not entries and base and status.st_dev == drive and any(key.startswith(base) for key in mounted):
+            if not listed and base and status.st_dev == drive and any(key.startswith(base) for key in mounted):
                 remedy = "mount it again, or remove or exclude the folder to drop its documents"
                 yield Failure(printable(base), f"the drive at {printable(folder)} is missing; {remedy}", is_prefix=True)
-            if in_maildir := is_maildir(entries):
+            if in_maildir := is_maildir(listed):
                 maildirs.add(printable(base))
-            for _, entry in sorted(entries.items()):
-                name = entry.name if real_name(entry.name) in entries else real_name(entry.name)
+            for _, entry in sorted(listed.items()):
+                name = entry.name if entries.real_name(entry.name) in listed else entries.real_name(entry.name)
                 relative, is_stub = base + name, name != entry.name
-                if name == ".git" or is_recycle_bin(name, entries) or (in_maildir and is_no_mail(name)):
+                if name == ".git" or entries.is_recycle_bin(name, listed) or (in_maildir and is_no_mail(name)):
                     continue
                 # A Maildir's own folders have names such as .Sent.
                 may_be_hidden = self._hidden or (in_maildir and os.path.isdir(f"{entry.path}/cur"))  # noqa: PTH112
                 if name[0] == "." and not may_be_hidden:
                     continue
                 try:
-                    if (is_linked := is_link(entry)) and not self._follow_links:
+                    if (is_linked := entries.is_link(entry)) and not self._follow_links:
                         continue
                     slash = "/" * entry.is_dir()
                     # An `exclude` that starts with ! takes back even what git ignores.
@@ -206,7 +191,7 @@ class Folder:
                         message = f"{printable(entry.path)} cannot be read: {error.strerror}"
                         yield Failure(printable(relative), message, is_prefix=True)
                     continue
-                if is_marked_hidden(status) and not (may_be_hidden or is_stub):
+                if entries.is_marked_hidden(status) and not (may_be_hidden or is_stub):
                     continue
                 if S_ISDIR(status.st_mode):
                     inner = ignored.inside(name, is_taken_back=is_excluded is False)
@@ -218,9 +203,9 @@ class Folder:
                     and entry.path not in own_paths
                     and (not self._include or self._include.cover(relative))
                 ):
-                    is_online = is_stub or is_online_only(status)
+                    is_online = is_stub or entries.is_online_only(status)
                     # The change time reveals an edit that keeps the size and restores the modification time.
-                    changed = 0 if is_online else change_time(entry.path, status)
+                    changed = 0 if is_online else entries.change_time(entry.path, status)
                     mark = f"{status.st_size} {status.st_mtime_ns} {changed}{suffix}"
                     files.append(_Found(printable(relative), mark, entry.path, is_online))
 

@@ -12,7 +12,8 @@ from pathlib import Path
 from bm25db.document.documents import Document, as_id
 from bm25db.errors import SourceError
 from bm25db.ingest import files
-from bm25db.ingest.formats import READERS, Content, is_opened, suffix_of
+from bm25db.ingest.formats import READERS, is_opened, suffix_of
+from bm25db.ingest.formats.reading import FILE_KEYS, Content
 from bm25db.ingest.private import looks_encrypted, without_keys
 from bm25db.ingest.source import Unread
 from bm25db.ingest.text import printable
@@ -22,8 +23,6 @@ UNSEARCHED = ("path", "folder", "extension", "outline", "not_read")
 _ENCRYPTED = "it seems to be encrypted, so only its name is found"
 _LOCKED = re.compile("password|encrypt|security scheme", re.IGNORECASE)  # As the readers' libraries say it.
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-# Keys that a file's document or its passages have already. A reader's own become `meta_id` and so on.
-_TAKEN = {"id", "path", "folder", "folder_names", "name", "extension", "modified", "parent", "start", "end"}
 # Binary files that people look for by name, even where no reader knows them.
 _DOCUMENTS = {
     *("chm", "djvu", "dot", "key", "mobi", "mpp", "numbers", "odg", "one", "ost", "oxps", "pages", "pst", "pub"),
@@ -68,10 +67,8 @@ def load(file: File, read: Callable[[], Content], has_own_reader: bool = False) 
         is_locked = _LOCKED.search(reason.replace(shown, ""))
         return Unread(str(error), [keys | {"text": "", "not_read": reason}], is_failure=not is_locked)
     if content is None:
-        if keys["extension"] in _DOCUMENTS:
-            return _by_name(
-                keys, shown, f"there is no reader for .{keys['extension']} files, so only its name is found"
-            )
+        if (extension := keys["extension"]) in _DOCUMENTS:
+            return _by_name(keys, shown, f"there is no reader for .{extension} files, so only its name is found")
         is_encrypted = not has_own_reader and _is_encrypted(file)
         if is_encrypted and suffix_of(file.path) in READERS:
             return _by_name(keys, shown, _ENCRYPTED)
@@ -136,7 +133,7 @@ def _several(keys: Document, parts: list[Document], shown: str) -> list[Document
 
 
 def _merged(keys: Document, content: Document) -> Document:
-    own = {f"meta_{key}" if key in _TAKEN else key: without_keys(value) for key, value in content.items()}
+    own = {f"meta_{key}" if key in FILE_KEYS else key: without_keys(value) for key, value in content.items()}
     if own.get("text") != content.get("text"):
         own["not_read"] = "; ".join(filter(None, (own.get("not_read"), "a private key in it is left out")))
     return keys | {"text": ""} | own | {"title": own.get("title") or keys["title"]}

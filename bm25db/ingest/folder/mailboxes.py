@@ -3,15 +3,15 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Generator, Mapping
 from functools import cached_property, partial
 
 from bm25db.document.documents import Document
 from bm25db.errors import SourceError
 from bm25db.ingest import files, formats
 from bm25db.ingest.folder.file_documents import File, described
-from bm25db.ingest.formats import Reading
-from bm25db.ingest.formats.mail import mbox as mail_mbox
+from bm25db.ingest.formats.mail import mbox
+from bm25db.ingest.formats.reading import Reading
 from bm25db.ingest.private import looks_encrypted
 from bm25db.ingest.source import Failure, Item, Unread, digest
 from bm25db.ingest.text import printable
@@ -70,49 +70,47 @@ class Mboxes:
         """The stored messages of a file as they are, without reading it."""
         return [Item(inner, mark, list, fraction) for inner, mark in self._below[key].items()]
 
-    def items(self, file: File, mark: str, fraction: float) -> Iterator[Item | Failure]:
-        """Nothing if the file is no mbox. Its first lines tell that, whatever its name."""
+    def items(self, file: File, mark: str, fraction: float) -> Generator[Item | Failure, None, bool]:
+        """Returns False if the file is left to another reader. Its first lines tell an mbox, whatever its name."""
         key, shown, stored = file.path, printable(file.location), self._marks.get(file.path, "")
         if stored == mark:
-            return
+            return False
         if _MBOX in stored and stored == self._mark(mark, self._below[key]):
             yield from (*self.kept(key, fraction), Item(key, stored, list, fraction))
-            return
-        found = {}
+            return True
+        found, is_whole = {}, False
         try:
             with files.reading(file.location) as stream:
                 files.outwait_tick(before := os.fstat(stream.fileno()))
-                if not mail_mbox.is_mbox(start := stream.read(8192)):
-                    if start.strip() and self._below[key] and not looks_encrypted(start):
+                if not mbox.is_mbox(start := stream.read(8192)):
+                    if was_mbox := bool(start.strip() and self._below[key] and not looks_encrypted(start)):
                         yield Failure(key, f"{shown} is no mbox any more; its messages stay")
                         yield from self.kept(key, fraction)
-                    return
-                stream.seek(0)
-                if formats.suffix_of(key) == ".eml" and not mail_mbox.has_several(stream):
-                    return
-                stream.seek(0)
-                for entry in mail_mbox.entries(stream, self._reading.max_size):
+                    return was_mbox
+                if formats.suffix_of(key) == ".eml" and not mbox.has_several(stream):
+                    return False
+                for entry in mbox.entries(stream, self._reading.max_size):
                     found[inner := f"{key}/{entry.id}"] = self._message_mark
                     yield Item(inner, self._message_mark, partial(_load, file, entry, self._reading), fraction)
                 is_whole = not files.was_written(before, os.fstat(stream.fileno()))
+            last: Item | Failure = Item(key, self._mark(mark, found), list, fraction)
         except OSError as error:
-            yield Failure(key, f"{shown} cannot be read: {error.strerror}")
-            yield from (item for item in self.kept(key, fraction) if item.key not in found)
-            return
+            last = Failure(key, f"{shown} cannot be read: {error.strerror}")
         if not is_whole:  # Messages may have been passed over. They stay until the next sync reads the file again.
             yield from (item for item in self.kept(key, fraction) if item.key not in found)
-        yield Item(key, self._mark(mark, found), list, fraction)
+        yield last
+        return True
 
     def _mark(self, mark: str, messages: Mapping[str, str]) -> str:
         """It fits the stored messages only if the sync that stored it went on to the end, and none has gone since."""
         return mark + _MBOX + digest(ascii((self._message_mark, sorted(messages.items()))).encode())
 
 
-def _load(file: File, entry: mail_mbox.RawMessage, reading: Reading) -> list[Document] | Unread:
+def _load(file: File, entry: mbox.RawMessage, reading: Reading) -> list[Document] | Unread:
     keys, shown = file.keys() | {"id": f"{file.id}/{entry.id}"}, f"{printable(file.location)}, message {entry.id}"
     try:
         with formats.naming(shown, reading):
-            content = mail_mbox.message(entry, reading)
+            content = mbox.document(entry, reading)
     except SourceError as error:
         return Unread(str(error), [keys | {"text": "", "not_read": "the message cannot be read"}], is_failure=True)
     # The file's own time changes with every new message.

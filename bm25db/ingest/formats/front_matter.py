@@ -1,11 +1,14 @@
 """The keys at the top of a Markdown file, in YAML or TOML."""
 
 import re
-from functools import cache
+import tomllib
 from typing import Any
+
+import yaml
 
 from bm25db.document import outline
 from bm25db.document.documents import Document, storable
+from bm25db.ingest.formats.reading import FILE_KEYS
 
 _BLOCK = re.compile(r"\s*+(---|\+\+\+)[ \t]*\n(.{0,65536}?)^(?:\1|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
 # A key and its value, with the lines in which that goes on.
@@ -13,9 +16,7 @@ _ENTRY = re.compile(r"^(\w[\w .-]*+):(?=\s)(.*(?:\n++[ \]}-].*)*)", re.MULTILINE
 _HASHTAG = re.compile(r"^( *- +)#(?=\w)", re.MULTILINE)  # An item of a list, which YAML would take for a comment.
 _PLAIN_SCALAR = re.compile(r"(?i)true|false|-?(?:0|[1-9]\d*)(?:\.\d*[1-9]|\.0)?")
 _LISTS = {"tags", "keywords", "categories", "aliases"}
-# Keys that a file's document or its passages have already. Front matter keeps its own as `meta_id` and so on.
-_TAKEN = {"id", "path", "folder", "name", "extension", "text", "modified", "parent", "start", "end"}
-_TAKEN |= {"not_read", outline.KEY}
+_TAKEN = {*FILE_KEYS, "text", "not_read", outline.KEY}
 
 
 def split(text: str) -> tuple[Document, int]:
@@ -32,10 +33,6 @@ def split(text: str) -> tuple[Document, int]:
 
 
 def _parsed(fence: str, block: str) -> Document | None:
-    import tomllib
-
-    import yaml
-
     try:
         keys = _yaml(_ENTRY.sub(_as_meant, block.expandtabs(2))) if fence == "---" else tomllib.loads(block)
         keys = {str(key): value for key, value in keys.items()} if isinstance(keys, dict) else None
@@ -47,8 +44,6 @@ def _parsed(fence: str, block: str) -> Document | None:
 
 def _as_meant(entry: re.Match[str]) -> str:
     """Quote a value that is no YAML, as in `title: Trip: day one`, or that YAML would cut, as in `title: Issue #4`."""
-    import yaml
-
     key, value = entry[1], entry[2].strip()
     typed = _HASHTAG.sub(r"\1", entry[0]) if key.lower() in _LISTS else entry[0]
     try:
@@ -61,22 +56,15 @@ def _as_meant(entry: re.Match[str]) -> str:
 
 
 def _yaml(block: str) -> Any:
-    import yaml
-
     if "*" in block and any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(block, yaml.SafeLoader)):
         return None  # A few lines of aliases can expand to gigabytes.
-    return yaml.load(block, _loader())
+    return yaml.load(block, _Loader)
 
 
-@cache
-def _loader() -> Any:
+class _Loader(yaml.SafeLoader):
     """Avoids the guesses of YAML 1.1, which would read `NO` as false, `01234` as octal and `12:30` as 750."""
-    import yaml
 
-    class Loader(yaml.SafeLoader):
-        def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
-            tag = super().resolve(kind, value, implicit)
-            is_odd = tag.endswith(("bool", "int", "float")) and not _PLAIN_SCALAR.fullmatch(value)
-            return self.DEFAULT_SCALAR_TAG if is_odd else tag
-
-    return Loader
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        tag = super().resolve(kind, value, implicit)
+        is_odd = tag.endswith(("bool", "int", "float")) and not _PLAIN_SCALAR.fullmatch(value)
+        return self.DEFAULT_SCALAR_TAG if is_odd else tag

@@ -2,14 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from bm25db.document.documents import Document
-from bm25db.ingest.formats.layout import Part, assembled, unless_placeholder
-from bm25db.ingest.formats.reading import Reading, decode
-
-if TYPE_CHECKING:
-    from selectolax.lexbor import LexborNode
+from bm25db.ingest.formats.reading import Part, Reading, assembled, decode, unless_placeholder
 
 # A page whose declaration can be read as ASCII is not in UTF-16, whatever it says.
 _LABEL = re.compile(
@@ -50,8 +47,6 @@ def from_text(source: str) -> Document:
 
 
 def _document(source: str) -> Document:
-    from selectolax.lexbor import LexborHTMLParser
-
     page = LexborHTMLParser(source)
     title = unless_placeholder(_words(page.css_first("head > title")))
     if not page.body:
@@ -67,11 +62,11 @@ def _document(source: str) -> Document:
     return document | {"title": title or document["title"]}
 
 
-def _words(node: "LexborNode | None") -> str:
+def _words(node: LexborNode | None) -> str:
     return " ".join(node.text().split()) if node else ""
 
 
-def _parts(body: "LexborNode") -> Iterator[Part]:
+def _parts(body: LexborNode) -> Iterator[Part]:
     for node in body.css(_FIELDS):
         node.insert_before(f" {node.attributes['value'] or ''} ")
     for node in body.css("pre, textarea"):

@@ -2,19 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
 from html import unescape
-from typing import TYPE_CHECKING
+
+from markdown_it import MarkdownIt, rules_inline
+from markdown_it.token import Token
 
 from bm25db.document.documents import Document
 from bm25db.ingest.formats import front_matter, html
-from bm25db.ingest.formats.layout import Part, assembled
-from bm25db.ingest.formats.reading import Reading, decode
-
-if TYPE_CHECKING:
-    from markdown_it import MarkdownIt
-    from markdown_it.rules_inline import StateInline
-    from markdown_it.token import Token
+from bm25db.ingest.formats.reading import Part, Reading, assembled, decode
 
 _TAG = re.compile(r"<!--.*?(?:-->|\Z)|<(script|style|rt)\b.*?(?:</\1>|\Z)|<[^<>]*>", re.DOTALL | re.IGNORECASE)
 _WITHIN_A_WORD = re.compile(r"</?(?:a|b|i|u|s|em|strong|span|mark|sub|sup|ruby|rt)\b", re.IGNORECASE)
@@ -34,7 +29,7 @@ def lines(source: str) -> list[Part]:
     typed = source.split("\n")
     shown: dict[int, list[str]] = {}  # By line. A table's row has several texts.
     headings: dict[int, str] = {}
-    tokens, has_begun = _parser().parse(source), False
+    tokens, has_begun = _PARSER.parse(source), False
     for position, token in enumerate(tokens):
         if not token.map:
             continue
@@ -65,11 +60,11 @@ def lines(source: str) -> list[Part]:
     ]
 
 
-def _text(tokens: Sequence["Token"], *, images: bool) -> str:
+def _text(tokens: Sequence[Token], *, images: bool) -> str:
     return _WIKI_LINK.sub(r"\1", "".join(_pieces(tokens, images)))
 
 
-def _pieces(tokens: Sequence["Token"], images: bool) -> Iterator[str]:
+def _pieces(tokens: Sequence[Token], images: bool) -> Iterator[str]:
     in_link = False
     for token in tokens:
         if token.type in ("link_open", "link_close"):
@@ -89,25 +84,22 @@ def _untagged(markup: str) -> str:
     return _TAG.sub(lambda tag: "\n" * tag[0].count("\n") or ("" if _WITHIN_A_WORD.match(tag[0]) else " "), markup)
 
 
-@cache
-def _parser() -> "MarkdownIt":
-    from markdown_it import MarkdownIt, rules_inline
+class _Parser(MarkdownIt):
+    def validateLink(self, url: str) -> bool:  # A link that is refused would stay in the text, base64 and all.
+        return True
 
-    class Parser(MarkdownIt):
-        def validateLink(self, url: str) -> bool:  # A link that is refused would stay in the text, base64 and all.
-            return True
+    def normalizeLink(self, url: str) -> str:
+        return url
 
-        def normalizeLink(self, url: str) -> str:
-            return url
 
-    def code_span(state: "StateInline", silent: bool) -> bool:
-        """Notes the line breaks that the library turns into spaces."""
-        start, count = state.pos, len(state.tokens)
-        found = rules_inline.backtick(state, silent)
-        if len(state.tokens) > count:
-            state.tokens[-1].meta["line_breaks"] = state.src.count("\n", start, state.pos)
-        return found
+def _code_span(state: rules_inline.StateInline, silent: bool) -> bool:
+    """Notes the line breaks that the library turns into spaces."""
+    start, count = state.pos, len(state.tokens)
+    found = rules_inline.backtick(state, silent)
+    if len(state.tokens) > count:
+        state.tokens[-1].meta["line_breaks"] = state.src.count("\n", start, state.pos)
+    return found
 
-    parser = Parser("commonmark", {"inline_definitions": True}).enable(["table", "strikethrough"])
-    parser.inline.ruler.at("backticks", code_span)
-    return parser
+
+_PARSER = _Parser("commonmark", {"inline_definitions": True}).enable(["table", "strikethrough"])
+_PARSER.inline.ruler.at("backticks", _code_span)

@@ -7,8 +7,7 @@ from typing import Any
 from bm25db.document.documents import Document
 from bm25db.errors import SourceError
 from bm25db.ingest.formats import html, markdown, plain
-from bm25db.ingest.formats.layout import Part, assembled
-from bm25db.ingest.formats.reading import Reading
+from bm25db.ingest.formats.reading import Part, Reading, assembled
 
 
 def read(data: bytes, reading: Reading) -> Document:

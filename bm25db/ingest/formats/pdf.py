@@ -5,13 +5,14 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import accumulate
 from typing import Any
 
 from bm25db.document import outline
 from bm25db.document.documents import Document
 from bm25db.errors import needs_extra
-from bm25db.ingest.formats.layout import confirmed
-from bm25db.ingest.formats.reading import Reading
+from bm25db.ingest.formats.reading import Reading, confirmed
+from bm25db.ingest.workers import isolated
 
 _PDFIUM = threading.Lock()  # PDFium is not thread-safe.
 # PDFium puts U+0002 or U+FFFE for a hyphen at the end of a line, and joins the lines.
@@ -19,11 +20,7 @@ _BROKEN_WORD = re.compile(r"(?<!\w)(\w++)[\x02\ufffe](\w*)")
 
 
 def read(data: bytes, reading: Reading) -> Document:
-    if not data:
-        return {"text": ""}
-    from bm25db.ingest.workers import isolated
-
-    return isolated(_read, data, Reading(max_size=reading.max_size))
+    return isolated(_read, data, Reading(max_size=reading.max_size)) if data else {"text": ""}
 
 
 def _read(data: bytes, reading: Reading) -> Document:
@@ -89,9 +86,7 @@ def _mended(pages: list[str]) -> list[str]:
 
 def _headings(pages: list[str], bookmarks: list[tuple[int | None, str]]) -> tuple[tuple[int, str], ...]:
     """A bookmark stands at the line of its page that ends in its words, or else at the top."""
-    starts = [0]
-    for page in pages:
-        starts.append(starts[-1] + len(page) + 2)
+    starts = [0, *accumulate(len(page) + 2 for page in pages)]
     headings = []
     for number, name in bookmarks:
         if number is not None and number < len(pages) and (name := " ".join(name.split())):

@@ -1,15 +1,24 @@
-"""What every reader is given, and the limit and decoding that all of them share."""
+"""What all readers share: their options, decoding, and putting a document together from its parts."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
+from bm25db.document import outline
 from bm25db.document.documents import Document
 from bm25db.errors import SourceError
 from bm25db.ingest.files import SQLITE_HEADER
 from bm25db.ingest.text import decoded, detected
 
 MAX_FILE_SIZE = 64 << 20
+# Keys that a file's document or its passages have already. A reader's own become `meta_id` and so on.
+FILE_KEYS = {"id", "path", "folder", "folder_names", "name", "extension", "modified", "parent", "start", "end"}
+_OPENING = 3000  # Characters: about a page.
+_MAX_HEADING = 300
+_PLACEHOLDER = re.compile(
+    r"(?i)microsoft \w+ - .*|\(?(?:anonymous|untitled|unknown(?: title)?|(?:untitled )?document) ?\d*\)?"
+)
 
 Content: TypeAlias = Document | list[Document] | None
 
@@ -52,3 +61,35 @@ def decode(data: bytes, reading: Reading, label: str | None = None) -> str:
     else:
         text = decoded(data)
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+class Part(NamedTuple):
+    text: str
+    heading: str = ""  # The heading with which the part begins.
+    is_code: bool = False
+
+
+def assembled(parts: Iterable[Part], *, line: int | None = None, page: int | None = None) -> Document:
+    """The parts, each on a line of its own. The title is the heading that opens them, if there is one."""
+    texts, headings, code, offset = [], [], [], 0
+    for part in parts:
+        if heading := " ".join(part.heading.split())[:_MAX_HEADING]:
+            headings.append((offset, heading))
+        if part.is_code:
+            code.append((offset, offset + len(part.text)))
+        texts.append(part.text)
+        offset += len(part.text) + 1
+    text = "\n".join(texts)
+    title = headings[0][1] if headings and not text[: headings[0][0]].strip() else ""
+    stored = outline.Outline(line, page, tuple(headings), tuple(code)).stored()
+    return {"title": title, "text": text, outline.KEY: stored}
+
+
+def confirmed(title: str, text: str) -> str:
+    """A title from a file's properties, if its first page shows it. Others come from a template or a printer driver."""
+    words, shown = (" ".join(re.findall(r"[^\W_]+", part.casefold())) for part in (title, text[:_OPENING]))
+    return unless_placeholder(" ".join(title.split())) if words and f" {words} " in f" {shown} " else ""
+
+
+def unless_placeholder(title: str) -> str:
+    return "" if _PLACEHOLDER.fullmatch(title) else title

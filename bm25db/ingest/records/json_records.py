@@ -33,7 +33,7 @@ class Malformed(Exception):
 Rows = Iterator[tuple[Place, Any]]  # A place, and the value or Malformed that starts there.
 
 
-def json_lines(lines: Iterable[str]) -> Rows:
+def of_lines(lines: Iterable[str]) -> Rows:
     for number, line in enumerate(lines, 1):
         if len(line) == MAX_BYTES:
             raise Malformed(number, TOO_LONG)
@@ -60,7 +60,7 @@ def _parse(text: str, line: int) -> Any:
         return Malformed(line, f"not valid JSON ({error}){hint}")
 
 
-def json_values(file: TextIO) -> Rows:
+def of_text(file: TextIO) -> Rows:
     """The elements of an array, or objects that follow one another, however they are laid out."""
     buffer = _Buffer(file)
     while first := buffer.peek():
@@ -79,8 +79,8 @@ def json_values(file: TextIO) -> Rows:
 
 def id_key(record: Document) -> str | None:
     """The key "id" or "_id", in any case."""
-    keys = sorted((key for key in record if key.lower() in ("id", "_id")), key=lambda key: key not in ("id", "_id"))
-    return keys[0] if keys else None
+    keys = (key for key in record if key.lower() in ("id", "_id"))
+    return min(keys, key=lambda key: not key.islower(), default=None)
 
 
 def unwrapped(rows: Rows, id: str | None, part: str | None) -> Rows:
@@ -115,7 +115,7 @@ def _lists(value: object, depth: int = 4) -> dict[str, list[Any]]:
 
 
 class _Buffer:
-    """The part of a file that holds the next value."""
+    """The part of a file that holds the next value. ijson would tell no line, and end the whole file at one NaN."""
 
     def __init__(self, file: TextIO) -> None:
         self.file = file

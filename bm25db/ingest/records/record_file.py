@@ -17,23 +17,14 @@ from typing import Any, BinaryIO, TextIO, Unpack
 from bm25db.document.documents import Document, as_id, id_of
 from bm25db.document.records import MAX_BYTES, encode
 from bm25db.errors import DocumentError, OptionError, SourceError
-from bm25db.ingest.files import SQLITE_HEADER, outwait_tick, reading, was_written
+from bm25db.ingest.containers import COMPOUND_FILE, GZIP, ZIP
+from bm25db.ingest.files import SQLITE_HEADER, has_writer, outwait_tick, reading, was_written
 from bm25db.ingest.options import RecordFileOptions, checked, to_store
-from bm25db.ingest.records.header import column_name
-from bm25db.ingest.records.json_records import (
-    UNDECODABLE,
-    Malformed,
-    Place,
-    Rows,
-    id_key,
-    json_lines,
-    json_values,
-    unwrapped,
-)
+from bm25db.ingest.records import json_records
+from bm25db.ingest.records.json_records import UNDECODABLE, Malformed, Place, Rows, id_key
 from bm25db.ingest.records.streams import BLOCK, BlockStream, as_text, blocks_of, unspliced_blocks
-from bm25db.ingest.records.table import Table, TableOptions
-from bm25db.ingest.records.workbook import SIGNATURES, sheets
-from bm25db.ingest.records.writers import has_writer
+from bm25db.ingest.records.table import Table, TableOptions, column_name
+from bm25db.ingest.records.workbook import sheets
 from bm25db.ingest.scratch import SeenIds
 from bm25db.ingest.source import Failure, Item, Origin, Scan, digest
 from bm25db.ingest.text import codec, printable
@@ -77,9 +68,8 @@ class RecordFile:
         checked(options, "RecordFile", RecordFileOptions)
         name = options.get("name")
         self._file = file
-        is_path = isinstance(file, str | os.PathLike)
         self.path = Path(os.path.realpath(file)) if isinstance(file, str | os.PathLike) else None
-        self._label = printable(str(file)) if is_path else name or "standard input"
+        self._label = printable(str(file)) if self.path else name or "standard input"
         self.name = name or (printable(self.path.as_posix()) if self.path else "")
         suffix = Path(self._label.lower().removesuffix(".gz")).suffix[1:]
         self._kind = options.get("format") or suffix
@@ -251,13 +241,13 @@ class RecordFile:
         self._raw = BlockStream(unspliced_blocks(file) if self._watched and self.path else blocks_of(file))
         self._table, self._line = None, 0
         data: Any = io.BufferedReader(self._raw, BLOCK)
-        if data.peek(2).startswith(b"\x1f\x8b"):
+        if data.peek(2).startswith(GZIP):
             data = gzip.GzipFile(fileobj=data)
         if data.peek(16).startswith(SQLITE_HEADER):
             raise SourceError(f"{self._label} is a database: sync its URL, as in sqlite:///app.db, with --query")
         if self._kind in _DOCUMENTS:
             raise SourceError(f"{self._label} is a document and no file of records: sync the folder that holds it")
-        if data.peek(16).startswith(SIGNATURES):
+        if data.peek(16).startswith((ZIP, COMPOUND_FILE)):
             self._table = Table(self._id, self._options, make_id)
             return self._sheet_rows(data, self._table)
         head, text = as_text(data, self._encoding)
@@ -269,9 +259,9 @@ class RecordFile:
             return self._table.of_text(self._lines(text), format)
         # JSON Lines are faster to read, and a bad one does not hide those after it.
         is_lines = format == "jsonl" and head[:1] != "[" if format else re.match(r"\{[ \t]*[^\s]", head)
-        rows = json_lines(self._lines(text)) if is_lines else json_values(text)
+        rows = json_records.of_lines(self._lines(text)) if is_lines else json_records.of_text(text)
         may_wrap = self._part or (format != "jsonl" and head.startswith("{"))
-        return unwrapped(rows, self._id, self._part) if may_wrap else rows
+        return json_records.unwrapped(rows, self._id, self._part) if may_wrap else rows
 
     def _sheet_rows(self, file: BinaryIO, table: Table) -> Rows:
         for name, rows in sheets(file, self._label, self._part, table.options.decimal or "."):

@@ -15,7 +15,7 @@ _SEAM = 1 << 12
 
 
 class BlockStream(io.RawIOBase):
-    """BlockStream of bytes as a stream. It counts the bytes read, which a pipe cannot tell."""
+    """Blocks of bytes as a stream. It counts the bytes read, which a pipe cannot tell."""
 
     def __init__(self, blocks: Iterable[bytes]) -> None:
         self._blocks, self._rest, self.count = filter(None, blocks), memoryview(b""), 0

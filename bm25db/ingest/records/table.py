@@ -2,11 +2,13 @@
 
 import csv
 import importlib.util
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, dropwhile, islice
+from statistics import median_low
 from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 from msgspec import Meta
@@ -15,16 +17,6 @@ from bm25db.document.records import MAX_BYTES
 from bm25db.errors import OptionError
 from bm25db.ingest.options import checked
 from bm25db.ingest.records.cells import ColumnParser, moment, number
-from bm25db.ingest.records.header import (
-    HEADER_WITHIN,
-    Row,
-    column_name,
-    column_names,
-    find_header,
-    fit,
-    refuse_doubtful,
-    width,
-)
 from bm25db.ingest.records.json_records import TOO_LONG, UNDECODABLE, Malformed
 from bm25db.ingest.scratch import Spool
 
@@ -32,6 +24,9 @@ ColumnType: TypeAlias = Literal["text", "number", "date"]
 _Delimiter: TypeAlias = Annotated[str, Meta(pattern=r'\A[^"\r\n]\Z')]
 _Line: TypeAlias = Annotated[int, Meta(ge=1)]
 
+Row: TypeAlias = tuple[int, list[str]]  # The line on which it starts, and its cells.
+
+_HEADER_WITHIN = 50  # Lines.
 _TOTALS = {"Total", "TOTAL", "Totals", "Subtotal", "Grand Total", "Grand total"}
 
 
@@ -88,9 +83,9 @@ class Table:
     def of_text(self, text: Iterable[str], format: str | None) -> Iterator[tuple[int, object]]:
         """The records of CSV or TSV. Without a `format`, the text may be no table at all."""
         lines = self._lines(text)
-        head = list(islice(lines, self.first_line - 1 + HEADER_WITHIN))
+        head = list(islice(lines, self.first_line - 1 + _HEADER_WITHIN))
         delimiters = self.options.delimiter or ("\t,;|" if format == "tsv" else ",;\t|")
-        fits = {mark: fit(list(self._rows(head, mark, strict=False)), self.ids) for mark in delimiters}
+        fits = {mark: _fit(list(self._rows(head, mark, strict=False)), self.ids) for mark in delimiters}
         delimiter = max(fits, key=fits.__getitem__)
         has_id, *_, columns = fits[delimiter]
         if columns == 1 and not has_id and not format:
@@ -101,13 +96,13 @@ class Table:
     def of_rows(self, rows: Iterator[Row], trusts_point: bool = True) -> Iterator[tuple[int, object]]:
         """All rows are read before a record is yielded, since any row can change a column's type."""
         rows = dropwhile(lambda row: row[0] < self.first_line, rows)
-        if not (top := list(islice(rows, HEADER_WITHIN))):
+        if not (top := list(islice(rows, _HEADER_WITHIN))):
             return
-        place, has_id = find_header(top[:1] if self.options.header else top, self.ids)
+        place, has_id = _find_header(top[:1] if self.options.header else top, self.ids)
         line, header = top[place]
         if not has_id and not self.options.header:
-            refuse_doubtful(top, place)
-        columns, named = self._columns(line, header, has_id), width(header)
+            _refuse_doubtful(top, place)
+        columns, named = self._columns(line, header, has_id), _width(header)
         with closing(Spool()) as spool:
             for line, cells in chain(top[place + 1 :], rows):
                 self.lines = max(self.lines, line)
@@ -164,7 +159,7 @@ class Table:
                 yield line, cells
 
     def _columns(self, line: int, header: list[str], has_id: bool) -> list[ColumnParser]:
-        names = column_names(header)
+        names = _column_names(header)
         if self.id and not has_id:
             raise Malformed(line, f"no column is named {self.ids[0]!r} among {names!r:.300}: name another (--id)")
         if not has_id and _is_data(header):
@@ -198,10 +193,94 @@ def _is_data(header: list[str]) -> bool:
 def _flaw(cells: list[str], named: int, columns: int) -> str | None:
     if any(cells[columns:]):
         return f"the header has {named} cells but this row has {len(cells)}: check its separators and quotes"
-    if cells[0].strip(" :") in _TOTALS and sum(map(bool, cells)) < named and _is_sums(cells[1:]):
+    is_named_total = cells[0].strip(" :") in _TOTALS and sum(map(bool, cells)) < named
+    if is_named_total and not any(map(str.isalpha, "".join(cells[1:]))):
         return "this looks like a row of totals and not a record: delete it"
     return None
 
 
-def _is_sums(cells: list[str]) -> bool:
-    return not any(char.isalpha() for cell in cells for char in cell)
+def column_name(header: str) -> str:
+    """The key for a column: ' Unit Price' becomes 'unit_price'."""
+    return "_".join(header.replace("\ufeff", "").lower().split())
+
+
+def _column_names(header: list[str]) -> list[str]:
+    """A key for each column. The second of two that are named 'note' gets 'note_2'."""
+    names: dict[str, None] = {}
+    uses: Counter[str] = Counter()
+    for place, cell in enumerate(header, 1):
+        name = key = column_name(cell) or f"column_{place}"
+        while key in names:
+            uses[name] += 1
+            key = f"{name}_{uses[name] + 1}"
+        names[key] = None
+    return list(names)
+
+
+def _width(cells: list[str]) -> int:
+    """The number of cells up to the last filled one."""
+    return max((place for place, cell in enumerate(cells, 1) if cell.strip()), default=0)
+
+
+def _find_header(top: Sequence[Row], ids: Sequence[str]) -> tuple[int, bool]:
+    """The header's place among a table's top rows, and whether it names one of `ids`.
+
+    It is the first row that does, or else the first that is as wide as the records, which titles seldom are.
+    """
+    above: Counter[int] = Counter()
+    for place, (_, cells) in enumerate(top):
+        names = [name for cell in cells if (name := column_name(cell))]
+        # A row is data, even if a cell says "id", when a wider row or two as wide stand above it.
+        is_data = len(names) < max(above, default=0) or (len(names) > 1 and above[len(names)] > 1)
+        if not is_data and any(id in names for id in ids):
+            return place, True
+        above[len(names)] += 1
+    widths = [_width(cells) for _, cells in top]
+    # The last three rows outvote a long preamble, and the last half a footer.
+    usual = max(median_low(widths[-3:]), median_low(widths[-max(3, len(widths) // 2) :]))
+    return next(place for place, size in enumerate(widths) if size >= usual), False
+
+
+def _refuse_doubtful(top: Sequence[Row], place: int) -> None:
+    """Raise Malformed if the row above or below the one at `place` could be the header as well."""
+    line, header = top[place]
+    if place and _may_be_header(top[place - 1], top[place]):
+        raise Malformed(
+            line,
+            f"the header has {_width(top[place - 1][1])} cells but this row has {_width(header)}: name every column, "
+            f"or if this row is the header, say so (--header {line})",
+        )
+    for next_line, below in top[place + 1 : place + 2]:
+        if _may_group_columns(header, below):
+            raise Malformed(line, f"this row or the next may name the columns: give --header {line} or {next_line}")
+
+
+def _may_be_header(above: Row, header: Row) -> bool:
+    """Whether the row above the supposed header may be the real one, which only lacks a name.
+
+    A title cannot: it is a single cell, or has a figure or a label such as 'Date:' and an empty line below it.
+    """
+    line, cells = above
+    is_set_off = header[0] > line + 1 and any(char.isdigit() or char == ":" for cell in cells for char in cell)
+    return sum(bool(cell.strip()) for cell in cells) > 1 and not is_set_off
+
+
+def _may_group_columns(header: list[str], below: list[str]) -> bool:
+    """Whether the supposed header has the gaps that merged cells leave, above a full row of words."""
+    filled = [place for place, cell in enumerate(header) if cell.strip()]
+    has_gaps = len(filled) <= filled[-1] - filled[0]
+    return has_gaps and all(cell.strip()[:1].isalpha() for cell in below[: _width(header)])
+
+
+def _fit(top: Sequence[Row], ids: Sequence[str]) -> tuple[bool, bool, int, int]:
+    """How well a delimiter split these rows, as a key to sort by.
+
+    Best is a header that names an id, then one with no delimiter left in it, then the most rows that fit under it, and
+    last the most columns.
+    """
+    if not top:
+        return False, False, 0, 0
+    place, has_id = _find_header(top, ids)
+    header = top[place][1]
+    is_clean = len(header) > 1 and set(",;\t|").isdisjoint("".join(header))
+    return has_id, is_clean, sum(1 < len(cells) <= len(header) for _, cells in top[place:]), len(header)

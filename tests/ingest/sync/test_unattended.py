@@ -95,7 +95,8 @@ def test_a_file_is_read_again_when_that_may_help(index, root, write, monkeypatch
     write("long.txt", "kayak " * 60)
     assert (index.sync(root).failed, index.count("kayak"), index.count("long")) == (0, 0, 1)
     assert (index.sync(root, max_size=1000).changed, index.count("kayak")) == (1, 1)
-    monkeypatch.setitem(formats.READERS, ".txt", formats.Reader(lambda *_: {"text": "canoe"}, 99))
+    monkeypatch.setattr("bm25db.ingest.formats.plain.underlined", lambda *_: {"text": "canoe"})
+    monkeypatch.setitem(formats.READERS, ".txt", formats.READERS[".txt"]._replace(version=99))
     assert (index.sync(root).changed, index.count("canoe")) == (1, 1)
 
 

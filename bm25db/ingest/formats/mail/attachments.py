@@ -8,6 +8,7 @@ from typing import NamedTuple
 from bm25db.document import outline
 from bm25db.document.documents import Document
 from bm25db.errors import Error, SourceError
+from bm25db.ingest import formats
 from bm25db.ingest.formats.reading import Content, Reading
 
 MAX_DEPTH = 5
@@ -22,8 +23,6 @@ class Attachment(NamedTuple):
 
 def attached_file(name: str, data: bytes, suffix: str = "") -> Attachment:
     """`suffix` tells the format, if the name does not."""
-    from bm25db.ingest import formats  # The registry imports this module.
-
     if formats.suffix_of(name) in formats.READERS or ("." in name and suffix not in formats.READERS):
         suffix = ""
     if data.startswith(_TNEF):
@@ -59,10 +58,8 @@ def with_attachments(message: Document, attachments: Sequence[Attachment], readi
             continue
         for inner in content if isinstance(content, list) else [content] if content else []:
             is_message = "from" in inner
-            seen = (
-                inner.get(key) for key in (("title", "from", "to", "cc", "text") if is_message else ("title", "text"))
-            )
-            texts.append("\n".join(text for text in seen if text and isinstance(text, str)))
+            shown = ("title", "from", "to", "cc", "text") if is_message else ("title", "text")
+            texts.append("\n".join(text for text in map(inner.get, shown) if text and isinstance(text, str)))
             headings.append((length + 2, name or str(inner.get("title", ""))))
             length += 2 + len(texts[-1])
             if is_message:

@@ -1,4 +1,7 @@
-"""The messages of an mbox, one at a time."""
+"""The messages of an mbox, one at a time.
+
+The standard library's `mailbox` opens a path for writing, and parts messages at every line that starts with "From ".
+"""
 
 import codecs
 import io
@@ -10,7 +13,6 @@ from typing import BinaryIO, NamedTuple
 
 from bm25db.document.documents import Document
 from bm25db.errors import SourceError
-from bm25db.ingest.formats.mail import message as mail
 from bm25db.ingest.formats.reading import Reading
 
 # Not every program escapes a "From " in the text, so a separator also has a date or nothing, and a header after it.
@@ -68,7 +70,8 @@ def _split(file: BinaryIO, limit: int) -> Iterator[bytes]:
 
 
 def _lines(file: BinaryIO) -> Iterator[bytes]:
-    """With their ends, which may be LF, CR or both. A very long one comes in pieces."""
+    """All of the file's, with their ends, which may be LF, CR or both. A very long one comes in pieces."""
+    file.seek(0)
     rest = b""
     while block := file.read(_LINE):
         *lines, rest = (rest + block).splitlines(keepends=True)
@@ -79,15 +82,17 @@ def _lines(file: BinaryIO) -> Iterator[bytes]:
     yield rest
 
 
-def message(entry: RawMessage, reading: Reading) -> Document:
-    document = mail.read(entry.data, reading)
+def document(entry: RawMessage, reading: Reading) -> Document:
+    from bm25db.ingest.formats.mail import message  # Every file is tested for an mbox, but few need this.
+
+    content = message.read(entry.data, reading)
     if entry.is_cut:
-        document["not_read"] = f"only its first {reading.max_size:,} bytes were read: raise max_size (--max-size)"
-    return document
+        content["not_read"] = f"only its first {reading.max_size:,} bytes were read: raise max_size (--max-size)"
+    return content
 
 
 def read(data: bytes, reading: Reading) -> list[Document]:
     """For an mbox that is gzipped or attached. One in a folder is not read whole."""
     if data.strip() and not is_mbox(data[:_LINE]):
         raise SourceError("it does not begin with a 'From ' line, as an mbox does")
-    return [message(entry, reading) | {"id": entry.id} for entry in entries(io.BytesIO(data), reading.max_size)]
+    return [document(entry, reading) | {"id": entry.id} for entry in entries(io.BytesIO(data), reading.max_size)]

@@ -1,4 +1,7 @@
-"""An Outlook .msg file: a compound file with a stream for each long property, as [MS-OXMSG] describes."""
+"""An Outlook .msg file: a compound file with a stream for each long property, as [MS-OXMSG] describes.
+
+python-oxmsg reads neither attached messages nor a text in RTF, and sets no limit on streams that overlap.
+"""
 
 import codecs
 import io
@@ -9,13 +12,17 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
+import compressed_rtf
+import olefile
+
 from bm25db.document.documents import Document
 from bm25db.errors import SourceError
+from bm25db.ingest import formats
+from bm25db.ingest.containers import COMPOUND_FILE
 from bm25db.ingest.formats import html, plain
 from bm25db.ingest.formats.mail.attachments import Attachment, attached_file, with_attachments
 from bm25db.ingest.formats.reading import Reading, decode
 
-_MAGIC = bytes.fromhex("d0cf11e0a1b11ae1")
 _FILE_TIME_ZERO = datetime(1601, 1, 1, tzinfo=UTC)
 
 # The ids of properties, from [MS-OXPROPS].
@@ -40,8 +47,8 @@ class _CompoundFile:
         self._left -= entry.size
         if self._left < 0:
             raise SourceError("it is damaged: its parts are larger than the file")
-        data: bytes = self._ole._open(entry.isectStart, entry.size).read()  # `openstream` searches for each name.
-        return data
+        # The one private name of olefile in use. The public `openstream` searches all entries for each name.
+        return bytes(self._ole._open(entry.isectStart, entry.size).read())
 
 
 class _Storage:
@@ -75,10 +82,8 @@ class _Storage:
 
 
 def read(data: bytes, reading: Reading) -> Document | None:
-    if not data.startswith(_MAGIC):  # Other programs keep text under this ending, such as their translations.
+    if not data.startswith(COMPOUND_FILE):  # Other programs keep text under this ending, such as their translations.
         return None if b"\0" in data else plain.read(data, reading)
-    import olefile
-
     with closing(olefile.OleFileIO(io.BytesIO(data))) as ole:
         if not ole.exists("__properties_version1.0"):
             raise SourceError("it is damaged, or no Outlook message")
@@ -119,10 +124,6 @@ def _body(message: _Storage, reading: Reading) -> str:
     if page := page or message.text(reading, _HTML):
         return str(html.from_text(page)["text"])
     if packed := message.binary(_RTF):
-        import compressed_rtf
-
-        from bm25db.ingest import formats  # The registry imports this module.
-
         content = formats.read("its text.rtf", compressed_rtf.decompress(packed).rstrip(b"\0"), reading)
         return str(content["text"]) if isinstance(content, dict) else ""
     return ""

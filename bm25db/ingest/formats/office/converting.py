@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING
 
 from bm25db.document.documents import Document
 from bm25db.errors import SourceError, needs_extra
+from bm25db.ingest.containers import COMPOUND_FILE
 from bm25db.ingest.formats import html, plain
-from bm25db.ingest.formats.layout import Part, assembled, confirmed, unless_placeholder
 from bm25db.ingest.formats.mail import message
 from bm25db.ingest.formats.office import slides
 from bm25db.ingest.formats.office.deletions import without_deletions
 from bm25db.ingest.formats.office.zipped import Package, opened, packed
-from bm25db.ingest.formats.reading import Reading, is_binary
+from bm25db.ingest.formats.reading import Part, Reading, assembled, confirmed, is_binary, unless_placeholder
+from bm25db.ingest.workers import isolated
 
 if TYPE_CHECKING:
     from anydoc import Block, Inline
 
-_OLE = b"\xd0\xcf\x11\xe0"  # The container of the old formats, and of new ones that have a password.
 # The library leaves out the headers, footers and comments of RTF, but it reads footnotes.
 _RTF_MARGIN = re.compile(rb"\{\s*(?:\\\*\s*)?\\(?:(?:header|footer)[lrf]?|annotation)(?![a-z])")
 # It would read tracked deletions, each of which is a group of its own.
@@ -32,10 +32,8 @@ _MIME = re.compile(rb"(?:[\w-]+:.*\n)*?MIME-Version:", re.IGNORECASE)
 def read(data: bytes, reading: Reading) -> Document:
     data = data[max(data.find(rb"{\rtf", 0, 12), 0) :]  # An editor may have put a byte-order mark before it.
     data = packed(data)
-    if not data.startswith((b"PK", _OLE, rb"{\rtf")):
+    if not data.startswith((b"PK", COMPOUND_FILE, rb"{\rtf")):
         return _misnamed(data, reading)
-    from bm25db.ingest.workers import isolated
-
     return isolated(_read, data, Reading(reading.encoding, reading.max_size))
 
 

@@ -5,6 +5,8 @@ import struct
 from collections.abc import Iterator
 from contextlib import closing, suppress
 
+import olefile
+
 _WORD_97 = b"\xec\xa5"
 _PAGE = 512
 _DELETED = 0x0800  # sprmCFRMarkDel
@@ -13,8 +15,6 @@ _OPERAND_SIZES = (1, 1, 2, 4, 2, 2, None, 3)  # By a property's top three bits. 
 
 def without_deletions(data: bytes) -> bytes:
     """A compound file with NULs, which the library skips, for deleted text. Damage is left for it to tell."""
-    import olefile
-
     file = io.BytesIO(data)
     with suppress(OSError, IndexError, ValueError, struct.error), closing(olefile.OleFileIO(file)) as ole:
         text = bytearray(ole.openstream("WordDocument").read())

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from bm25db.document.outline import PAGE_BREAK
-from bm25db.ingest.formats.layout import Part
+from bm25db.ingest.formats.reading import Part
 
 MARKER = "\ufdd0"  # A noncharacter.
 

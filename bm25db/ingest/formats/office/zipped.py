@@ -4,17 +4,17 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+from zipfile import ZipFile
 
 from bm25db.errors import SourceError
+from bm25db.ingest.containers import with_members
 from bm25db.ingest.formats import html
 from bm25db.ingest.formats.mail import message
 from bm25db.ingest.formats.office.slides import marked_pages, marked_slide
 from bm25db.ingest.formats.reading import Reading
-
-if TYPE_CHECKING:
-    from xml.etree.ElementTree import Element
-    from zipfile import ZipFile
 
 # For each member of the archive, the elements that are wanted of it.
 _MARGINS = {
@@ -61,8 +61,6 @@ class Package(NamedTuple):
 
 def packed(flat: bytes) -> bytes:
     """OpenDocument as one XML file, in the archive that the library needs. Anything else comes back as it is."""
-    from zipfile import ZipFile
-
     if not (kind := _FLAT.match(flat)):
         return flat
     with ZipFile(buffer := io.BytesIO(), "w") as archive:
@@ -73,8 +71,6 @@ def packed(flat: bytes) -> bytes:
 
 
 def opened(data: bytes, reading: Reading) -> Package:
-    from zipfile import ZipFile
-
     with ZipFile(io.BytesIO(data)) as archive:
         reading.check_size(sum(member.file_size for member in archive.infolist()))
         names = archive.namelist()
@@ -91,7 +87,7 @@ def _lines(text: str) -> list[str]:
     return [" ".join(words) for line in text.split("\n") if (words := line.split())]
 
 
-def _margins(archive: "ZipFile", name: str, reading: Reading) -> Iterator[str]:
+def _margins(archive: ZipFile, name: str, reading: Reading) -> Iterator[str]:
     if page := re.fullmatch(r"word/[^/]+\.(html?|mht)", name):  # Web programs put in a whole page for Word to convert.
         yield (message.saved_page if page[1] == "mht" else html.read)(archive.read(name), reading)["text"]
     for pattern, wanted in _MARGINS.items():
@@ -123,18 +119,16 @@ def _texts(xml: bytes, wanted: str) -> list[str]:
     return ["".join(_pieces(element)) for element in _elements(xml) if _name(element) in names]
 
 
-def _elements(xml: bytes) -> Iterator["Element"]:
-    from xml.etree import ElementTree
-
+def _elements(xml: bytes) -> Iterator[Element]:
     with suppress(ElementTree.ParseError):  # A broken header is no reason to lose the body.
         yield from ElementTree.fromstring(xml).iter()
 
 
-def _name(element: "Element") -> str:
+def _name(element: Element) -> str:
     return element.tag.rpartition("}")[2]
 
 
-def _pieces(element: "Element") -> Iterator[str]:
+def _pieces(element: Element) -> Iterator[str]:
     yield ("\n" if _name(element) == "p" else "") + (element.text or "")
     for child in element:
         if _name(child) not in _UNSEEN:
@@ -142,20 +136,13 @@ def _pieces(element: "Element") -> Iterator[str]:
         yield _SEPARATORS.get(_name(child), "") + (child.tail or "")
 
 
-def _mended(archive: "ZipFile") -> bytes | None:
+def _mended(archive: ZipFile) -> bytes | None:
     """A copy that the library reads better, if there is anything to change."""
-    from zipfile import ZipFile
-
     members = {
         name: archive.read(name) for name in archive.namelist() if name.endswith((".xml", ".rels", "htm", "html"))
     }
     changed = {name: new for name, xml in members.items() if (new := _member(name, xml, members)) != xml}
-    if not changed:
-        return None
-    with ZipFile(buffer := io.BytesIO(), "w") as copy:
-        for name in dict.fromkeys(archive.namelist()):
-            copy.writestr(name, changed.get(name) or archive.read(name))
-    return buffer.getvalue()
+    return with_members(archive, changed) if changed else None
 
 
 def _member(name: str, xml: bytes, members: dict[str, bytes]) -> bytes:
