@@ -8,10 +8,10 @@ from typer import Argument, Exit, Option
 
 from bm25db.cli.flags import Database, Fields, Json, Language, Timeout, existing, language_of, opened, pairs
 from bm25db.cli.output import note, progress_bar, safe, show_json, show_table
+from bm25db.document.checks import weight
 from bm25db.document.documents import to_json
 from bm25db.errors import OptionError, UnsupportedError
 from bm25db.index.settings import UNSET
-from bm25db.query.checks import weight
 from bm25db.store import is_url, restore_file
 
 

@@ -14,6 +14,7 @@ from bm25db.cluster.server import Server
 from bm25db.cluster.snapshot import Statistics, with_field
 from bm25db.cluster.syncing import ClusterTarget
 from bm25db.contexts import contextmanager
+from bm25db.document import checks
 from bm25db.document.documents import Document, as_id, write_exported
 from bm25db.document.passages.joining import document_of
 from bm25db.document.passages.splitting import Passages, as_passages
@@ -25,7 +26,6 @@ from bm25db.ingest.options import SyncOptions, WatchOptions
 from bm25db.ingest.sync.arguments import sync_source, watch_source
 from bm25db.pipeline import highlighting
 from bm25db.pipeline.results import Results
-from bm25db.query import checks
 from bm25db.query.options import Options, SearchOptions, StoredOptions, Within
 from bm25db.query.plan import Plan, plan_search
 from bm25db.search.snippets.snippet import Snippet

@@ -15,7 +15,7 @@ from typing import Any
 
 from bm25db.cluster.schema import BUCKETS, all_of, any_of, digest
 from bm25db.cluster.server import Json
-from bm25db.document.documents import from_tagged, to_tagged
+from bm25db.document.documents import from_tagged, to_tagged, walk
 from bm25db.document.records import Record
 from bm25db.document.values import (
     DATE,
@@ -65,7 +65,9 @@ def keywords(record: Record, fields: Iterable[str] | None) -> Json:
     found: dict[str, set[str]] = defaultdict(set)
     for key, top in record.document.items():
         found["keys"].add(TOP_KEY + key)
-        for path, value in _leaves(key, top):
+        for path, value in walk(top, key):
+            if value is None or type(value) is list:
+                continue
             (field, start), order = place_of(path), order_key(value)
             found["keys"].add(f"{KIND}{start}{order[0]}")
             if path != key:
@@ -89,17 +91,6 @@ def _switches(text: str) -> list[str]:
 def may_quote(literal: str) -> list[Json]:
     """What a document needs to have these characters. Without it, `-word` would read every one that has the word."""
     return [{"prefix": {"keys": SWITCH + one}} for one in _switches(literal)]
-
-
-def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if type(value) is list:
-        for item in value:
-            yield from _leaves(path, item)
-    elif value is not None:
-        yield path, value
-        if type(value) is dict:
-            for key, item in value.items():
-                yield from _leaves(f"{path}.{key}", item)
 
 
 def _label(value: Any) -> str:

@@ -218,6 +218,24 @@ def _is_tag(key: str) -> bool:
     return key.startswith("$") and "$" + key.lstrip("$") in (*_TAGS, *_MONGO_NUMBERS, "$oid", "$binary")
 
 
+def walk(value: Any, path: str = "", depth: int = 0) -> list[tuple[str, Any]]:
+    """The value and all that is in it, each with its dotted path. The items of a list have the list's path."""
+    check_depth(depth)
+    found = [(path, value)]
+    if isinstance(value, (list, tuple)):
+        for item in value:
+            found += [(path, item)] if type(item) is str else walk(item, path, depth + 1)
+    elif isinstance(value, Mapping):
+        for key, item in value.items():
+            found += walk(item, f"{path}.{key}", depth + 1)
+    return found
+
+
+def check_depth(depth: int) -> None:
+    if depth > MAX_DEPTH + 1:
+        raise DocumentError(f"a document's values nest more than {MAX_DEPTH} deep")
+
+
 def values_at(value: Any, path: str) -> list[Any]:
     """The values under a key, or under a dotted path into mappings. Lists are flattened and None is left out."""
     if type(value) is list:

@@ -5,7 +5,19 @@ from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 
-from bm25db.document.documents import Document, Marked, as_id, as_text, id_key, id_of, pack, storable, unpack, values_at
+from bm25db.document.documents import (
+    Document,
+    Marked,
+    as_id,
+    as_text,
+    id_key,
+    id_of,
+    pack,
+    storable,
+    unpack,
+    values_at,
+    walk,
+)
 from bm25db.errors import DocumentError
 
 MAX_BYTES = 64 << 20
@@ -64,13 +76,13 @@ class Record(msgspec.Struct, gc=False):
                     if type(value) is str:
                         yield name, value
                     elif type(value) in (list, dict):
-                        yield from ((name, item) for item in _leaves(value) if type(item) is str)
+                        yield from ((name, item) for _, item in walk(value) if type(item) is str)
         else:
             for name in fields:
                 if type(value := document.get(name)) is str:
                     yield name, value
                 else:
-                    values = _leaves(values_at(document, name))
+                    values = (item for _, item in walk(values_at(document, name)))
                     yield from ((name, text) for text in map(as_text, values) if text is not None)
 
     def whole_numbers(self) -> list[int]:
@@ -79,16 +91,9 @@ class Record(msgspec.Struct, gc=False):
         skipped = {id_key(document), *self.unsearched, *(("start", "end") if self.parent else ())}
         found = []
         for name, value in document.items():
-            if type(value) is not str and name not in skipped:
-                found += [item for item in _leaves(value) if type(item) is int]
+            if type(value) in (int, list, dict) and name not in skipped:
+                found += [item for _, item in walk(value) if type(item) is int]
         return found
-
-
-def _leaves(value: Any) -> list[Any]:
-    """Everything in a value that is no list or mapping."""
-    if type(value) not in (list, dict):
-        return [value]
-    return [leaf for item in (value.values() if type(value) is dict else value) for leaf in _leaves(item)]
 
 
 def parent_of(document: Mapping[str, Any], unsearched: Iterable[str]) -> str | None:

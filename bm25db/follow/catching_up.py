@@ -30,9 +30,7 @@ def is_behind(tables: Tables) -> bool:
     follows = tables.settings.follows
     return bool(follows) and (
         tables.application.has_queued()
-        or any(
-            tables.application.lacks_triggers(name, follows[name]) or _worth_trying(tables, name) for name in follows
-        )
+        or any(tables.application.triggers(name).missing() or _worth_trying(tables, name) for name in follows)
     )
 
 
@@ -43,7 +41,7 @@ def catch_up(writer: Writer, embed: Embed, retry: Sequence[Cause] = (), briefly:
     """
     writer.flush()  # So that the fields of documents that were just added count.
     for name, followed in writer.settings.follows.items():
-        if writer.application.lacks_triggers(name, followed):
+        if writer.application.triggers(name).missing():
             _watch(writer, name, followed)
     if _work_off(writer, embed, briefly):
         retry = [*retry, "embedder"]
@@ -72,7 +70,7 @@ def _work_off(writer: Writer, embed: Embed, briefly: bool) -> bool:
     """Empty the queue, or take a step. Returns whether a row got a vector, which shows that the embedder works."""
     application, follows, embedded = writer.application, writer.settings.follows, False
     most_rows = _STEP_ROWS_WITH_VECTORS if writer.settings.embedding else _STEP_ROWS
-    while rows := application.oldest_queued()[: writer.backlog.fitting(most_rows, _STEP_BYTES) if briefly else None]:
+    while rows := application.oldest_queued(most_rows, _STEP_BYTES) if briefly else application.oldest_queued():
         last = rows[-1].id
         for name, followed in follows.items():
             if keys := [row.key for row in rows if row.table == name and row.key is not None]:
@@ -85,12 +83,12 @@ def _work_off(writer: Writer, embed: Embed, briefly: bool) -> bool:
 
 def _watch(writer: Writer, name: str, followed: Followed) -> None:
     for table, selection in (name, followed), *((route[-1].table, route[-1]) for route in followed.routes()):
-        present = writer.application.columns(table)
+        present = writer.application.declarations.columns(table)
         if missing := [column for column in selection.used_columns() if column not in (*present, ROWID)]:
             trouble = f"has lost {missing[0]!r}" if present else "is gone"
             raise OptionError(f"the followed table {table!r} {trouble}; `follow` {name!r} anew or `unfollow` it")
-    writer.application.install_triggers(name, followed)
-    drop_all_but(writer, name, {id_of_row(followed, key) for key in writer.application.keys(name, followed)})
+    writer.application.triggers(name).install()
+    drop_all_but(writer, name, {id_of_row(followed, key) for key in writer.application.keys(name)})
 
 
 def drop_all_but(writer: Writer, name: str, kept: set[str]) -> None:
@@ -104,7 +102,7 @@ def _refresh(writer: Writer, embed: Embed, name: str, ids: set[str], last: int) 
     source, followed = source_of_table(name), writer.settings.follows[name]
     keys, records = {}, {}
     troubles: dict[str, tuple[Cause, str]] = {}
-    writer.application.note_joins(name, followed, last)
+    writer.application.note_joins(name, last)
     for key, document in documents_of_rows(writer.application, name, followed, last):
         id = id_of_row(followed, key)
         keys[id] = key

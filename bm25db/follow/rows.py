@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from bm25db.document.documents import Document
-from bm25db.follow.cells import value_of
-from bm25db.follow.times import zoned
+from bm25db.ingest.sql.sql_values import ColumnReading
 from bm25db.store import Application, Followed, Related, Selection
 
 
@@ -19,16 +18,14 @@ def documents_of_rows(
     application: Application, table: str, followed: Followed, last: int
 ) -> Iterator[tuple[Any, Document]]:
     """The key and document of each row that is in the queue up to `last`."""
-    joined = {id(route[-1]): application.related_rows(table, followed, route, last) for route in followed.routes()}
+    joined = {id(route[-1]): application.related_rows(table, route, last) for route in followed.routes()}
 
     def values(selection: Selection, row: Mapping[str, Any]) -> Document:
         document = {}
         for column in selection.columns:
-            value = value_of(row[column], selection.kinds.get(column, ""))
-            if zone := selection.zones.get(column):
-                value = zoned(value, zone)
-            members = selection.members.get(column)
-            document[selection.names.get(column, column)] = members.get(row[column], value) if members else value
+            kind, zone = selection.kinds.get(column), selection.zones.get(column)
+            reading = ColumnReading(kind, zone, selection.members.get(column))
+            document[selection.names.get(column, column)] = reading.value(row[column])
         for name, related in selection.related.items():
             found = reached(related, row)
             document[name] = found if related.many else next(iter(found), None)
@@ -41,7 +38,7 @@ def documents_of_rows(
             return [document for link in rows for document in reached(following, link)]
         return [values(related, one) for one in rows]
 
-    for row in application.queued_rows(table, followed, last):
+    for row in application.queued_rows(table, last):
         key = row[followed.key]
         shown = key if type(key) is int and not followed.prefix else id_of_row(followed, key)
         yield key, {"id": shown} | values(followed, row)

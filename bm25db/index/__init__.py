@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, overload
 from sqlalchemy import Connection, Engine
 
 from bm25db.analysis.analyzer import Language
+from bm25db.document.checks import weight
 from bm25db.errors import StorageError
 from bm25db.index import settings
 from bm25db.index.admin import Administration
@@ -21,7 +22,6 @@ from bm25db.index.models import Models
 from bm25db.index.searching import Searching
 from bm25db.index.settings import UNSET
 from bm25db.pipeline.learning.log import FeatureLog
-from bm25db.query.checks import weight
 from bm25db.store import bring_up_to_date, open_store
 from bm25db.vectors.embedder import Embeddings, Model
 from bm25db.write.live import LiveStore

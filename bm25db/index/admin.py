@@ -7,12 +7,12 @@ from typing import Any
 
 from bm25db import store
 from bm25db.analysis.analyzer import Language
+from bm25db.document.checks import whole
 from bm25db.index import settings
 from bm25db.index.base import IndexBase
 from bm25db.index.settings import UNSET
 from bm25db.pipeline.learning.ranker import outdated
 from bm25db.query.box.syntax import check_query
-from bm25db.query.checks import whole
 
 
 class Administration(IndexBase):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Unpack
 
+from bm25db.document.checks import check_of, whole
 from bm25db.document.documents import as_id
 from bm25db.errors import ModelError
 from bm25db.index.base import IndexBase
@@ -12,7 +13,6 @@ from bm25db.pipeline.ranking import Ranking
 from bm25db.pipeline.results import Results
 from bm25db.pipeline.visibility import visible, visible_slots
 from bm25db.query.box.syntax import check_query
-from bm25db.query.checks import check_of, whole
 from bm25db.query.options import Keys, Options, SearchOptions, Within
 from bm25db.query.plan import Plan, keys_of, plan_request, plan_search, plan_similar
 from bm25db.search.explanation import Explanation

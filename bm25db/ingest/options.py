@@ -6,11 +6,9 @@ and quotes the sentence in its error.
 
 from collections.abc import Callable, Iterable, Mapping
 from threading import Event
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypedDict, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypedDict
 
 import msgspec
-
-from bm25db.errors import OptionError
 
 if TYPE_CHECKING:
     from bm25db.document.passages.splitting import Passages
@@ -96,21 +94,6 @@ class WatchOptions(SyncOptions, RepeatOptions, total=False):
         stop: The watch ends when this event is set.
         interval: Seconds after which to sync even if no change was noticed; 60 by default.
     """
-
-
-def checked(options: Mapping[str, Any], owner: str, *declarations: type) -> dict[str, Any]:
-    """The options that are not None. Raises OptionError for a name that no declaration has, or for a wrong value."""
-    declared = {name: hint for declaration in declarations for name, hint in declaration.__annotations__.items()}
-    given = {name: value for name, value in options.items() if value is not None}
-    for name, value in given.items():
-        if name not in declared:
-            raise OptionError(f"{name!r} is no option for a {owner}; use {', '.join(declared)}")
-        if get_origin(hint := declared[name]) is Annotated:
-            try:
-                msgspec.convert(value, hint)
-            except msgspec.ValidationError:
-                raise OptionError(f"{name} is {hint.__metadata__[0]}, not {value!r}") from None
-    return given
 
 
 def to_store(options: Mapping[str, Any], declaration: type) -> dict[str, Any]:

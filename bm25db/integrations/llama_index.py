@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 
 from bm25db import Searchable
+from bm25db.document.checks import whole
 from bm25db.document.documents import Document
 from bm25db.errors import DocumentError, OptionError, QueryError, needs_extra
 from bm25db.integrations.hits import BY_WORDS, parent_of
 from bm25db.integrations.texts import OWN_KEY, Found, Texts
-from bm25db.query.checks import whole
 from bm25db.query.options import Options
 
 with needs_extra("llama-index", "The LlamaIndex retriever"):

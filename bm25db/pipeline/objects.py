@@ -10,7 +10,7 @@ from sqlalchemy.types import NullType
 
 from bm25db.errors import OptionError
 from bm25db.follow.rows import id_of_row
-from bm25db.store import Followed, Reader, source_of_table
+from bm25db.store import Followed, Reader, all_mappers, source_of_table
 
 _BATCH = 2000  # Ids in one statement. Each takes up to five of SQLite's 32,766 parameters.
 
@@ -37,16 +37,9 @@ class Rows:
         return [found[id] for id in ids if id in found]
 
     def _class_of(self, table: str) -> type:
-        from sqlalchemy.orm.mapper import _all_registries  # Programs without the ORM need not wait for its import.
-
         if table in self._classes:
             return self._classes[table]
-        classes = [
-            mapper.class_
-            for registry in _all_registries()
-            for mapper in registry.mappers
-            if _name_in_main(mapper.local_table) == table and not mapper.single
-        ]
+        classes = [one.class_ for one in all_mappers() if _name_in_main(one.local_table) == table and not one.single]
         if len(classes) != 1:
             how_many = "several classes map" if classes else "no class that is imported maps"
             raise OptionError(f"{how_many} the table {table!r}; name one, as in `objects(session, Note)`")

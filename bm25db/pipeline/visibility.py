@@ -42,10 +42,8 @@ def pending(reader: Reader) -> int:
     """How many rows of followed tables may have changed since they were indexed."""
     application = reader.application
     return sum(
-        len(application.keys(table, followed))
-        if application.lacks_triggers(table, followed)
-        else reader.backlog.count(table)
-        for table, followed in reader.settings.follows.items()
+        len(application.keys(table)) if application.triggers(table).missing() else application.count_queued(table)
+        for table in reader.settings.follows
     )
 
 
@@ -63,10 +61,10 @@ def _within(reader: Reader, items: Sequence[str | SelectBase]) -> Mask:
 def _deleted(reader: Reader, table: str) -> list[str]:
     """The ids of the table's documents whose rows are gone."""
     application, followed = reader.application, reader.settings.follows[table]
-    if application.lacks_triggers(table, followed):  # Rows may have gone without being queued.
-        present = {id_of_row(followed, key) for key in application.keys(table, followed)}
+    if application.triggers(table).missing():  # Rows may have gone without being queued.
+        present = {id_of_row(followed, key) for key in application.keys(table)}
         return [id for id in reader.claims.all_ids(source_of_table(table)) if id not in present]
-    return _of_table(reader, table, reader.backlog.deleted(table))
+    return _of_table(reader, table, application.deleted_keys(table))
 
 
 def _of_table(reader: Reader, table: str, keys: Sequence[Any]) -> list[str]:

@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from bm25db.document.checks import count
 from bm25db.document.values import DATE, NUMBER, kinds_of, order_key, period_of
 from bm25db.errors import OptionError
-from bm25db.query.checks import count
 from bm25db.query.filters import Operand, check_key, check_operand
 
 MAX_EDGES = 1000

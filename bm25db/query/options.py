@@ -16,12 +16,12 @@ from uuid import UUID
 
 from sqlalchemy import ClauseElement, SelectBase
 
+from bm25db.document import checks
+from bm25db.document.checks import UNLIMITED, Amount, Check, Cosine, Count, Share, Weight, Whole
 from bm25db.document.documents import as_id
 from bm25db.document.values import DATE, order_key
 from bm25db.document.zones import check_zone
 from bm25db.errors import OptionError
-from bm25db.query import checks
-from bm25db.query.checks import UNLIMITED, Amount, Check, Cosine, Count, Share, Weight, Whole
 from bm25db.query.facets import parse_facets
 from bm25db.query.filters import check_key, parse_filter
 from bm25db.query.functions import parse_function

@@ -4,13 +4,14 @@
 # ruff: noqa: F401
 from bm25db.store.followed.application import Application
 from bm25db.store.followed.aside import Cause
-from bm25db.store.followed.declarations import ROWID, Join
+from bm25db.store.followed.declarations import ROWID, Declarations, Join
 from bm25db.store.postings.codec import Places
 from bm25db.store.postings.layout import Counts
 from bm25db.store.postings.prefixes import has_stored_set
 from bm25db.store.postings.segments import Segment
 from bm25db.store.reader import Reader
 from bm25db.store.scratch import scratch_reader
+from bm25db.store.sqlite.internals import all_mappers
 from bm25db.store.sqlite.migrate import SCRIPTS
 from bm25db.store.sqlite.schema import include_name
 from bm25db.store.store import Store, is_url, open_store

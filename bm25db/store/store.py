@@ -20,9 +20,8 @@ from bm25db.errors import BusyError, DamagedError, OptionError, StorageError
 from bm25db.store.cache import Memory
 from bm25db.store.reader import Reader
 from bm25db.store.sqlite import migrate, schema
-from bm25db.store.sqlite.asynchronous import run_on_its_thread
 from bm25db.store.sqlite.database import Database, OwnFile, ReplacedError
-from bm25db.store.sqlite.guest import Guest, begun, impatient
+from bm25db.store.sqlite.guest import Guest, begun, impatient, run_on_its_thread
 from bm25db.store.sqlite.in_memory import InMemory
 from bm25db.store.sqlite.sql import UnusableFileError, connect, execute
 from bm25db.store.tables.state import Settings, State, read_state

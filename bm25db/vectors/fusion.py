@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bm25db.arrays import Floats, Mask
+from bm25db.document.checks import amount, choice
 from bm25db.errors import OptionError
-from bm25db.query.checks import amount, choice
 from bm25db.search.explanation import Explanation
 from bm25db.search.matches import Highlight, Matcher, Matches, summed
 

@@ -238,8 +238,8 @@ def test_stored_timezone_declares_the_zone_of_other_times(index, path):
         ("JSONB", b"\xd7\x01\x00" + b"k" * 256, "k" * 256),
         ("JSONB", '{"a": 1}', {"a": 1}),
         ("JSON", b'{"a":12}', {"a": 12}),
-        ("JSONB", b"\x8c\x17a\x57kay", None),
-        ("BLOB", b"\x89PNG", None),
+        ("JSONB", b"\x8c\x17a\x57kay", "8c1761576b6179"),
+        ("BLOB", b"\x89PNG", "89504e47"),
         ("DATETIME", 1700000000, 1700000000),
     ],
 )

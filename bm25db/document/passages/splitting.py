@@ -1,7 +1,7 @@
 """Long documents as overlapping passages."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from bm25db.document import outline
-from bm25db.document.documents import MAX_DEPTH, Document, Marked, id_key, id_of
+from bm25db.document.documents import Document, Marked, check_depth, id_key, id_of, walk
 from bm25db.document.passages import cutting, structure
 from bm25db.document.passages.joining import PLACE_KEYS, SPLIT_KEY, Split
 from bm25db.document.records import MAX_BYTES, Record, encode
@@ -137,13 +137,8 @@ def _prose_words(value: Any) -> int:
     return sum(words for text in _texts(value) if (words := len(structure.WORD.findall(text))) >= 10)
 
 
-def _texts(value: Any, depth: int = 0) -> Iterator[str]:
-    _check_depth(depth)
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _texts(item, depth + 1)
+def _texts(value: Any) -> list[str]:
+    return [item for _, item in walk(value) if isinstance(item, str)]
 
 
 def _copied(document: Document, whole: tuple[str, ...], passages: int) -> Document:
@@ -162,7 +157,7 @@ def _copied(document: Document, whole: tuple[str, ...], passages: int) -> Docume
 
 def has_long_text(value: Any) -> bool:
     """Whether some of this value would stay with the first passage."""
-    return list(_texts(_without_long_texts({"": value}))) != list(_texts(value))
+    return _texts(_without_long_texts({"": value})) != _texts(value)
 
 
 def keeps_to_itself(first: Record, key: str) -> bool:
@@ -172,7 +167,7 @@ def keeps_to_itself(first: Record, key: str) -> bool:
 
 
 def _without_long_texts(value: Any, limit: int = MAX_COPIED_TEXT, depth: int = 0) -> Any:
-    _check_depth(depth)
+    check_depth(depth)
     if isinstance(value, Mapping):
         return {key: _without_long_texts(item, limit, depth + 1) for key, item in value.items() if _fits(item, limit)}
     if isinstance(value, list | tuple):
@@ -183,11 +178,6 @@ def _without_long_texts(value: Any, limit: int = MAX_COPIED_TEXT, depth: int = 0
 
 def _fits(value: Any, limit: int) -> bool:
     return not isinstance(value, str) or len(value) <= limit
-
-
-def _check_depth(depth: int) -> None:
-    if depth > MAX_DEPTH + 1:
-        raise DocumentError(f"a document cannot be split: its values nest more than {MAX_DEPTH} deep")
 
 
 def as_passages(given: Passages | int | None) -> Passages | None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from stat import S_ISDIR, S_ISREG
 from typing import Any, NamedTuple, NoReturn, Unpack
 
+from bm25db.document.checks import checked
 from bm25db.errors import OptionError, SourceError
 from bm25db.ingest.files import identity
 from bm25db.ingest.folder import entries
@@ -20,7 +21,7 @@ from bm25db.ingest.folder.mailboxes import Mboxes, is_maildir, is_no_mail, is_tr
 from bm25db.ingest.folder.patterns import Patterns
 from bm25db.ingest.formats import is_opened, read_file, suffix_of, version_of
 from bm25db.ingest.formats.reading import MAX_FILE_SIZE, Content, Reading
-from bm25db.ingest.options import FolderOptions, checked, to_store
+from bm25db.ingest.options import FolderOptions, to_store
 from bm25db.ingest.source import Failure, Item, Origin, Scan, digest
 from bm25db.ingest.text import codec, printable
 

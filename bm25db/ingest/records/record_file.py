@@ -14,12 +14,13 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import Any, BinaryIO, TextIO, Unpack
 
+from bm25db.document.checks import checked
 from bm25db.document.documents import Document, as_id, id_of
 from bm25db.document.records import MAX_BYTES, encode
 from bm25db.errors import DocumentError, OptionError, SourceError
 from bm25db.ingest.containers import COMPOUND_FILE, GZIP, ZIP
 from bm25db.ingest.files import SQLITE_HEADER, has_writer, outwait_tick, reading, was_written
-from bm25db.ingest.options import RecordFileOptions, checked, to_store
+from bm25db.ingest.options import RecordFileOptions, to_store
 from bm25db.ingest.records import json_records
 from bm25db.ingest.records.json_records import UNDECODABLE, Malformed, Place, Rows, id_key
 from bm25db.ingest.records.streams import BLOCK, BlockStream, as_text, blocks_of, unspliced_blocks

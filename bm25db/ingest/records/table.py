@@ -13,9 +13,9 @@ from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 from msgspec import Meta
 
+from bm25db.document.checks import checked
 from bm25db.document.records import MAX_BYTES
 from bm25db.errors import OptionError
-from bm25db.ingest.options import checked
 from bm25db.ingest.records.cells import ColumnParser, moment, number
 from bm25db.ingest.records.json_records import TOO_LONG, UNDECODABLE, Malformed
 from bm25db.ingest.scratch import Spool
@@ -66,7 +66,7 @@ class TableOptions:
     header: Annotated[_Line | None, "a line number from 1"] = None
 
     def __post_init__(self) -> None:
-        checked(vars(self), "table", TableOptions)
+        vars(self).update(checked(vars(self), "table", TableOptions))
         for name, kind in self.types.items():
             if kind not in get_args(ColumnType):
                 raise OptionError(f"the type of column {name!r} is 'text', 'number' or 'date', not {kind!r}")

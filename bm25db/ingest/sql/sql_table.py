@@ -6,27 +6,37 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from datetime import date
 from decimal import Decimal
+from enum import Enum
 from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 from urllib.parse import quote, quote_plus, unquote
+from uuid import UUID
 
 import sqlalchemy as sa
 from sqlalchemy.exc import NoSuchTableError, SQLAlchemyError
 
+from bm25db.document.checks import checked
 from bm25db.document.documents import Document
 from bm25db.document.records import decode, encode
 from bm25db.errors import DocumentError, OptionError, SourceError
-from bm25db.ingest.options import SqlTableOptions, checked, to_store
+from bm25db.ingest.options import SqlTableOptions, to_store
 from bm25db.ingest.records.record_file import adopt_id
 from bm25db.ingest.scratch import Spool
 from bm25db.ingest.source import Failure, Item, Origin, Scan, digest
-from bm25db.ingest.sql.sql_values import ViaJson, plain, readable
+from bm25db.ingest.sql.postgresql import ViaJson, readable
+from bm25db.ingest.sql.sql_values import MAX_BINARY, ColumnReading, checked_as_json, default_zone, plain, reading_of
 
 # The URL parameters that say which database is meant. Any other may be a secret.
 _ADDRESS = ("host", "port", "dbname", "database", "schema", "service", "service_name", "unix_socket")
+_READING = 2  # Raise it when values come to be read differently, so that a sync fetches unchanged rows again.
 _IDS_PER_QUERY = 500
 _MOST_BY_ID = 5000
+_DECLARED = """
+    SELECT name, lower(type), coalesce(dflt_value, ''),
+        (SELECT made.sql FROM {schema}.sqlite_master AS made WHERE made.name = :table COLLATE NOCASE)
+    FROM pragma_table_xinfo(:table, :schema)
+"""
 
 
 class SqlTable:
@@ -100,10 +110,10 @@ class SqlTable:
         keys = set()
 
         def read(connection: sa.Connection) -> None:
-            rows = self._select(connection).subquery("bm25db_rows")
+            rows = self._select(connection)[0].subquery("bm25db_rows")
             self._names(connection.execute(sa.select(sa.text("*")).select_from(rows).where(sa.false())))
             for value in connection.scalars(sa.select(rows.c.get(self._id, sa.column(self._id))).select_from(rows)):
-                keys.add(str(plain(value)))
+                keys.add(str(_as_id(value)))
 
         self._connected(read)
         return keys
@@ -143,16 +153,16 @@ class SqlTable:
 
     def _read(self, connection: sa.Connection, marks: Mapping[str, str]) -> Iterator[tuple[str, str | None, object]]:
         """The key, mark and record of each row; or its key, None and what is wrong with it."""
-        query = self._select(connection)
+        query, readings = self._select(connection)
         stream = partial(connection.execute, execution_options={"yield_per": 1000})
         if not self._updated or not marks:
-            yield from self._rows(stream(query), marks)
+            yield from self._rows(stream(query), readings, marks)
             return
         rows = query.subquery("bm25db_rows")
         id, updated = (rows.c.get(name, sa.column(name)) for name in (self._id, self._updated))
         same, stale = [], []
         for value, stamp in stream(sa.select(id, updated).select_from(rows)):
-            if stamp is not None and marks.get(key := str(plain(value)), "").startswith(self._stamp(stamp)):
+            if stamp is not None and marks.get(key := str(_as_id(value)), "").startswith(self._stamp(stamp)):
                 same.append((key, value, stamp))
             else:
                 stale.append(value)
@@ -160,7 +170,8 @@ class SqlTable:
 
         def fetched(values: list[Any]) -> Iterator[tuple[str, str | None, object]]:
             for start in range(0, len(values), _IDS_PER_QUERY):
-                yield from self._rows(stream(whole.where(id.in_(values[start : start + _IDS_PER_QUERY]))), marks)
+                some = whole.where(id.in_(values[start : start + _IDS_PER_QUERY]))
+                yield from self._rows(stream(some), readings, marks)
 
         # A row can change again and keep its `updated` time, so the newest rows are compared in full.
         newest = max((stamp for *_, stamp in same), key=lambda stamp: (type(stamp) is not str, stamp), default=None)
@@ -171,20 +182,29 @@ class SqlTable:
             yield from ((key, marks[key], b"") for key, _, _ in same)
             yield from fetched(stale)
         else:
-            yield from self._rows(stream(query), marks)
+            yield from self._rows(stream(query), readings, marks)
 
-    def _select(self, connection: sa.Connection) -> sa.SelectBase:
-        query = self._query
+    def _select(self, connection: sa.Connection) -> tuple[sa.SelectBase, dict[str, ColumnReading]]:
+        """The query, and how to read those of its columns that `plain` alone would not read as `follow` does."""
+        query, dialect = self._query, connection.dialect.name
         if isinstance(query, str) and re.match(r"\s*((select|with|values)\b|[(]|--|/\*)", query, re.IGNORECASE):
             query = sa.text(query.strip().rstrip(";").replace(":", r"\:") + "\n").columns()
         elif isinstance(query, str):
-            schema, _, table = query.rpartition(".")
+            schema, _, name = query.rpartition(".")
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Did not recognize type")  # Such a column is read as text.
-                query = sa.select(
-                    sa.Table(table, sa.MetaData(), schema=schema or None, autoload_with=connection, resolve_fks=False)
+                table = sa.Table(
+                    name, sa.MetaData(), schema=schema or None, autoload_with=connection, resolve_fks=False
                 )
-        return readable(connection, query)
+            if dialect == "sqlite":
+                # Without a type, cells come as they are stored.
+                cells = (sa.column(one.name, one.type if one.name == self._id else None) for one in table.c)
+                return sa.select(sa.table(name, *cells, schema=table.schema)), _declared_readings(connection, table)
+            query = sa.select(table)
+        if dialect == "sqlite":
+            columns = (column for column in query.selected_columns if isinstance(column, sa.Column))
+            return query, {column.name: ColumnReading(zone=default_zone("", column)) for column in columns}
+        return readable(connection, query) if dialect == "postgresql" else query, {}
 
     def _names(self, result: sa.Result[Any]) -> list[str]:
         names = [str(name) for name in result.keys()]  # noqa: SIM118
@@ -193,14 +213,15 @@ class SqlTable:
                 raise SourceError(f"{self.name} must select one column named {name!r}, but selects {names}")
         return names
 
-    def _rows(self, result: sa.Result[Any], marks: Mapping[str, str]) -> Iterator[tuple[str, str | None, object]]:
+    def _rows(
+        self, result: sa.Result[Any], readings: Mapping[str, ColumnReading], marks: Mapping[str, str]
+    ) -> Iterator[tuple[str, str | None, object]]:
         names = self._names(result)
+        readers = {name: readings[name].value if name in readings else plain for name in names} | {self._id: _as_id}
         for row in result:
             values, key = dict(zip(names, row, strict=True)), ""
             try:
-                document: Document = {name: plain(value) for name, value in values.items()}
-                if isinstance(document[self._id], date | Decimal):
-                    document[self._id] = str(document[self._id])
+                document: Document = {name: readers[name](value) for name, value in values.items()}
                 key = adopt_id(document, self._id)
                 if self._prefix:
                     document.setdefault("original_id", document[self._id])
@@ -213,7 +234,7 @@ class SqlTable:
                 yield key, mark, b"" if marks.get(key) == mark else record
 
     def _stamp(self, updated: object) -> str:
-        return digest(f"{self.statement} {self._prefix}{self._id} {updated!r}".encode(), 8)
+        return digest(f"{_READING} {self.statement} {self._prefix}{self._id} {updated!r}".encode(), 8)
 
     def _censor(self, message: str) -> str:
         values = [
@@ -234,6 +255,26 @@ def _parse(database: str | sa.URL) -> sa.URL:
     if url is None or "@" in f"{url.host}{list(url.query)}{url.host and url.database}":
         raise OptionError("the database URL is not like dialect://user:***@host/name (write @ in a password as %40)")
     return url
+
+
+def _declared_readings(connection: sa.Connection, table: sa.Table) -> dict[str, ColumnReading]:
+    """Reflection does not tell a type as SQLite's table declares it: a UUID, for one, becomes a number."""
+    schema = table.schema or "main"
+    query = sa.text(_DECLARED.format(schema=connection.dialect.identifier_preparer.quote_schema(schema)))
+    return {
+        name: reading_of("json" if checked_as_json(definition or "", name) else declared, default)
+        for name, declared, default, definition in connection.execute(query, {"table": table.name, "schema": schema})
+    }
+
+
+def _as_id(value: Any) -> Any:
+    """An id is a whole number, or else text as the database writes it."""
+    if isinstance(value, Enum):
+        return value.name
+    value = value.hex() if isinstance(value, bytes) and len(value) <= MAX_BINARY else plain(value)
+    if isinstance(value, Decimal) and value == value.to_integral_value():
+        return int(value)
+    return str(value) if isinstance(value, date | Decimal | UUID) else value
 
 
 def _document(record: bytes) -> Document:

@@ -1,79 +1,100 @@
-"""The values of SQL columns as those of documents."""
+"""What a document holds for the value of a SQL column, whether its table is synced or followed.
+
+SQLite stores dates, booleans, JSON, UUIDs and decimals as text or numbers, so its cells need a `ColumnReading`.
+"""
 
 import json
 import math
-from collections.abc import Callable
-from contextlib import closing, suppress
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
+from uuid import UUID
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import sqlite
+
+from bm25db.document.documents import plain_member, storable
+from bm25db.document.values import as_date
+from bm25db.document.zones import check_zone
+from bm25db.ingest.sql import jsonb
 
 MAX_BINARY = 64  # Bytes: enough for keys and digests, and too few for files.
 
-# PostgreSQL's numbers for the types that all drivers read alike: boolean, bytea, integers, texts, floats, numeric,
-# JSON and UUID.
-_NATIVE = {16, 17, 20, 21, 23, 25, 1042, 1043, 700, 701, 1700, 114, 3802, 2950}
-# And for date, time and timestamp, without and with a zone, and their arrays.
-_TEMPORAL: dict[int, Callable[[str], object]] = {
-    **dict.fromkeys((1082, 1182), date.fromisoformat),
-    **dict.fromkeys((1083, 1183, 1266, 1270), time.fromisoformat),
-    **dict.fromkeys((1114, 1115, 1184, 1185), datetime.fromisoformat),
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "datetime": datetime.fromisoformat,
+    "date": date.fromisoformat,
+    "time": time.fromisoformat,
+    "boolean": lambda cell: cell if isinstance(cell, str) else bool(cell),
+    "json": lambda cell: _json(cell) if isinstance(cell, str | bytes) else cell,
+    "uuid": lambda cell: UUID(bytes=cell) if isinstance(cell, bytes) else UUID(cell) if isinstance(cell, str) else cell,
+    "decimal": lambda cell: Decimal(str(cell)),
 }
+_KINDS = {kind: kind for kind in _READERS} | {
+    "timestamp": "datetime",
+    "jsonb": "json",
+    "bool": "boolean",
+    "char(32)": "uuid",
+}
+_DECIMAL = re.compile(r"(?:decimal|numeric) ?\( ?\d+ ?(?:, ?(\d\d?) ?)?\)")
+# SQLite's functions take the current time if they are given none.
+_NOW = re.compile(r"""\bcurrent_timestamp\b|\(.*['"]now['"]|\bdatetime\s*\(\s*(?:'subsec\w*'\s*)?\)""", re.DOTALL)
+# The column that JSON_VALID is called with. Comments and texts match too, so that nothing is found within them.
+_JSON_CHECK = re.compile(
+    r"""(?is)--[^\n]*|/\*.*?\*/|'[^']*'|json_valid\s*\(\s*((?:"[^"]*")+|`[^`]*`|\[[^]]*]|[\w$]+)"""
+)
 
 
-class ViaJson(sa.TypeDecorator[Any]):
-    """A PostgreSQL value that the server has written as JSON. A date that Python lacks, such as infinity, is text."""
+class ColumnReading(NamedTuple):
+    """How to read the cells of a column in SQLite."""
 
-    impl = sa.Text
-    cache_ok = True
+    kind: str | None = None  # One of `_READERS`. "decimal 2" has two decimal places.
+    zone: str | None = None  # That of the times that have none.
+    members: Mapping[str, str | int | float] | None = None  # Of an Enum: the value for each text that is stored.
 
-    def __init__(self, type_code: Any) -> None:
-        super().__init__()
-        self.type_code = type_code
-
-    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
-        return value and self._parsed(json.loads(value, parse_float=Decimal))
-
-    def _parsed(self, value: Any) -> Any:
-        if isinstance(value, list):
-            return [self._parsed(item) for item in value]
-        if isinstance(value, str) and self.type_code in _TEMPORAL:
-            with suppress(ValueError):
-                return _TEMPORAL[self.type_code](value)
-        return value
+    def value(self, cell: Any) -> Any:
+        """A cell that does not fit its type is read as if it had none. An error here would stop every search."""
+        if self.members and cell in self.members:
+            return self.members[cell]
+        value = cell
+        if self.kind and cell is not None:
+            with suppress(TypeError, ValueError, ArithmeticError, RecursionError):
+                value = _converted(cell, self.kind)
+        return _zoned(plain(value), self.zone) if self.zone else plain(value)
 
 
-def readable(connection: sa.Connection, query: sa.SelectBase) -> sa.SelectBase:
-    """The query, with PostgreSQL's richer types as JSON: each driver has its own classes, and fails on some values."""
-    if connection.dialect.name != "postgresql":
-        return query
-    rows = query.subquery("bm25db_query")
-    with closing(connection.execute(sa.select(sa.text("*")).select_from(rows).limit(0))) as probe:
-        described = [(column[0], column[1]) for column in probe.cursor.description]
-    if len(dict(described)) < len(described):
-        return query  # It will be refused for the repeated name.
-    columns = []
-    for name, code in described:
-        column: sa.ColumnElement[Any] = rows.c.get(name, sa.column(name))
-        if code not in _NATIVE and not isinstance(column.type, sa.TypeDecorator):
-            column = sa.type_coerce(sa.cast(sa.func.to_json(column), sa.Text), ViaJson(code))
-        columns.append(column.label(name))
-    return sa.select(*columns).select_from(rows)
+def reading_of(declared: str, default: str, mapped: sa.Column[Any] | None = None) -> ColumnReading:
+    """From a column's type in lower case and its default, as its table declares them, and its `Column` if known."""
+    typed = None if mapped is None else mapped.type
+    return ColumnReading(_kind(declared, typed), default_zone(default, mapped), _members(typed))
+
+
+def checked_as_json(definition: str, column: str) -> bool:
+    """Django declares JSON as text, with `CHECK (JSON_VALID(column) ...)` in the statement that makes the table."""
+    names = filter(None, _JSON_CHECK.findall(definition.lower()))
+    return column.lower() in (name[1:-1].replace('""', '"') if name[0] in '"`[' else name for name in names)
+
+
+def default_zone(default: str, mapped: Any) -> str | None:
+    """UTC, if SQLite fills a column with the current time: by its declared default, or as its `Column` says."""
+    fillers = (getattr(getattr(mapped, name, None), "arg", None) for name in ("default", "onupdate", "server_default"))
+    texts = [default, *(_as_sql(filler) for filler in fillers if isinstance(filler, sa.ClauseElement))]
+    return "+0000" if any(_NOW.search(sql) and "localtime" not in sql for sql in map(str.lower, texts)) else None
 
 
 def plain(value: Any) -> Any:
     """What a document holds for a value. A type that documents lack becomes its text."""
     if isinstance(value, Enum):
-        return value.name
-    if value is None or isinstance(value, str | int | date | time):
+        return plain_member(value)
+    if value is None or isinstance(value, str | int | date | time | UUID):
         return value
-    if isinstance(value, float | Decimal):
-        return _number(value)
+    if isinstance(value, float | Decimal):  # A decimal beyond the range of floats counts as infinite.
+        return value if math.isfinite(value) else None if math.isnan(value) else str(Decimal(value))
     if isinstance(value, bytes | bytearray | memoryview):
-        return value.hex() if len(value) <= MAX_BINARY else None
+        return _binary(bytes(value))
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | set):
@@ -81,11 +102,56 @@ def plain(value: Any) -> Any:
     return str(value)
 
 
-def _number(value: float | Decimal) -> object:
-    if not math.isfinite(value):  # Also a decimal beyond the range of floats.
-        return None if math.isnan(value) else str(Decimal(value))
-    if isinstance(value, float):
+def _kind(declared: str, typed: Any) -> str | None:
+    if isinstance(typed, sa.String | sa.Float) and _KINDS.get(declared) != "json":
+        return None
+    if isinstance(typed, sa.Numeric) and not typed.asdecimal:
+        return None
+    if decimal := _DECIMAL.fullmatch(declared):
+        return f"decimal {decimal[1] or ''}".strip()
+    return "decimal" if isinstance(typed, sa.Numeric) else _KINDS.get(declared)
+
+
+def _members(typed: Any) -> dict[str, str | int | float]:
+    if not isinstance(typed, sa.Enum) or typed.enum_class is None:
+        return {}
+    member_of = typed.result_processor(sqlite.dialect(), None)  # type: ignore[no-untyped-call]
+    return {text: plain_member(member_of(text)) for text in typed.enums}
+
+
+def _as_sql(clause: Any) -> str:
+    """With its parameters in place."""
+    compiled = clause.compile(dialect=sqlite.dialect(paramstyle="named"))
+    return re.sub(r":(\w+)", lambda name: repr(compiled.params.get(name[1])), str(compiled))
+
+
+def _converted(cell: Any, kind: str) -> Any:
+    kind, _, places = kind.partition(" ")
+    value = _READERS[kind](cell)
+    storable(value)
+    # A float is rounded as it is, like SQLAlchemy does.
+    return Decimal(f"{cell if isinstance(cell, float) else value:.{places}f}") if places else value
+
+
+def _json(cell: str | bytes) -> Any:
+    if isinstance(cell, bytes):
+        with suppress(ValueError):
+            return jsonb.decode(cell)
+    return json.loads(cell)
+
+
+def _binary(data: bytes) -> Any:
+    """Hex digits, unless it is a JSON object or array: a STRICT table declares JSONB as BLOB."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := _converted(data, "json"), list | dict):
+            return value
+    return data.hex() if len(data) <= MAX_BINARY else None
+
+
+def _zoned(value: Any, zone: str) -> Any:
+    """A time without a zone gets this one. If it is text, it stays text."""
+    moment = as_date(value)
+    if not isinstance(moment, datetime) or moment.tzinfo:
         return value
-    if value == value.to_integral_value():
-        return int(value)
-    return float(value) if Decimal(repr(float(value))) == value else value
+    moment = moment.replace(tzinfo=check_zone("stored_timezone", zone))
+    return moment.isoformat(value[10]) if isinstance(value, str) else moment

@@ -5,9 +5,10 @@ from collections.abc import Generator, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from bm25db.document.checks import checked
 from bm25db.errors import OptionError
 from bm25db.ingest.folder.crawl import Folder
-from bm25db.ingest.options import FolderOptions, RecordFileOptions, RepeatOptions, RunOptions, SourceOptions, checked
+from bm25db.ingest.options import FolderOptions, RecordFileOptions, RepeatOptions, RunOptions, SourceOptions
 from bm25db.ingest.records.record_file import RecordFile
 from bm25db.ingest.source import Source, Target
 from bm25db.ingest.summary import Summary

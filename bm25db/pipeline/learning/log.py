@@ -11,15 +11,15 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
+from bm25db.document.checks import check_of, count, whole
 from bm25db.document.documents import as_id, pack, storable, unpack
 from bm25db.document.values import iso_time
 from bm25db.errors import OptionError, StorageError
-from bm25db.query.checks import check_of, count, whole
 from bm25db.store import Impression, Request, Retention
 from bm25db.write.live import LiveStore
 
 MAX_WAITING = 10_000
-_Days = Annotated[float, msgspec.Meta(ge=0, le=36500, description="a finite number from 0 to 36,500")]
+_Days = Annotated[float, msgspec.Meta(ge=0, le=36500), "a finite number from 0 to 36,500"]
 
 
 class Shown(NamedTuple):

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
+from bm25db.document import checks
 from bm25db.errors import OptionError, QueryError
-from bm25db.query import checks, filters, tree
+from bm25db.query import filters, tree
 from bm25db.query.box.syntax import check_query
 from bm25db.query.box.text import Interpreter
 from bm25db.query.functions import MODES, MODIFIERS, parse_function

@@ -1,12 +1,12 @@
 """Looking through the distinct values under a key, for typed filters and their completions."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from bm25db.arrays import Mask
+from bm25db.document.documents import walk
 from bm25db.document.values import BOOLEAN, MAPPING, NUMBER, TEXT, collation, composed
 from bm25db.query.box.keys import caseless, wording_of
 from bm25db.store import Reader, Segment
@@ -26,23 +26,12 @@ def paths(reader: Reader, key: str) -> set[str]:
     def of(segment: Segment) -> list[str]:
         def compute() -> _Strings:
             values = reader.values(segment, key)
-            return _Strings(
-                list({path for code in values.of_kind(MAPPING) for path in _paths(values.value(code), key)})
-            )
+            mappings = [values.value(code) for code in values.of_kind(MAPPING)]
+            return _Strings(list({path for path, _ in walk(mappings, key)} - {key}))
 
         return reader.derived(segment, key, "paths", compute).items
 
     return {path for segment in reader.segments for path in of(segment)}
-
-
-def _paths(value: Any, path: str) -> Iterator[str]:
-    if type(value) is list:
-        for item in value:
-            yield from _paths(item, path)
-    elif type(value) is dict:
-        for key, item in value.items():
-            yield f"{path}.{key}"
-            yield from _paths(item, f"{path}.{key}")
 
 
 def equal(reader: Reader, key: str, text: str) -> set[str]:

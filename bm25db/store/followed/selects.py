@@ -9,8 +9,8 @@ from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from bm25db.errors import OptionError, StorageError
-from bm25db.store.sqlite.guest import decoding
-from bm25db.store.sqlite.sql import Connection, execute
+from bm25db.store.followed.application import read_cells
+from bm25db.store.sqlite.sql import Connection
 from bm25db.store.tables.state import Followed
 
 _DIALECT = sqlite.dialect(paramstyle="qmark")
@@ -53,8 +53,7 @@ class Selects:
             raise OptionError(f"the select in `within` or one of its parameters is wrong: {error}") from error
         query = f"WITH bm25db_within(key) AS ({sql}\n) SELECT +key FROM bm25db_within WHERE key NOT NULL"
         try:
-            with decoding(self._db, lambda data: data.decode(errors="replace")):
-                return [key for (key,) in execute(self._db, query, parameters)]
+            return [key for (key,) in read_cells(self._db, query, parameters)]
         except StorageError as error:
             if type(error) is not StorageError:  # The database is locked or damaged.
                 raise

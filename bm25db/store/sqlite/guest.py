@@ -3,23 +3,26 @@
 The application owns the journal mode, durability and checkpoints, and only it ends its transactions.
 """
 
+import asyncio
 import copy
 import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import sqlalchemy
 from sqlalchemy.exc import DBAPIError
-from sqlalchemy.pool import StaticPool
+from sqlalchemy.pool import SingletonThreadPool, StaticPool
 
 from bm25db.contexts import contextmanager
 from bm25db.errors import BusyError, OptionError, StorageError
-from bm25db.store.sqlite.asynchronous import Lent, on_event_loop, ordinary_twin
 from bm25db.store.sqlite.database import transaction
+from bm25db.store.sqlite.internals import is_flushing, run_in_aiosqlite
 from bm25db.store.sqlite.sql import Connection, execute
+
+T = TypeVar("T")
 
 _COMMIT_MILLISECONDS = 100
 _SECONDS_ON_LOOP = 1
@@ -27,6 +30,12 @@ _SECONDS_ON_LOOP = 1
 # A StaticPool gives every thread the same connection.
 _SHARED_CONNECTION = threading.RLock()
 _borrowed: list[Connection] = []  # The shared connections that the thread with that lock is using.
+
+
+class Lent(NamedTuple):
+    """The ordinary connection inside aiosqlite's. It may be used only on that one's thread."""
+
+    db: Connection
 
 
 class Guest:
@@ -37,8 +46,9 @@ class Guest:
             raise OptionError(
                 f"an index needs a sqlite+pysqlite or sqlite+aiosqlite engine, not {engine.name}+{engine.driver}"
             )
-        self.given = engine
-        self.engine = ordinary_twin(engine) if engine.dialect.is_async else engine
+        self.given = self.engine = engine
+        if engine.dialect.is_async:  # Calls that are not made through a session need an ordinary engine.
+            self.engine = sqlalchemy.create_engine(engine.url.set(drivername="sqlite+pysqlite"))
         self.readonly = readonly
         self._timeout = timeout
         self.bind: Any = None
@@ -94,7 +104,7 @@ class Guest:
     @property
     def _blocks_loop(self) -> bool:
         """Whoever holds the lock may then be a task that cannot go on until we give up."""
-        return self.engine is not self.given and on_event_loop()
+        return self.engine is not self.given and _on_event_loop()
 
     @contextmanager
     def _lease(self) -> Iterator[Connection]:
@@ -128,10 +138,8 @@ class Guest:
             connection = begun(self.bind, self.given)
             if connection.dialect.is_async:
                 raise OptionError("`using` needs the AsyncSession itself, or inside `run_sync` its `connection()`")
-            db, fits = (
-                cast(Connection, connection.connection.driver_connection),
-                connection.engine.url == self.engine.url,
-            )
+            db = cast(Connection, connection.connection.driver_connection)
+            fits = connection.engine.url == self.engine.url
         if not fits:
             raise OptionError("`using` needs a connection or session of the database that holds the index")
         return db
@@ -149,9 +157,8 @@ class Guest:
             _borrowed.append(db)
             stack.callback(_borrowed.remove, db)
         else:
-            pooled = stack.enter_context(self.engine.connect()).connection
-            db = cast(Connection, pooled.driver_connection)
-            idle = cast(Any, pooled)._counter == 1  # A SingletonThreadPool counts the thread's users here.
+            idle = not (isinstance(pool, SingletonThreadPool) and _is_in_use(pool))
+            db = cast(Connection, stack.enter_context(self.engine.connect()).connection.driver_connection)
         if idle and db.in_transaction:
             # A StaticPool loses track of overlapping users, whose rows must not be lost.
             execute(db, "COMMIT" if isinstance(pool, StaticPool) else "ROLLBACK")
@@ -164,12 +171,37 @@ def begun(bind: Any, engine: sqlalchemy.Engine | None) -> sqlalchemy.Connection:
     """The connection of a connection or session, in a transaction. `engine` is for a session that is bound to none."""
     connection: sqlalchemy.Connection = bind
     if not isinstance(bind, sqlalchemy.Connection):
-        if not getattr(bind, "_flushing", False):  # The application may call from a flush event.
+        if not is_flushing(bind):  # The application may call from a flush event.
             bind.flush()
         connection = bind.connection(bind_arguments=None if bind.bind else {"bind": engine})
     if not connection.in_transaction():
         connection.begin()
     return connection
+
+
+def run_on_its_thread(connection: sqlalchemy.Connection, work: Callable[[Lent], T]) -> T:
+    """aiosqlite has a thread that runs a connection's calls one after another.
+
+    Work there sees the session's transaction, and cannot overlap its statements even if the task is cancelled.
+    """
+    if connection.engine.driver != "aiosqlite":
+        raise OptionError(f"with asyncio, `using` needs sqlite+aiosqlite, not {connection.engine.url.drivername}")
+    return run_in_aiosqlite(connection.connection.driver_connection, lambda db: work(Lent(db)))
+
+
+def _on_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
+def _is_in_use(pool: SingletonThreadPool) -> bool:
+    """All users in a thread share one handle, which stays valid until the last of them has closed it."""
+    handle = pool.connect()
+    handle.close()
+    return handle.is_valid
 
 
 def _file_of(db: Connection) -> Path | None:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from bm25db.store.cache import Memory
 from bm25db.store.followed.application import Application
 from bm25db.store.followed.aside import SetAside
-from bm25db.store.followed.backlog import Backlog
 from bm25db.store.followed.selects import Selects
 from bm25db.store.sqlite.sql import Connection
 from bm25db.store.tables.blocks import Blocks
@@ -63,11 +62,7 @@ class Tables:
 
     @property
     def application(self) -> Application:
-        return Application(self._db)
-
-    @property
-    def backlog(self) -> Backlog:
-        return Backlog(self._db, self._state.follows)
+        return Application(self._db, self._state.follows)
 
     @property
     def selects(self) -> Selects:

@@ -31,8 +31,8 @@ def upgrade(db: Connection, progress: Reporter) -> None:
         _keep_within_field_limit(writer)
         _fold_rules(writer)
         _unmark_guessed_passages(writer)
-        for table, followed in writer.settings.follows.items():
-            writer.application.upgrade_triggers(table, followed)
+        for table in writer.settings.follows:
+            writer.application.triggers(table).upgrade()
         if writer.settings.analysis != writer.analyzer.fingerprint:
             reanalyse(writer, progress)
         writer.publish()

@@ -3,7 +3,7 @@
 import os
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 import pytest
 import sqlalchemy as sa
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(not URL, reason="needs a PostgreSQL server, name
 
 KEY = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"
 VALUES = [  # A type, a literal, and what the document holds.
-    ("numeric", "9.90", 9.9),
+    ("numeric", "9.90", Decimal("9.90")),
     ("numeric", "12345678901234567890.123456789", Decimal("12345678901234567890.123456789")),
     ("numeric", "NaN", None),
     ("numeric", "-Infinity", "-Infinity"),
@@ -36,10 +36,10 @@ VALUES = [  # A type, a literal, and what the document holds.
     ("jsonb", '{"tags": ["kayak"], "n": 1.5}', {"tags": ["kayak"], "n": 1.5}),
     ("json", '"bare"', "bare"),
     ("text[]", "{a,NULL}", ["a", None]),
-    ("numeric[]", "{{1.5},{2}}", [[1.5], [2]]),
+    ("numeric[]", "{{1.5},{2}}", [[Decimal("1.5")], [Decimal(2)]]),
     ("date[]", "{2024-01-31,infinity}", [date(2024, 1, 31), "infinity"]),
-    ("uuid", KEY, KEY),
-    ("uuid[]", f"{{{KEY}}}", [KEY]),
+    ("uuid", KEY, UUID(KEY)),
+    ("uuid[]", f"{{{KEY}}}", [UUID(KEY)]),
     ("bytea", r"\x00ff", "00ff"),
     ("bytea", "x" * 100, None),
     ("mood", "calm", "calm"),

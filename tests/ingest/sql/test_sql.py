@@ -57,7 +57,7 @@ def test_values(index, url):
     summary = index.sync(SqlTable(engine, sa.select(table), id="key"))
     engine.dispose()
     id = str(UUID(int=0))
-    assert index.get(id) == {"id": id, "key": id, "price": 1.1, "on": date.min, "photo": "78"}
+    assert index.get(id) == {"id": id, "key": id, "price": Decimal("1.10"), "on": date.min, "photo": "78"}
     assert (summary.added, index.get(str(UUID(int=1)))["photo"]) == (2, None)
 
 

@@ -1,6 +1,6 @@
-"""Checking a value against a type, with an error that says what is allowed."""
+"""Checking options against their types, with an error that says what is allowed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Annotated, Any, Literal, TypeAlias, get_args, get_origin
 
@@ -15,23 +15,23 @@ Check: TypeAlias = Callable[[str, Any], Any]  # From an option's name and value 
 MAX_WEIGHT = 1e6
 UNLIMITED = 1 << 40
 
-Whole: TypeAlias = Annotated[int, Meta(ge=0, description="a whole number from 0")]
-Count: TypeAlias = Annotated[int, Meta(ge=1, description="a whole number from 1")]
-Amount: TypeAlias = Annotated[float, Meta(ge=0, le=1.7e308, description="a finite number from 0")]
-Share: TypeAlias = Annotated[float, Meta(ge=0, le=1, description="a finite number from 0 to 1")]
-Cosine: TypeAlias = Annotated[float, Meta(ge=-1, le=1, description="a number from -1 to 1, or 'auto'")]
-Weight: TypeAlias = Annotated[float, Meta(ge=0, le=MAX_WEIGHT, description="a finite number from 0 to 1,000,000")]
+Whole: TypeAlias = Annotated[int, Meta(ge=0), "a whole number from 0"]
+Count: TypeAlias = Annotated[int, Meta(ge=1), "a whole number from 1"]
+Amount: TypeAlias = Annotated[float, Meta(ge=0, le=1.7e308), "a finite number from 0"]
+Share: TypeAlias = Annotated[float, Meta(ge=0, le=1), "a finite number from 0 to 1"]
+Cosine: TypeAlias = Annotated[float, Meta(ge=-1, le=1), "a number from -1 to 1, or 'auto'"]
+Weight: TypeAlias = Annotated[float, Meta(ge=0, le=MAX_WEIGHT), "a finite number from 0 to 1,000,000"]
 
 
 @cache
 def check_of(kind: Any) -> Check:
-    """`kind` is bool, a Literal, or a type whose `Meta` has a description."""
+    """`kind` is bool, a Literal, or a type that is `Annotated` with the words for what it allows."""
     if kind is bool:
         allowed, accepted = "True or False", bool | Literal[0, 1]
     elif get_origin(kind) is Literal:
         allowed, accepted = f"one of {', '.join(map(repr, get_args(kind)))}", kind
     else:
-        allowed, accepted = kind.__metadata__[0].description, kind
+        allowed, accepted = kind.__metadata__[-1], kind
     holder: Any = msgspec.defstruct("Holder", [("value", accepted)])  # msgspec analyses a struct's types only once.
 
     def check(name: str, value: Any) -> Any:
@@ -54,3 +54,15 @@ weight: Callable[[str, Any], float] = check_of(Weight)
 def choice(name: str, value: Any, *choices: str) -> str:
     chosen: str = check_of(Literal[choices])(name, value)
     return chosen
+
+
+def checked(options: Mapping[str, Any], owner: str, *declarations: type) -> dict[str, Any]:
+    """The options that are not None. Each must be declared, and fit its type if that is `Annotated`."""
+    declared = {name: hint for declaration in declarations for name, hint in declaration.__annotations__.items()}
+    given = {name: value for name, value in options.items() if value is not None}
+    for name, value in given.items():
+        if name not in declared:
+            raise OptionError(f"{name!r} is no option for a {owner}; use {', '.join(declared)}")
+        if get_origin(declared[name]) is Annotated:
+            given[name] = check_of(declared[name])(name, value)
+    return given
