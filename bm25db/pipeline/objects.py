@@ -39,7 +39,8 @@ class Rows:
     def _class_of(self, table: str) -> type:
         if table in self._classes:
             return self._classes[table]
-        classes = [one.class_ for one in all_mappers() if _name_in_main(one.local_table) == table and not one.single]
+        mappers = [one for one in all_mappers() if _name_in_main(one.local_table) == table]
+        classes: list[type] = [one.class_ for one in mappers if not one.single]
         if len(classes) != 1:
             how_many = "several classes map" if classes else "no class that is imported maps"
             raise OptionError(f"{how_many} the table {table!r}; name one, as in `objects(session, Note)`")
