@@ -1,43 +1,34 @@
 """The calls of `Index`, on OpenSearch. The server shards and replicates; this package only translates."""
 
-import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, Self, TextIO, Unpack
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, TextIO, Unpack
 
 from bm25db.analysis.analyzer import Language
-from bm25db.cluster import schema, writing
+from bm25db.cluster import rebuilding, schema
 from bm25db.cluster.collecting import Search, collect, visible
 from bm25db.cluster.holdings import Holdings
 from bm25db.cluster.options import refuse_unsupported
 from bm25db.cluster.results import results_of
 from bm25db.cluster.server import Server
 from bm25db.cluster.snapshot import Statistics, with_field
-from bm25db.cluster.syncing import ClusterTarget
-from bm25db.contexts import contextmanager
+from bm25db.cluster.target import ClusterTarget
 from bm25db.document import checks
 from bm25db.document.documents import Document, as_id, write_exported
 from bm25db.document.passages.joining import document_of
-from bm25db.document.passages.splitting import Passages, as_passages
 from bm25db.document.records import decode
 from bm25db.errors import StorageError, UnsupportedError
 from bm25db.index import Index, settings
+from bm25db.index.searchable import Searchable
 from bm25db.index.settings import UNSET
-from bm25db.ingest.options import SyncOptions, WatchOptions
-from bm25db.ingest.sync.arguments import sync_source, watch_source
 from bm25db.pipeline import highlighting
 from bm25db.pipeline.results import Results
 from bm25db.query.options import Options, SearchOptions, StoredOptions, Within
 from bm25db.query.plan import Plan, plan_search
 from bm25db.search.snippets.snippet import Snippet
-from bm25db.store import Changes
 from bm25db.write.live import UNFINISHED_COPY
 
-if TYPE_CHECKING:
-    from bm25db.ingest.source import Source
-    from bm25db.ingest.summary import Summary
 
-
-class Cluster:
+class Cluster(Searchable):
     """A search index on OpenSearch, with the methods of `Searchable`. Threads may share it.
 
     Any other method of `Index`, and any option that it cannot honour, raises `UnsupportedError`. Any method may raise
@@ -92,33 +83,6 @@ class Cluster:
     def close(self) -> None:
         self._server.close()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def add(self, document: Mapping[str, Any]) -> None:
-        self.add_many([document])
-
-    def add_many(self, documents: Iterable[Mapping[str, Any]], *, passages: Passages | int | None = None) -> Changes:
-        with self._writing():
-            return writing.add(self._holdings, documents, as_passages(passages))
-
-    def update(self, id: str | int, values: Mapping[str, Any]) -> None:
-        self.update_many([(id, values)])
-
-    def update_many(self, changes: Mapping[Any, Mapping[str, Any]] | Iterable[Any]) -> int:
-        with self._writing():
-            return writing.update(self._holdings, changes)
-
-    def delete(self, id: str | int) -> bool:
-        return bool(self.delete_many([id]))
-
-    def delete_many(self, ids: Iterable[str | int]) -> int:
-        with self._writing():
-            return writing.delete(self._holdings, ids)
-
     def get(self, id: str | int, *, where: Mapping[str, Any] | None = None, within: Within = None) -> Document | None:
         id, options = as_id(id), Options({"where": where, "within": within})
         self._holdings.search_if_whole()
@@ -136,10 +100,6 @@ class Cluster:
 
     def __len__(self) -> int:
         return Statistics(self._holdings).documents
-
-    def __iter__(self) -> Iterator[Document]:
-        self._holdings.search_if_whole()
-        return (decode(held.entry.record).marked() for held in self._holdings.scan())
 
     def export(self, file: TextIO) -> None:
         write_exported(self, file)
@@ -161,39 +121,10 @@ class Cluster:
     ) -> Snippet:
         return highlighting.highlight(self._plan(query, options)[0], self._holdings.analyzer, text, field)
 
-    def sync(
-        self,
-        source: "str | os.PathLike[str] | Source | Iterable[Mapping[str, Any]] | None" = None,
-        **options: Unpack[SyncOptions],
-    ) -> "Summary":
-        return sync_source(self._target(writes=not options.get("dry_run")), source, options)
-
-    def watch(
-        self, source: "str | os.PathLike[str] | Source", **options: Unpack[WatchOptions]
-    ) -> "Generator[Summary, None, None]":
-        return watch_source(self._target(writes=True), source, options)
-
-    def remove_source(self, name: str) -> int:
-        return self._target(writes=True).remove(name)
-
     def configure(self, **options: Unpack[StoredOptions]) -> None:
         refuse_unsupported(options)
         parsed = settings.storable(options, Statistics(self._holdings))
-        self._change("defaults", lambda stored: settings.with_options(stored, options, parsed))
-
-    def set_synonyms(self, synonyms: Iterable[Iterable[str]] | Mapping[str, Iterable[str]]) -> None:
-        rules = settings.synonym_rules(synonyms)
-        self._change("synonyms", lambda _: rules)
-
-    def synonyms(self) -> dict[str, list[str]]:
-        return self._holdings.resource("synonyms")
-
-    def set_rule(self, query: str, *, pin: Iterable[str | int] = (), hide: Iterable[str | int] = ()) -> None:
-        rule = settings.rule_of(query, pin, hide)
-        self._change("rules", lambda stored: settings.with_rule(stored, rule))
-
-    def rules(self) -> dict[str, dict[str, list[str]]]:
-        return self._holdings.resource("rules")
+        self._target().change_resource("defaults", lambda stored: settings.with_options(stored, options, parsed))
 
     def stats(self) -> dict[str, Any]:
         snapshot, language = Statistics(self._holdings), self._holdings.settings.language
@@ -217,9 +148,9 @@ class Cluster:
         if fields is not UNSET or language is not UNSET:
             raise UnsupportedError("a cluster cannot `rebuild` with `fields` or `language`; copy it instead")
         self._refuse_readonly()
-        writing.rebuild(self._holdings)
+        rebuilding.rebuild(ClusterTarget(self._holdings))
         if salvage:
-            self._target(writes=True, copying=True).set_resource(UNFINISHED_COPY, {})
+            self._target(copying=True).change_resource(UNFINISHED_COPY, lambda _: {})
         return []
 
     if not TYPE_CHECKING:  # A type checker should still find a call that a cluster lacks.
@@ -241,29 +172,12 @@ class Cluster:
         snapshot = Statistics(self._holdings)
         return plan_search(snapshot, query, options), snapshot
 
-    def _target(self, writes: bool, copying: bool = False) -> ClusterTarget:
+    def _target(self, writes: bool = True, copying: bool = False) -> ClusterTarget:
         if writes:
             self._refuse_readonly()
             self._refuse_other_analysis()
             self._server.refresh()  # A writer may have been killed before it did, and what it wrote must be found.
         return ClusterTarget(self._holdings, copying)
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        """What was written before a bad document shows too. If the server is what failed, it is not asked again."""
-        self._target(writes=True)
-        try:
-            yield
-        except StorageError:
-            raise
-        except Exception:
-            self._server.refresh()
-            raise
-        self._server.refresh()
-
-    def _change(self, resource: str, change: Callable[[dict[str, Any]], Mapping[str, Any]]) -> None:
-        with self._writing():
-            self._holdings.change_resource(resource, change)
 
     def _refuse_readonly(self) -> None:
         if self._readonly:

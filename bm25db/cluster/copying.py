@@ -1,20 +1,21 @@
 """Copying an index between a file and a cluster. Both are read in order of id, and only what differs is written."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from copy import copy as shallow_copy
 from itertools import islice
 from typing import Any, NamedTuple
 
 from bm25db.cluster import Cluster
-from bm25db.cluster.syncing import ClusterTarget
+from bm25db.cluster.options import unsupported
 from bm25db.document.records import Entry
 from bm25db.errors import OptionError
 from bm25db.index import Index
 from bm25db.index.experiments import ProgressCallback
-from bm25db.store import Settings, source_of_table
+from bm25db.store import Settings
+from bm25db.write.batches import BATCH_BYTES, BATCH_DOCUMENTS
+from bm25db.write.file_target import FileTarget
 from bm25db.write.live import UNFINISHED_COPY
-from bm25db.write.syncing import SyncTarget
-from bm25db.write.writing import BATCH_BYTES, BATCH_DOCUMENTS, Embedded
+from bm25db.write.writing import WriteTarget
 
 _SETTINGS = ("defaults", "synonyms", "rules", "sources")
 
@@ -66,28 +67,55 @@ def copy(
     # A mark must not be newer than its documents, so it is read before them and written after them.
     settings = {resource: old.resource(resource) for resource in _SETTINGS}
     marks = {one: old.marks(one) for one in {*old.sources(), *new.sources()}}
-    new.set_resource(UNFINISHED_COPY, name)
+    _set(new, UNFINISHED_COPY, name)
     if not may_replace:  # Others could write until just now.
         try:
             _refuse_losses(old, new)
         except BaseException:
-            new.set_resource(UNFINISHED_COPY, earlier)
+            _set(new, UNFINISHED_COPY, earlier)
             raise
     total, pairs = len(source), _paired(old.entries(), new.entries())
     written = unchanged = deleted = 0
     while batch := _next_batch(pairs):
         entries = [wanted for wanted, present in batch if wanted and wanted != present]
         gone = [present.id for wanted, present in batch if present and not wanted]
-        new.replace(entries, gone)
+        with new.writing([(entry.id, entry.record) for entry in entries]):
+            new.replace(entries, gone)
         written, deleted = written + len(entries), deleted + len(gone)
         unchanged += len(batch) - len(entries) - len(gone)
         if progress:
             progress(written + unchanged, max(total, written + unchanged))
-    for one, own in marks.items():
-        new.set_marks(one, own)
-    left = [part for resource, value in settings.items() for part in new.set_resource(resource, value)]
-    new.set_resource(UNFINISHED_COPY, {})
-    return Copied(written, unchanged, deleted, (*old.uncopied(), *left))
+    left = _unusable(settings["defaults"], target)
+    settings["defaults"] = {key: value for key, value in settings["defaults"].items() if key not in left}
+    with new.writing():
+        for one, own in marks.items():
+            new.mark(one, dict.fromkeys(new.marks(one)) | own)
+    for resource, value in settings.items():
+        _set(new, resource, value)
+    _set(new, UNFINISHED_COPY, {})
+    return Copied(written, unchanged, deleted, (*_uncopied(source), *(f"the default option {key!r}" for key in left)))
+
+
+def _set(target: WriteTarget, resource: str, value: Mapping[str, Any]) -> None:
+    target.change_resource(resource, lambda _: value)
+
+
+def _unusable(defaults: Mapping[str, Any], target: Index | Cluster) -> list[str]:
+    """The default options that the target could not search with."""
+    if isinstance(target, Cluster):
+        return unsupported(defaults)
+    lacking = {"mode": not settings_of(target).embedding, "rerank": defaults.get("rerank") == "learned"}
+    return [key for key in defaults if lacking.get(key) and defaults[key] != "keyword"]
+
+
+def _uncopied(source: Index | Cluster) -> list[str]:
+    if isinstance(source, Cluster):
+        return []
+    with source._live.read() as reader:
+        settings = reader.settings
+        parts = {"the vectors": settings.embedding, "the learned ranker": reader.resource("ranker")}
+        parts |= {"the log": settings.log, "following tables": settings.follows}
+    return [name for name, present in parts.items() if present]
 
 
 def settings_of(index: Index | Cluster) -> Settings:
@@ -103,19 +131,21 @@ def _name_of(index: Index | Cluster) -> str:
     return repr(str(index._live.store.path or id(index._live.store)))
 
 
-def _side(index: Index | Cluster, writes: bool) -> "ClusterTarget | _File":
+def _side(index: Index | Cluster, writes: bool) -> WriteTarget:
     if not isinstance(index, Index | Cluster):
         raise OptionError(f"`copy` takes an open Index or Cluster, not a {type(index).__name__}")
     if writes and settings_of(index).follows:
         raise OptionError("an index that follows a table cannot be copied into")
     if isinstance(index, Cluster):
+        if not writes:
+            index._server.refresh()  # A writer may have been killed before it did.
         return index._target(writes, copying=writes)
     live = shallow_copy(index._live)
     live.is_copying = writes
-    return _File(live)
+    return FileTarget(live)
 
 
-def _refuse_losses(old: "ClusterTarget | _File", new: "ClusterTarget | _File") -> None:
+def _refuse_losses(old: WriteTarget, new: WriteTarget) -> None:
     def losses() -> Iterator[str]:
         for resource in _SETTINGS:
             wanted = old.resource(resource)
@@ -149,58 +179,3 @@ def _next_batch(pairs: Iterator[tuple[Entry | None, Entry | None]]) -> list[tupl
         if (size := size + sum(len(entry.record) for entry in pair if entry)) >= BATCH_BYTES:
             break
     return batch
-
-
-class _File(SyncTarget):
-    """An index in a file, with the methods for copying that `ClusterTarget` has."""
-
-    def entries(self) -> Iterator[Entry]:
-        """The rows of followed tables become plain documents."""
-        after = ""
-        while True:
-            with self._live.read() as reader:
-                numbers = reader.blocks.numbers_after(after, 100)
-                records, owners = reader.blocks.read_bytes(list(numbers.values())), reader.claims.owners(list(numbers))
-                tables = set(map(source_of_table, reader.settings.follows))
-            if not numbers:
-                return
-            for after, record in zip(numbers, records, strict=True):
-                yield Entry(
-                    after, bytes(record), owners[after] if after in owners and owners[after][0] not in tables else None
-                )
-
-    def replace(self, entries: Sequence[Entry], deleted: Sequence[str]) -> None:
-        records = [(entry.id, entry.record) for entry in entries]
-        ready = Embedded(self._live, records)
-        with self._live.write() as writer:
-            writer.delete(deleted)
-            writer.claims.release([entry.id for entry in entries])
-            writer.put(records, ready.take(writer, records))
-            writer.claims.claim((entry.id, *entry.owner) for entry in entries if entry.owner)
-
-    def resource(self, name: str) -> dict[str, Any]:
-        with self._live.read() as reader:
-            return dict(reader.settings.defaults if name == "defaults" else reader.resources.read(name) or {})
-
-    def set_resource(self, name: str, value: Mapping[str, Any]) -> list[str]:
-        """Returns what could not be set."""
-        with self._live.write() as writer:
-            if name != "defaults":
-                writer.resources.write(name, value)
-                return []
-            lacking = {"mode": not writer.settings.embedding, "rerank": value.get("rerank") == "learned"}
-            left = [key for key in value if lacking.get(key) and value[key] != "keyword"]
-            writer.settings.defaults = {key: value[key] for key in value if key not in left}
-        return [f"the default option {key!r}" for key in left]
-
-    def set_marks(self, source: str, marks: Mapping[str, str]) -> None:
-        with self._live.write() as writer:
-            writer.claims.unmark(source, list(writer.claims.marks_of(source)))
-            writer.claims.mark((source, key, mark) for key, mark in marks.items())
-
-    def uncopied(self) -> list[str]:
-        with self._live.read() as reader:
-            settings = reader.settings
-            parts = {"the vectors": settings.embedding, "the learned ranker": reader.resource("ranker")}
-            parts |= {"the log": settings.log, "following tables": settings.follows}
-        return [name for name, present in parts.items() if present]

@@ -2,11 +2,10 @@
 
 import os
 import re
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from http.client import responses
 from itertools import islice
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 from urllib.parse import unquote_to_bytes, urlsplit
 
 import msgspec
@@ -14,7 +13,6 @@ import msgspec
 from bm25db.errors import BusyError, Error, OptionError, QueryError, StorageError, UnsupportedError, needs_extra
 
 Json: TypeAlias = dict[str, Any]
-T = TypeVar("T")
 
 _PAGE = 1000  # Hits in one answer.
 _SKIPPED = 10_000  # Hits that one answer passes over: the most that the server allows by default.
@@ -95,12 +93,24 @@ class Server:
     def __init__(self, url: str, timeout: float, client_options: Mapping[str, Any]) -> None:
         with needs_extra("opensearch", "a cluster"):
             import opensearchpy
+            import tenacity
         if not timeout:
             raise OptionError("a cluster's timeout is above 0, since it also limits the wait for each answer")
         self.address, nodes, login = _parsed(url)
         self.timeout, self._errors = timeout, opensearchpy.exceptions
         self.alias = ""  # Once the index is known to be ours, every request goes through this name.
         self.searches_primaries = False  # Whether replicas may lag behind a write that has returned.
+        # Waiting longer each time is also what slows a load down to the pace of the server.
+        self._persisting = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_TryAgainError),
+            wait=tenacity.wait_exponential(0.05, max=2),
+            stop=tenacity.stop_before_delay(timeout),
+            retry_error_callback=self._give_up,
+        )
+        # This calls a function that reads, changes and writes, for as long as another writer gets in between.
+        self.until_unopposed = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(ConflictError), stop=tenacity.stop_after_delay(timeout), reraise=True
+        )
         options: Json = {"http_auth": login, "verify_certs": True, "timeout": timeout, "pool_maxsize": 10}
         options["retry_on_timeout"] = True  # Otherwise the client keeps asking a silent host.
         self._client: Any = opensearchpy.OpenSearch(
@@ -115,7 +125,7 @@ class Server:
     def call(self, method: str, path: str, body: Json | None = None, tolerated: Sequence[int] = ()) -> Any:
         """A `path` that does not start with a slash is within the index. A `tolerated` status is no error."""
         data = None if body is None else msgspec.json.encode(body)
-        return self._persisting(lambda: self._send(method, path, data, tolerated))
+        return self._persisting(self._send, method, path, data, tolerated)
 
     def search(self, bodies: Sequence[Json]) -> list[Json]:
         def attempt() -> list[Json]:
@@ -201,17 +211,8 @@ class Server:
 
         self._persisting(attempt)
 
-    def _persisting(self, attempt: Callable[[], T]) -> T:
-        """Waiting longer each time is also what slows a load down to the pace of the server."""
-        deadline, pause = time.monotonic() + self.timeout, 0.05
-        while True:
-            try:
-                return attempt()
-            except _TryAgainError as error:
-                if time.monotonic() + pause > deadline:
-                    raise BusyError(f"{self.address} did not finish within {self.timeout:g} s: {error}") from None
-            time.sleep(pause)
-            pause = min(2 * pause, 2.0)
+    def _give_up(self, state: Any) -> NoReturn:
+        raise BusyError(f"{self.address} did not finish within {self.timeout:g} s: {state.outcome.exception()}")
 
     def _send(self, method: str, path: str, data: bytes | None, tolerated: Sequence[int] = ()) -> Any:
         if self._client is None:

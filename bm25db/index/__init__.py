@@ -14,16 +14,16 @@ from bm25db.errors import StorageError
 from bm25db.index import settings
 from bm25db.index.admin import Administration
 from bm25db.index.asynchronous import AsyncIndex, for_asyncio
-from bm25db.index.configuration import Configuration
 from bm25db.index.documents import Documents
-from bm25db.index.experiments import ProgressCallback
-from bm25db.index.ingesting import Sources
-from bm25db.index.models import Models
+from bm25db.index.embedding import Embedding
+from bm25db.index.experiments import Experiments, ProgressCallback
+from bm25db.index.searchable import Searchable
 from bm25db.index.searching import Searching
 from bm25db.index.settings import UNSET
 from bm25db.pipeline.learning.log import FeatureLog
 from bm25db.store import bring_up_to_date, open_store
 from bm25db.vectors.embedder import Embeddings, Model
+from bm25db.write.file_target import FileTarget
 from bm25db.write.live import LiveStore
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from sqlalchemy.orm import Session, scoped_session
 
 
-class Index(Documents, Searching, Configuration, Sources, Models, Administration):
+class Index(Documents, Searching, Experiments, Embedding, Administration, Searchable):
     """A search index in an SQLite file, or inside the database of a SQLAlchemy engine. Threads may share it.
 
     Any method may raise `StorageError` if the file cannot be read or written, and one that writes raises `BusyError`
@@ -87,12 +87,6 @@ class Index(Documents, Searching, Configuration, Sources, Models, Administration
         finally:
             self._live.close()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     @overload
     def using(self, bind: "Connection | Session | scoped_session[Any]") -> Self: ...
 
@@ -109,6 +103,9 @@ class Index(Documents, Searching, Configuration, Sources, Models, Administration
             OptionError: The index was not opened on that database's engine.
         """
         return for_asyncio(self, bind) or self._joining(bind)
+
+    def _target(self, writes: bool = True) -> FileTarget:
+        return FileTarget(self._live)
 
     def _joining(self, bind: Any) -> Self:
         joined = copy.copy(self)

@@ -1,21 +1,44 @@
-"""The methods of `Index` that inspect, repair and copy it."""
+"""The methods of `Index` that configure, inspect, repair and copy it."""
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from bm25db import store
-from bm25db.analysis.analyzer import Language
+from bm25db.analysis.analyzer import Analyzer, Language, check_language
 from bm25db.document.checks import whole
-from bm25db.index import settings
-from bm25db.index.base import IndexBase
-from bm25db.index.settings import UNSET
+from bm25db.errors import OptionError, StorageError
+from bm25db.follow.catching_up import catch_up
+from bm25db.index.settings import UNSET, storable, weights_of, with_options
+from bm25db.pipeline.catalog import ReaderCatalog
 from bm25db.pipeline.learning.ranker import outdated
 from bm25db.query.box.syntax import check_query
+from bm25db.query.options import Options, StoredOptions
+from bm25db.store import Writer
+from bm25db.write.live import UNFINISHED_COPY, LiveStore, unfinished_copy
 
 
-class Administration(IndexBase):
+class Administration:
+    _live: LiveStore
+
+    def configure(self, **options: Unpack[StoredOptions]) -> None:
+        """Store defaults for any of `StoredOptions`, for everyone who opens the index. None removes one.
+
+        Raises:
+            OptionError: An option cannot be stored, has a wrong value, or needs vectors that the index lacks.
+            ModelError: `rerank="learned"` is asked for, and there is no ranker that fits the other options.
+        """
+        if isinstance(rerank := Options(options).rerank, str) and rerank != "learned":
+            self._live.embeddings.reranker(rerank)  # One that cannot be loaded would stop every search.
+            options["rerank"] = rerank
+        with self._live.write() as writer, self._live.read() as reader:
+            parsed = storable(options, ReaderCatalog(reader))
+            if parsed.mode != "keyword" and reader.settings.embedding is None:
+                raise OptionError("the index has no vectors; `embed` it first")
+            writer.settings.defaults = with_options(writer.settings.defaults, options, parsed)
+
     def stats(self) -> dict[str, Any]:
         """Counts, sizes, fields, sources and stored settings, as plain values."""
         with self._live.read() as reader:
@@ -36,7 +59,14 @@ class Administration(IndexBase):
 
     def check(self) -> list[str]:
         """Recompute everything from the stored documents. Returns what differs: nothing, if the index is sound."""
-        return self._live.check()
+        if not self._live.store.readonly:
+            with suppress(StorageError):  # Only catching up shows which rows cannot be indexed.
+                self._live.catch_up()
+        problems = store.check(self._live.store)
+        with suppress(StorageError), self._live.store.read() as reader:  # Damage is among the problems already.
+            if reader.resource(UNFINISHED_COPY):
+                problems.append(str(unfinished_copy()))
+        return problems
 
     def optimize(self, *, vacuum: bool | None = None) -> None:
         """Merge segments and shrink the file. An application's database is shrunk only with `vacuum=True`.
@@ -44,7 +74,8 @@ class Administration(IndexBase):
         Raises:
             StorageError: It is called inside a transaction.
         """
-        self._live.optimize(vacuum)
+        self._live.catch_up()  # A followed table's deletions come before the merge that drops their postings.
+        store.optimize(self._live.store, vacuum)
 
     def rebuild(
         self,
@@ -63,7 +94,18 @@ class Administration(IndexBase):
         Raises:
             DamagedError: Stored documents are lost, and `salvage` is not set.
         """
-        return settings.rebuild(self._live, fields, language, salvage)
+        with self._live.write(repairing=True) as writer:
+            stored = writer.settings
+            analyzer = Analyzer(stored.language if language is UNSET else check_language(language))
+            if fields is not UNSET:
+                if stored.embedding and not stored.embedding.fields and stored.weights != weights_of(fields):
+                    # The vectors stay those of their text.
+                    stored.embedding.fields = list(stored.weights or writer.fields)
+                stored.weights = weights_of(fields)
+                stored.defaults.pop("fields", None)
+            if salvage:
+                writer.resources.write(UNFINISHED_COPY, None)
+            return store.rebuild(writer, analyzer, salvage)
 
     def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Copy the last commit to a new file at `path`, while others go on reading and writing.
@@ -71,7 +113,12 @@ class Administration(IndexBase):
         Raises:
             StorageError: The file cannot be written, or it exists and `overwrite` is not set.
         """
-        self._live.backup(Path(path).expanduser(), overwrite)
+
+        def finish(copy: Writer) -> None:
+            with suppress(OptionError), copy.savepoint():
+                catch_up(copy, self._live.embeddings.of_records)
+
+        store.backup(self._live.store, Path(path).expanduser(), overwrite, finish)
 
     def restore(self, path: str | os.PathLike[str]) -> None:
         """Check the backup at `path`, then replace the whole index by it in one commit. Others may have the index open.

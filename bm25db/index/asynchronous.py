@@ -9,7 +9,7 @@ from sqlalchemy.util import greenlet_spawn
 
 from bm25db.index.admin import Administration
 from bm25db.index.documents import Documents
-from bm25db.index.ingesting import Sources
+from bm25db.index.searchable import Searchable
 from bm25db.index.searching import Searching
 
 if TYPE_CHECKING:
@@ -67,14 +67,14 @@ class AsyncIndex:
     suggest = _awaited(Searching.suggest)
     correct = _awaited(Searching.correct)
     get = _awaited(Documents.get)
-    add = _awaited(Documents.add)
-    add_many = _awaited(Documents.add_many)
-    update = _awaited(Documents.update)
-    update_many = _awaited(Documents.update_many)
-    delete = _awaited(Documents.delete)
-    delete_many = _awaited(Documents.delete_many)
-    follow = _awaited(Sources.follow)
-    unfollow = _awaited(Sources.unfollow)
+    add = _awaited(Searchable.add)
+    add_many = _awaited(Searchable.add_many)
+    update = _awaited(Searchable.update)
+    update_many = _awaited(Searchable.update_many)
+    delete = _awaited(Searchable.delete)
+    delete_many = _awaited(Searchable.delete_many)
+    follow = _awaited(Documents.follow)
+    unfollow = _awaited(Documents.unfollow)
     stats = _awaited(Administration.stats)
     check = _awaited(Administration.check)
 

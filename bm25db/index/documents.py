@@ -1,20 +1,20 @@
-"""The methods of `Index` that add, delete and read documents."""
+"""The methods of `Index` that read documents, group writes, and follow tables."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import tzinfo
 from typing import Any, Self, TextIO
 
 from bm25db import store
 from bm25db.contexts import contextmanager
 from bm25db.document.documents import Document, as_id
 from bm25db.document.passages.joining import document_of
-from bm25db.document.passages.splitting import Passages, as_passages
 from bm25db.document.records import Record
-from bm25db.index.base import IndexBase
+from bm25db.follow import declaring
 from bm25db.pipeline.visibility import visible
 from bm25db.query.options import Options, Within
 from bm25db.search.values import policy
-from bm25db.store import Changes, Reader
-from bm25db.write import updating, writing
+from bm25db.store import Reader
+from bm25db.write.live import LiveStore
 
 
 def _passages(reader: Reader, parent: str) -> Iterator[Record]:
@@ -24,61 +24,8 @@ def _passages(reader: Reader, parent: str) -> Iterator[Record]:
             yield record
 
 
-class Documents(IndexBase):
-    def add(self, document: Mapping[str, Any]) -> None:
-        """Insert a document, or replace the one that has its id. It is on disk when the call returns.
-
-        Args:
-            document: A mapping with an "id" or "_id", and text, numbers, dates, lists or mappings under its other keys.
-
-        Raises:
-            DocumentError: It has no id, a value cannot be stored, or the id belongs to a source.
-        """
-        writing.add(self._live, [document])
-
-    def add_many(self, documents: Iterable[Mapping[str, Any]], *, passages: Passages | int | None = None) -> Changes:
-        """Add all the documents in one commit or, if one fails, none. Returns how many were new, changed or the same.
-
-        Args:
-            documents: Any iterable. It is read in batches, so it need not fit in memory.
-            passages: Split long texts: a number of words, or a `Passages`.
-
-        Raises:
-            DocumentError: As for `add`.
-        """
-        return writing.add(self._live, documents, as_passages(passages))
-
-    def update(self, id: str | int, values: Mapping[str, Any]) -> None:
-        """Give some keys of a document new values, and keep the others.
-
-        If no searched text changes, nothing is analysed or embedded again. A parent's id stands for its passages.
-
-        Raises:
-            DocumentError: There is no such document, it belongs to a source, or a value cannot be stored.
-        """
-        updating.update(self._live, [(id, values)])
-
-    def update_many(
-        self,
-        changes: Mapping[Any, Mapping[str, Any]] | Iterable[tuple[str | int, Mapping[str, Any]] | Mapping[str, Any]],
-    ) -> int:
-        """Like `update` for many documents in one commit or, if one fails, none. Returns how many there were.
-
-        `changes` maps ids to new values. It may also list pairs of those, or new values that have the id among them.
-        """
-        return updating.update(self._live, changes)
-
-    def delete(self, id: str | int) -> bool:
-        """Delete the document with this id, or all its passages. Returns whether there was one.
-
-        Raises:
-            DocumentError: The id is a row's in a followed table.
-        """
-        return bool(writing.delete(self._live, [id]))
-
-    def delete_many(self, ids: Iterable[str | int]) -> int:
-        """Like `delete` for each of the ids, in one commit. Returns how many documents there were."""
-        return writing.delete(self._live, ids)
+class Documents:
+    _live: LiveStore
 
     @contextmanager
     def transaction(self) -> Iterator[Self]:
@@ -109,19 +56,45 @@ class Documents(IndexBase):
         with self._live.read() as reader:
             return reader.document_count
 
-    def __iter__(self) -> Iterator[Document]:
-        """Every document in order of id. The loop may write to the index."""
-        after = ""
-        while True:
-            with self._live.read() as reader:
-                numbers = reader.blocks.numbers_after(after, 100)
-                records = reader.blocks.read(numbers.values())
-            if not records:
-                return
-            after = next(reversed(numbers))
-            yield from (record.marked() for record in records)
-
     def export(self, file: TextIO) -> None:
         """Write the documents of one commit to an open text file, as JSON Lines that `RecordFile` reads back."""
         with self._live.read() as reader:
             store.export(reader, file)
+
+    def follow(
+        self,
+        table: Any,
+        columns: Sequence[str],
+        *,
+        key: str | None = None,
+        prefix: str = "",
+        joins: Mapping[str, Sequence[str]] | None = None,
+        stored_timezone: str | tzinfo | None = None,
+    ) -> None:
+        """Keep a table of the same database indexed, whoever changes it and however.
+
+        Args:
+            table: A table's name, a SQLAlchemy `Table` or a mapped class.
+            columns: The columns that become the keys of each row's document. A dotted path such as "labels.name"
+                leads through relationships or foreign keys to a column of related rows.
+            key: A unique column that gives the id, if not the primary key.
+            prefix: Text before the key in each id, to keep the ids of several tables apart.
+            joins: The way to related rows where no relationship or foreign key tells it, as in
+                `{"tags": ["notes.id = note_tags.note_id", "note_tags.tag_id = tags.id"]}`.
+            stored_timezone: The zone of times that are stored without one, such as "UTC" or "Europe/Paris". A column
+                that SQLite fills with the current time is in UTC anyway.
+
+        Raises:
+            OptionError: The table, a column or a way to related rows is missing, or the rows would share ids.
+        """
+        with self._live.write() as writer:
+            declaring.follow(
+                writer, table, columns, key, prefix, joins, stored_timezone, self._live.embeddings.of_records
+            )
+        if isinstance(table, type):
+            self._live.classes[declaring.table_name(table)] = table
+
+    def unfollow(self, table: Any) -> None:
+        """Remove the triggers and documents of a followed table, named as for `follow`. Its rows stay."""
+        with self._live.write() as writer:
+            declaring.unfollow(writer, table)

@@ -1,21 +1,23 @@
-"""Judged queries and logged clicks, run through the pipeline: evaluating, tuning and training."""
+"""The methods of `Index` that run judged queries and logged clicks through the pipeline, to measure and learn."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
 from bm25db.document.records import Record
 from bm25db.errors import ModelError, OptionError
 from bm25db.evaluation import metrics, tuning
 from bm25db.evaluation.collection import Collection, load_collection
 from bm25db.evaluation.compare import Comparison, compare
+from bm25db.evaluation.metrics import Evaluation
+from bm25db.evaluation.tuning import Tuning
 from bm25db.pipeline.catalog import ReaderCatalog
 from bm25db.pipeline.learning import features
 from bm25db.pipeline.learning import ranker as learning
-from bm25db.pipeline.learning.log import plain
+from bm25db.pipeline.learning.log import FeatureLog, plain
 from bm25db.pipeline.learning.ranker import Example, Training
 from bm25db.pipeline.ranking import Ranking
-from bm25db.query.options import SCORING, Options
+from bm25db.query.options import SCORING, Options, SearchOptions
 from bm25db.query.plan import plan_search, searched_fields, with_defaults
 from bm25db.search.values import policy
 from bm25db.store import Reader
@@ -28,49 +30,70 @@ ProgressCallback: TypeAlias = Callable[[int, int], object]  # Called with how mu
 class Experiments:
     """Judged queries are plain words unless `syntax=True` is given, and are never logged."""
 
-    def __init__(self, store: LiveStore) -> None:
-        self._store = store
-
-    def _ranking(self, reader: Reader, text: str, options: Mapping[str, Any]) -> Ranking:
-        plan = plan_search(ReaderCatalog(reader), text, {"syntax": False, **options})
-        return Ranking(plan, reader, self._store.embeddings)
-
-    def _searcher(self, reader: Reader, collection: Collection, options: Mapping[str, Any]) -> metrics.Searcher:
-        ids: dict[int, str] = {}
-        name = _namer(collection)
-
-        def search(text: str, limit: int) -> list[tuple[str, float]]:
-            slots, scores = self._ranking(reader, text, options).first(limit)
-            unknown = sorted(set(slots.tolist()) - ids.keys())
-            ids.update(zip(unknown, map(name, reader.records(unknown)), strict=True))
-            hits: dict[str, float] = {}
-            for slot, score in zip(slots.tolist(), scores.tolist(), strict=True):
-                hits.setdefault(ids[slot], score)
-            return list(hits.items())
-
-        return search
+    _live: LiveStore
+    log: FeatureLog
 
     def evaluate(
-        self, dataset: Dataset, split: str, k: int, depth: int, options: Mapping[str, Any]
-    ) -> metrics.Evaluation:
-        with self._store.read() as reader:
+        self, dataset: Dataset, *, split: str = "test", k: int = 10, depth: int = 1000, **options: Unpack[SearchOptions]
+    ) -> Evaluation:
+        """Measure the ranking that `options` give, on judged queries. Returns the metrics of each, and their means.
+
+        Args:
+            dataset: The path of a BEIR folder, or a `Collection`.
+            split: Which judgments of a BEIR folder to use.
+            k: The cut-off of nDCG, precision and recall.
+            depth: How many hits each query gets.
+            options: Any of `SearchOptions`. Queries are plain words unless `syntax=True` is among them.
+
+        Raises:
+            SourceError: The dataset cannot be read.
+            OptionError: The index holds none of the judged documents.
+        """
+        with self._live.read() as reader:
             collection = _judged(reader, dataset, split)
             return metrics.evaluate(self._searcher(reader, collection, options), collection, k=k, depth=depth)
 
-    def compare(self, dataset: Dataset, sides: Iterable[Mapping[str, Any]], split: str, metric: str) -> Comparison:
+    def compare(
+        self,
+        dataset: Dataset,
+        baseline: Mapping[str, Any],
+        candidate: Mapping[str, Any],
+        *,
+        split: str = "test",
+        metric: str = "ndcg@10",
+    ) -> Comparison:
+        """Test whether the search options `candidate` rank better than `baseline`, query by query.
+
+        `metric` is ndcg@K, precision@K, recall@K, map or mrr. The rest, errors too, is as for `evaluate`.
+        """
         k = metrics.cutoff(metric)
-        baseline, candidate = (self.evaluate(dataset, split, k or 10, k or 1000, side or {}) for side in sides)
-        return compare(baseline, candidate, metric)
+        with self._live.read() as reader:
+            collection = _judged(reader, dataset, split)
+            before, after = (
+                metrics.evaluate(self._searcher(reader, collection, side or {}), collection, k=k or 10, depth=k or 1000)
+                for side in (baseline, candidate)
+            )
+        return compare(before, after, metric)
 
     def tune(
-        self, dataset: Dataset, split: str, metric: str, progress: ProgressCallback | None, options: Mapping[str, Any]
-    ) -> tuning.Tuning:
-        with self._store.read() as reader:
-            options = {**options, "rerank": False}
-            start = Options(with_defaults(ReaderCatalog(reader), options))
+        self,
+        dataset: Dataset,
+        *,
+        split: str = "train",
+        metric: str = "ndcg@10",
+        progress: ProgressCallback | None = None,
+        **options: Unpack[SearchOptions],
+    ) -> Tuning:
+        """Search for better k1, b and field weights, with cross-validation. `configure(**tuning.best)` stores them.
+
+        `progress` is called with how much is done and the total. The rest, errors too, is as for `compare`.
+        """
+        with self._live.read() as reader:
+            given = {**options, "rerank": False}
+            start = Options(with_defaults(ReaderCatalog(reader), given))
             collection = _judged(reader, dataset, split)
             return tuning.tune(
-                lambda tried: self._searcher(reader, collection, options | tried),
+                lambda tried: self._searcher(reader, collection, given | tried),
                 collection,
                 baseline={"k1": start.k1, "b": start.b},
                 fields=searched_fields(ReaderCatalog(reader), start.fields),
@@ -79,9 +102,23 @@ class Experiments:
             )
 
     def train(
-        self, dataset: Dataset, split: str, progress: ProgressCallback | None, options: Mapping[str, Any]
+        self,
+        dataset: Dataset | None = None,
+        *,
+        split: str = "train",
+        progress: ProgressCallback | None = None,
+        **options: Unpack[SearchOptions],
     ) -> Training:
-        with self._store.read() as reader:
+        """Learn a ranker for `rerank="learned"`. It is installed only if it gains on held-out queries.
+
+        It learns from a dataset as for `evaluate` or, without one, from the feedback in the log.
+
+        Raises:
+            ModelError: Too few queries have a relevant or clicked hit.
+        """
+        if dataset is None:
+            return self._train_from_log(options)
+        with self._live.read() as reader:
             collection, examples = _judged(reader, dataset, split), []
             given = {name: value for name, value in options.items() if value is not None}
             given = with_defaults(
@@ -103,14 +140,14 @@ class Experiments:
             }
         return self._install(examples, about)
 
-    def train_from_log(self, entries: Iterable[dict[str, Any]], options: Mapping[str, Any]) -> Training:
+    def _train_from_log(self, options: Mapping[str, Any]) -> Training:
         """Uses the requests with feedback that were scored as the latest one was, under today's definitions."""
         if any(value is not None for value in options.values()):
             raise OptionError("training from the log takes no search options: it uses those that were logged")
-        with self._store.read() as reader:
+        with self._live.read() as reader:
             about = _about(reader)
         scoring, examples, skipped = {}, [], 0
-        for entry in entries:
+        for entry in self.log:
             if entry["versions"] != about["versions"]:
                 skipped += 1
             elif example := _from_feedback(entry):
@@ -125,9 +162,28 @@ class Experiments:
     def _install(self, examples: list[Example], about: dict[str, Any]) -> Training:
         model, training = learning.train(examples)
         if training.installed:
-            with self._store.write() as writer:
+            with self._live.write() as writer:
                 writer.resources.write("ranker", model | about)
         return training
+
+    def _ranking(self, reader: Reader, text: str, options: Mapping[str, Any]) -> Ranking:
+        plan = plan_search(ReaderCatalog(reader), text, {"syntax": False, **options})
+        return Ranking(plan, reader, self._live.embeddings)
+
+    def _searcher(self, reader: Reader, collection: Collection, options: Mapping[str, Any]) -> metrics.Searcher:
+        ids: dict[int, str] = {}
+        name = _namer(collection)
+
+        def search(text: str, limit: int) -> list[tuple[str, float]]:
+            slots, scores = self._ranking(reader, text, options).first(limit)
+            unknown = sorted(set(slots.tolist()) - ids.keys())
+            ids.update(zip(unknown, map(name, reader.records(unknown)), strict=True))
+            hits: dict[str, float] = {}
+            for slot, score in zip(slots.tolist(), scores.tolist(), strict=True):
+                hits.setdefault(ids[slot], score)
+            return list(hits.items())
+
+        return search
 
 
 def _about(reader: Reader) -> dict[str, Any]:

@@ -6,9 +6,9 @@ from typing import Any, Unpack
 from bm25db.document.checks import check_of, whole
 from bm25db.document.documents import as_id
 from bm25db.errors import ModelError
-from bm25db.index.base import IndexBase
 from bm25db.pipeline import collectors, highlighting
 from bm25db.pipeline.catalog import ReaderCatalog
+from bm25db.pipeline.learning.log import FeatureLog
 from bm25db.pipeline.ranking import Ranking
 from bm25db.pipeline.results import Results
 from bm25db.pipeline.visibility import visible, visible_slots
@@ -21,9 +21,13 @@ from bm25db.search.words import suggestions
 from bm25db.store import Reader
 from bm25db.vectors.cosine import stored_vectors
 from bm25db.vectors.embedder import text_of
+from bm25db.write.live import LiveStore
 
 
-class Searching(IndexBase):
+class Searching:
+    _live: LiveStore
+    log: FeatureLog
+
     def search(self, query: str = "", **options: Unpack[SearchOptions]) -> Results:
         """The best hits for whatever a person typed, best first.
 

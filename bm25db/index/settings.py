@@ -3,17 +3,14 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from bm25db import store as storage
 from bm25db.analysis.analyzer import Analyzer, check_language
 from bm25db.errors import OptionError
-from bm25db.pipeline.catalog import ReaderCatalog
 from bm25db.pipeline.learning.log import plain
 from bm25db.query.box.syntax import check_query
 from bm25db.query.box.units import phrase
 from bm25db.query.options import STORABLE, Options, field_weights
-from bm25db.query.plan import Catalog, rule_key, searched_fields, with_defaults
+from bm25db.query.plan import Catalog, searched_fields, with_defaults
 from bm25db.store import MAX_FIELDS, Settings, default_weight
-from bm25db.write.live import UNFINISHED_COPY, LiveStore
 
 
 class _Unset:
@@ -54,31 +51,6 @@ def refuse_contradiction(stored: Settings, fields: Any, language: Any) -> None:
             raise OptionError(f"the index has {name}={has!r}, not {given!r}; leave it out, or `rebuild` with it")
 
 
-def rebuild(store: LiveStore, fields: Any, language: Any, salvage: bool) -> list[str]:
-    with store.write(repairing=True) as writer:
-        stored = writer.settings
-        analyzer = Analyzer(stored.language if language is UNSET else check_language(language))
-        if fields is not UNSET:
-            if stored.embedding and not stored.embedding.fields and stored.weights != weights_of(fields):
-                stored.embedding.fields = list(stored.weights or writer.fields)  # The vectors stay those of their text.
-            stored.weights = weights_of(fields)
-            stored.defaults.pop("fields", None)
-        if salvage:
-            writer.resources.write(UNFINISHED_COPY, None)
-        return storage.rebuild(writer, analyzer, salvage)
-
-
-def configure(store: LiveStore, options: Mapping[str, Any]) -> None:
-    if isinstance(rerank := Options(options).rerank, str) and rerank != "learned":
-        store.embeddings.reranker(rerank)  # One that cannot be loaded would stop every search.
-        options = {**options, "rerank": rerank}
-    with store.write() as writer, store.read() as reader:
-        parsed = storable(options, ReaderCatalog(reader))
-        if parsed.mode != "keyword" and reader.settings.embedding is None:
-            raise OptionError("the index has no vectors; `embed` it first")
-        writer.settings.defaults = with_options(writer.settings.defaults, options, parsed)
-
-
 def storable(options: Mapping[str, Any], catalog: Catalog) -> Options:
     parsed = Options(options)
     if unfit := [name for name in options if name not in STORABLE or callable(options[name])]:
@@ -117,12 +89,3 @@ def _texts(given: Any) -> list[str]:
         if not isinstance(text, str) or phrase(check_query(text)) is None:
             raise OptionError(f"a synonym is a word or several, not {text!r:.60}")
     return list(map(check_query, texts))
-
-
-def rule_of(query: str, pin: Any, hide: Any) -> dict[str, Any]:
-    ids = Options({"pin": pin, "hide": hide})
-    return {rule_key(check_query(query)): {"pin": ids.pin, "hide": ids.hide}}
-
-
-def with_rule(rules: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    return {key: rule for key, rule in (rules | new).items() if rule["pin"] or rule["hide"]}

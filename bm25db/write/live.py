@@ -4,10 +4,8 @@ import copy
 import weakref
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
-from pathlib import Path
 from typing import Any
 
-from bm25db import store as storage
 from bm25db.contexts import contextmanager
 from bm25db.errors import BusyError, Error, OptionError, StorageError
 from bm25db.follow.catching_up import catch_up, is_behind
@@ -94,27 +92,6 @@ class LiveStore:
         if behind:
             with suppress(OptionError), self.store.write(wait=wait) as writer:
                 catch_up(writer, self.embeddings.of_records)
-
-    def check(self) -> list[str]:
-        if not self.store.readonly:
-            with suppress(StorageError):  # Only catching up shows which rows cannot be indexed.
-                self.catch_up()
-        problems = storage.check(self.store)
-        with suppress(StorageError), self.store.read() as reader:  # Damage is among the problems already.
-            if reader.resource(UNFINISHED_COPY):
-                problems.append(str(unfinished_copy()))
-        return problems
-
-    def optimize(self, vacuum: bool | None) -> None:
-        self.catch_up()  # A followed table's deletions come before the merge that drops their postings.
-        storage.optimize(self.store, vacuum)
-
-    def backup(self, path: Path, overwrite: bool) -> None:
-        def finish(copy: Writer) -> None:
-            with suppress(OptionError), copy.savepoint():
-                catch_up(copy, self.embeddings.of_records)
-
-        storage.backup(self.store, path, overwrite, finish)
 
     def close(self, tidy: bool = True, wait: bool = True) -> None:
         """With `tidy`, the documents of deleted rows go too, so that their text does not stay in the file."""

@@ -17,6 +17,7 @@ from bm25db.query.options import DECLARED, SCORING, STORABLE
 ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs" / "reference.md"
 OPTIONS_MODULE = "bm25db.query.options"
+SHARED_MODULE = "bm25db.index.searchable"  # Its methods are listed under `Index`.
 MADE_BY_INDEX = ("AsyncIndex", "FeatureLog")  # Users never call these classes' constructors.
 LIKE_INDEX = ("Cluster", "Searchable")  # Only the methods that have a description of their own are listed.
 PUBLIC_DUNDERS = "__call__", "__contains__", "__iter__", "__len__"
@@ -147,6 +148,8 @@ def class_entries(name: str, module: str, node: ast.ClassDef) -> Iterator[Entry]
         if isinstance(child, ast.AnnAssign):
             default = f" = {ast.unparse(child.value)}" if isinstance(child.value, ast.Constant) else ""
             attributes.append(f"    {member}: {type_of(home, child.annotation)}{default}")
+        elif name in LIKE_INDEX and home == SHARED_MODULE:
+            continue
         elif member != "__init__":
             methods.append(Entry(f"{name}.{member}", signature(member, home, child), ast.get_docstring(child) or ""))
         elif name not in MADE_BY_INDEX:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from bm25db import Cluster, Index, OptionError, StorageError, copy
-from bm25db.cluster import copying
+from bm25db.write.file_target import FileTarget
 
 
 @pytest.fixture
@@ -132,8 +132,8 @@ def test_the_commands_finish_or_salvage_a_copy(filled, run, request, on_cluster)
 
 
 def test_a_write_just_before_a_copy_starts_is_kept(filled, opening, monkeypatch):
-    target, read = opening(), copying._File.sources
-    monkeypatch.setattr(copying._File, "sources", lambda self: target.add({"id": "mine"}) or read(self))
+    target, read = opening(), FileTarget.sources
+    monkeypatch.setattr(FileTarget, "sources", lambda self: target.add({"id": "mine"}) or read(self))
     with pytest.raises(OptionError, match="its own document 'mine'"):
         copy(filled, target)
     assert list(target) == [{"id": "mine"}]

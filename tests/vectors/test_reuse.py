@@ -2,7 +2,7 @@ import pytest
 
 from bm25db import Index
 from bm25db.ingest.sync import engine
-from bm25db.write import writing
+from bm25db.write import batches
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def test_a_stored_text_is_not_embedded_under_another_id(path):
 
 
 def test_texts_change_places_across_batches(index, embedded, tiny, monkeypatch):
-    monkeypatch.setattr(writing, "BATCH_DOCUMENTS", 1)
+    monkeypatch.setattr(batches, "BATCH_DOCUMENTS", 1)
     texts = [f"text {number}" for number in range(30)]
     for order in texts, texts[::-1]:
         index.add_many({"id": id, "text": text} for id, text in enumerate(order))

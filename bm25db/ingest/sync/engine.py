@@ -16,8 +16,7 @@ from bm25db.ingest.options import RunOptions
 from bm25db.ingest.source import Failure, Item, Scan, Source, Target, Unread, Update
 from bm25db.ingest.summary import Note, Planned, Summary, SyncProgress
 from bm25db.ingest.sync.identity import identified, refuse_unclear
-from bm25db.ingest.sync.marks import Holds, Mark, parsed
-from bm25db.ingest.sync.stored import MergedOptions, mark_prefix
+from bm25db.ingest.sync.stored import Holds, Mark, MergedOptions, mark_prefix, parsed
 from bm25db.ingest.text import printable
 
 BATCH_ITEMS = 5000

@@ -9,8 +9,7 @@ from bm25db.errors import SourceError
 from bm25db.ingest.source import Item, Known, Origin, Source, Target
 from bm25db.ingest.sql.sql_table import SqlTable
 from bm25db.ingest.summary import Note
-from bm25db.ingest.sync.marks import parsed
-from bm25db.ingest.sync.stored import MergedOptions, is_gone
+from bm25db.ingest.sync.stored import MergedOptions, is_gone, parsed
 from bm25db.ingest.text import printable
 
 

@@ -1,6 +1,6 @@
 """Sync again whenever a source changes."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 from threading import Event
@@ -12,9 +12,17 @@ from bm25db.ingest.options import RepeatOptions
 from bm25db.ingest.source import Failure, Source, Target
 from bm25db.ingest.summary import Summary, SyncProgress
 from bm25db.ingest.sync.engine import sync
+from bm25db.ingest.sync.sources import resolve
 
 
-def watch(target: Target, source: Source, **options: Unpack[RepeatOptions]) -> Generator[Summary, None, None]:
+def watch_source(target: Target, given: Any, options: Mapping[str, Any]) -> Generator[Summary, None, None]:
+    if isinstance(given, Iterator):
+        raise OptionError("an iterator can be read only once, so it cannot be watched")
+    source, rest = resolve(given, options, RepeatOptions)
+    return _watch(target, source, **rest)
+
+
+def _watch(target: Target, source: Source, **options: Unpack[RepeatOptions]) -> Generator[Summary, None, None]:
     """Sync now, after each change on disk, and every `interval` seconds, until `stop` is set.
 
     Yields the first summary, and then each one with changes, new notes or other failures than the last.

@@ -78,7 +78,7 @@ def test_a_second_query_replaces_the_first_only_under_its_name(index, url, run, 
     first = SqlTable(url, "SELECT id, text FROM notes")
     with pytest.MonkeyPatch.context() as patch:
         if not has_origin:  # As release 0.1 left it.
-            patch.setattr("bm25db.write.syncing.SyncTarget.remember", lambda *arguments: None)
+            patch.setattr("bm25db.write.writing.WriteTarget.remember", lambda *arguments: None)
         index.sync(first)
     before = list(index)
     with pytest.raises(SourceError, match="--name"):

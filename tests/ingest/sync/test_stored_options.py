@@ -85,7 +85,7 @@ def test_a_name_that_is_taken_during_the_scan_is_refused(index, root, write):
 
 def sync_as_the_first_release(index, root, **options):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("bm25db.write.syncing.SyncTarget.remember", lambda *arguments: None)
+        patch.setattr("bm25db.write.writing.WriteTarget.remember", lambda *arguments: None)
         index.sync(root, name="n", **options)
 
 

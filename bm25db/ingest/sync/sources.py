@@ -1,19 +1,78 @@
-"""Sync every source that an index has stored."""
+"""Finding the sources to sync: the one that the arguments give, or all that the index has stored."""
 
 import os
 import re
-from typing import Unpack
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Unpack
 
-from bm25db.errors import BusyError, Error, OptionError, SourceError, StorageError
+from bm25db.document.checks import checked
+from bm25db.document.documents import Document, id_of
+from bm25db.document.records import decode, encode
+from bm25db.errors import BusyError, DocumentError, Error, OptionError, SourceError, StorageError
 from bm25db.ingest.folder.crawl import Folder
-from bm25db.ingest.options import RunOptions
+from bm25db.ingest.options import FolderOptions, RecordFileOptions, RunOptions, SourceOptions
 from bm25db.ingest.records.record_file import RecordFile
-from bm25db.ingest.source import Failure, Origin, Source, Target, digest
+from bm25db.ingest.source import Failure, Item, Origin, Scan, Source, Target, digest
 from bm25db.ingest.summary import Summary, total
 from bm25db.ingest.sync.engine import sync
 
 
-def refresh(target: Target, **options: Unpack[RunOptions]) -> Summary:
+def sync_source(target: Target, given: Any, options: Mapping[str, Any]) -> Summary:
+    if given is None:
+        return _sync_all(target, **checked(options, "sync of all sources", RunOptions))
+    source, rest = resolve(given, options, RunOptions)
+    return sync(target, source, **rest)
+
+
+def resolve(given: Any, options: Mapping[str, Any], declaration: type) -> tuple[Source, dict[str, Any]]:
+    """The source, and the options that `declaration` has. A path becomes a record file or a folder with the others."""
+    if isinstance(given, str | os.PathLike):
+        kind, own = (RecordFile, RecordFileOptions) if Path(given).is_file() else (Folder, FolderOptions)
+        rest = checked(options, kind.__name__, declaration, own)
+        return kind(given, **{name: rest.pop(name) for name in own.__annotations__ if name in rest}), rest
+    if hasattr(given, "origin"):
+        return given, checked(options, type(given).__name__, declaration)
+    if not isinstance(given, Iterable) or isinstance(given, Mapping | bytes):
+        kinds = "a path, a Folder, a RecordFile, a SqlTable or an iterable of documents"
+        raise OptionError(f"a source is {kinds}, not {type(given).__name__}")
+    rest = checked(options, "sync of documents", declaration, SourceOptions)
+    if not isinstance(name := rest.pop("name", None), str) or not name:
+        raise OptionError("to sync documents, give them a name, by which the next sync knows them")
+    return GivenDocuments(given, name), rest
+
+
+class GivenDocuments:
+    parallel = False
+    path: Path | None = None
+    unsearched: tuple[str, ...] = ()
+
+    def __init__(self, documents: Iterable[Mapping[str, Any]], name: str) -> None:
+        self._documents, self.name = documents, name
+        self.origin = Origin("documents", "a program's documents", None, {})
+
+    def with_options(self, options: Mapping[str, Any]) -> "GivenDocuments":
+        return self
+
+    def scan(self, marks: Mapping[str, str], avoid: Sequence[Path]) -> Scan:
+        for number, document in enumerate(self._documents, 1):
+            id = None
+            try:
+                id = id_of(document)
+                _, record = encode(document)
+            except DocumentError as error:
+                # Without an id it may be any stored document, so then none is deleted.
+                yield Failure(id or "", f"{self.name}, document {number}: {error}", is_prefix=id is None)
+            else:
+                yield Item(id, digest(record), partial(_document, record))
+
+
+def _document(record: bytes) -> Document:
+    return decode(record).marked()
+
+
+def _sync_all(target: Target, **options: Unpack[RunOptions]) -> Summary:
     # These would change or empty every source at once.
     if given := sorted(name for name in ("passages", "reset", "allow_empty") if options.get(name) not in (None, [])):
         raise OptionError(f"{given[0]} applies to one source, so name that source")
