@@ -136,12 +136,17 @@ def signature(name: str, module: str, node: ast.FunctionDef) -> str:
     return line if len(line) <= 100 else "\n    ".join([f"{name}(", *(f"{part}," for part in parts)]) + f"\n){result}"
 
 
+def is_shared(_: str, module: str, node: Any) -> bool:
+    """Whether `Searchable` has the method's code and description. These come first."""
+    return module == SHARED_MODULE and bool(ast.get_docstring(node))
+
+
 def class_entries(name: str, module: str, node: ast.ClassDef) -> Iterator[Entry]:
     bases = [ast.unparse(base) for base in node.bases]
     shown = [base for base in bases if base in bm25db.__all__ or not find(module, base)]
     head = f"class {name}({', '.join(shown)})" if shown else f"class {name}"
     attributes, methods, seen = [], [], set()
-    for member, home, child in members(module, node):
+    for member, home, child in sorted(members(module, node), key=lambda one: not is_shared(*one)):
         if member in seen or home == OPTIONS_MODULE:  # The search options have a table of their own.
             continue
         seen.add(member)

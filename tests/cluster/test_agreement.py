@@ -111,9 +111,16 @@ def test_the_same_documents_match(both, options):
         '"',
         "-sea",
     ]
+    finds_nothing = {
+        (): {"t", "ti", "tid", "sprnig", "tdie", "mooon rsi", "spirn", "wif", "title:wif", "title:ne", "tags:=se"},
+        ("prefix",): {"sprnig", "tdie", "mooon rsi", "spirn"},
+        ("fuzzy",): {"t", "ti", "spirn", "title:ne", "tags:=se"},
+        ("prefix", "fuzzy"): set(),
+    }[tuple(options)] | {'"'}
     for query in SCORED + typed:
         expected, found = (set(one.ids(query, **options)) for one in both)
         assert found == expected, query
+        assert bool(found) == (query not in finds_nothing), query
         assert both[1].count(query, **options) == len(expected)
 
 
@@ -121,7 +128,9 @@ def test_bonuses_put_the_same_hit_first(both):
     for query in ("neap", "spring tide", "rising seas", "wave of moons", "café"):
         expected, found = (one.search(query) for one in both)
         assert found[0].id == expected[0].id, query
-        assert found[0].score == pytest.approx(expected[0].score, rel=0.1)
+        # A cluster gives no bonus for a line that has many words besides the query's, and a file a small one.
+        lost = 0.01 if query == "wave of moons" else 1e-4
+        assert 1 - lost < found[0].score / expected[0].score < 1 + 1e-4, query
 
 
 def test_filters_pass_the_same_documents(both):
@@ -217,6 +226,7 @@ def test_a_phrase_that_runs_over_a_line_break_is_no_heading(pair):
     made = pair([{"id": at, "text": text} for at, text in enumerate(texts)])
     for query in "spring tide", "spring", "東京都", "東京":
         expected, found = (scores(one.search(query)) for one in made)
+        assert found, query
         assert found == pytest.approx(expected, rel=1e-4), query
 
 
