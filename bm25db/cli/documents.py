@@ -185,7 +185,7 @@ def sync(
         raise Exit(1 if _summarise(summary, as_json, verbose) else 0)
     for kind, fits, flags in (
         ("a folder", Path(source).is_dir(), (folders.include, folders.exclude, folders.hidden, folders.follow_links)),
-        ("a record file", Path(source).is_file(), records._replace(quoted=None)),
+        ("a record file", Path(source).is_file(), records),
         ("a record file or --query", not Path(source).is_dir(), (common.id,)),
         ("--query", query, (updated, prefix)),
     ):

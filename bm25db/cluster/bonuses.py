@@ -7,7 +7,17 @@ from bm25db.cluster.phrases import before_completion, in_a_row
 from bm25db.cluster.schema import all_of, any_of
 from bm25db.cluster.server import Json
 from bm25db.cluster.tokens import LENGTH_BITS, SHORT_LINE, as_typed, field_number
-from bm25db.cluster.words import MAX_BOOST, MOST_COUNTED, NO_MATCH, Clause, Scope, Tier, best_of, constant, in_fields
+from bm25db.cluster.words import (
+    MAX_BOOST,
+    MOST_COUNTED,
+    NO_MATCH,
+    Scope,
+    Tokens,
+    Translated,
+    best_of,
+    constant,
+    in_fields,
+)
 from bm25db.query import tree
 from bm25db.search.bonuses import LINE, LONE_WORD, PHRASE
 from bm25db.search.titles import FACTORS
@@ -24,23 +34,23 @@ return 0;
 """
 
 
-def typed_form(scope: Scope, spelling: str) -> Tier:
-    return Tier(scope.loose(spelling) if spelling.startswith("#") else (as_typed(spelling),))
+def typed_form(scope: Scope, spelling: str) -> Tokens:
+    return Tokens(scope.loose(spelling) if spelling.startswith("#") else (as_typed(spelling),))
 
 
-def as_they_were_typed(scope: Scope, node: tree.Typed) -> Clause:
+def as_they_were_typed(scope: Scope, node: tree.Typed) -> Translated:
     clauses = []
     for spelling in node.spellings:
-        tiers = typed_form(scope, spelling), Tier(scope.written(spelling))
+        tiers = typed_form(scope, spelling), Tokens(scope.written(spelling))
         typed, any_form = scope.snapshot.counts(map(scope.counting, tiers))
         if typed != any_form or spelling.startswith("#"):
             clauses.append(scope.scored([(tiers[0], typed)]) if typed else NO_MATCH)
     if not clauses or NO_MATCH in clauses:
         return NO_MATCH
-    return Clause({"bool": {"must": [one.query for one in clauses]}}, min(one.cost for one in clauses))
+    return Translated({"bool": {"must": [one.query for one in clauses]}}, min(one.cost for one in clauses))
 
 
-def gains(scope: Scope, node: tree.Bonuses, inner: Clause) -> list[Json]:
+def gains(scope: Scope, node: tree.Bonuses, inner: Translated) -> list[Json]:
     wording, last = node.wording, node.wording.words[-1]
     words = [_closest(scope, word, len(wording.words) == 1) for word in wording.words]
     is_broad = any(tier.is_broad(n) for tier, n in words[-1])
@@ -70,18 +80,18 @@ def gains(scope: Scope, node: tree.Bonuses, inner: Clause) -> list[Json]:
     return found
 
 
-def _closest(scope: Scope, word: tree.Word, is_alone: bool) -> list[tuple[Tier, int]]:
+def _closest(scope: Scope, word: tree.Word, is_alone: bool) -> list[tuple[Tokens, int]]:
     """Slips count only for an unknown word, and so do completions if it is the whole query."""
     readings = [*([tree.Word(word.spelling)] if is_alone else []), replace(word, edits=0), word]
     return next(filter(None, map(scope.tiers, dict.fromkeys(readings))), [])
 
 
 def _title(
-    field: str, words: list[list[Tier]], counted: list[tuple[list[Tier], float]], total: float, length: int
+    field: str, words: list[list[Tokens]], counted: list[tuple[list[Tokens], float]], total: float, length: int
 ) -> Json:
     """As search/titles.py: the share of `total` for every word, or else of the amounts of the `counted` ones."""
 
-    def having(tiers: list[Tier]) -> Json:
+    def having(tiers: list[Tokens]) -> Json:
         return any_of(*(in_fields(tier, [field]) for tier in tiers))
 
     def share(length: int) -> Json:
@@ -102,7 +112,7 @@ def _title(
 
 
 def _phrase_and_line(
-    scope: Scope, wording: tree.Phrase, words: list[list[Tier]], total: float, length: int, is_broad: bool
+    scope: Scope, wording: tree.Phrase, words: list[list[Tokens]], total: float, length: int, is_broad: bool
 ) -> list[Json]:
     stacks = [[token for tier in tiers for token in tier.tokens][:MOST_COUNTED] for tiers in words]
     placed, last = list(zip(stacks, wording.offsets, strict=True)), wording.words[-1]

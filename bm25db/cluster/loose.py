@@ -13,7 +13,7 @@ from bm25db.cluster.schema import all_of, any_of
 from bm25db.cluster.server import Json
 from bm25db.cluster.tokens import FOLDED
 from bm25db.cluster.values import query_of
-from bm25db.cluster.words import Clause, Scope, Tier, anywhere, constant, escaped, one_of
+from bm25db.cluster.words import Scope, Tokens, Translated, anywhere, constant, escaped, one_of
 from bm25db.query import filters, tree
 from bm25db.query.box import spacing
 from bm25db.search.words.expansion import SHORTEST_AFTER, SHORTEST_BEFORE, VOWELS, Parts, compound_parts
@@ -24,13 +24,13 @@ _Grouping: TypeAlias = tuple[tuple[str, ...], ...]  # The tokens that each piece
 _MOST_GROUPINGS = 50  # Only a table of random digits has one number's start grouped in more ways.
 
 
-def other_words(scope: Scope, node: tree.Loose) -> list[Tier]:
+def other_words(scope: Scope, node: tree.Loose) -> list[Tokens]:
     tokens = [token for other in node.others for token in (*scope.written(other), *scope.loose(other))]
     tokens += scope.loose(node.spelling) if node.spelling else ()
-    tiers = [Tier(tuple(dict.fromkeys(tokens)))] if tokens else []
+    tiers = [Tokens(tuple(dict.fromkeys(tokens)))] if tokens else []
     analyzer = scope.snapshot.analyzer
     if node.spelling and analyzer.makes_compounds and (pattern := _compounds(analyzer, node.spelling, node.unfinished)):
-        tiers.append(Tier(pattern=pattern))
+        tiers.append(Tokens(pattern=pattern))
     return tiers
 
 
@@ -60,8 +60,8 @@ def _inflections(analyzer: Analyzer, parts: Parts) -> set[str]:
 
 
 def looser_readings(
-    scope: Scope, node: tree.Loose, written: Clause, idfs: dict[Hashable, float], numbers: bool
-) -> list[Clause]:
+    scope: Scope, node: tree.Loose, written: Translated, idfs: dict[Hashable, float], numbers: bool
+) -> list[Translated]:
     """Those that match some document. It adds their idf to `idfs`. With `numbers`, stored whole numbers count too."""
     snapshot, spelling, tiers = scope.snapshot, node.spelling, other_words(scope, node)
     counts = snapshot.counts(map(scope.counting, tiers))
@@ -86,7 +86,7 @@ def looser_readings(
     # These have no count of occurrences, so they score only the documents that the other readings leave.
     scored = [scope.finding(tier) for tier, n in zip(tiers, counts, strict=True) if n]
     return found + [
-        Clause(constant(all_of(query, but=scored), scope.idf(n)), n, scope.idf(n)) for query, n in counted if n
+        Translated(constant(all_of(query, but=scored), scope.idf(n)), n, scope.idf(n)) for query, n in counted if n
     ]
 
 
@@ -118,7 +118,7 @@ def _phrase(scope: Scope, grouping: _Grouping, start_of_last: str) -> Json:
     if not start_of_last:
         return in_a_row(scope, placed)
     completed = before_completion(scope, placed[:-1], start_of_last, len(placed) - 1, kinds=FOLDED)
-    in_field = scope.finding(Tier(pattern=f"{FOLDED}{escaped(fold(start_of_last))}.*"))
+    in_field = scope.finding(Tokens(pattern=f"{FOLDED}{escaped(fold(start_of_last))}.*"))
     return any_of(in_a_row(scope, placed), all_of(completed, in_field))
 
 
@@ -131,7 +131,7 @@ def _known_pieces(scope: Scope, spelling: str, unfinished: bool) -> list[tuple[i
             tokens += scope.written(piece) if is_last else [FOLDED + fold(piece)]
             tokens += scope.loose(piece) if (is_last or not start) and not spelling.isalpha() else ()
         spans.append((start, end, tuple(tokens)))
-    counts = scope.snapshot.counts(anywhere(Tier(tokens)) for _, _, tokens in spans)
+    counts = scope.snapshot.counts(anywhere(Tokens(tokens)) for _, _, tokens in spans)
     found, leads_to_end = [], {len(spelling)}
     for span, count in zip(reversed(spans), reversed(counts), strict=True):
         if (count or (unfinished and span[1] == len(spelling))) and span[1] in leads_to_end:

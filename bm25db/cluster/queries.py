@@ -11,7 +11,7 @@ from bm25db.cluster.schema import all_of, any_of
 from bm25db.cluster.server import Json
 from bm25db.cluster.snapshot import Statistics, with_field
 from bm25db.cluster.values import may_quote
-from bm25db.cluster.words import MAX_BOOST, NO_MATCH, Clause, Scope, best_of, constant
+from bm25db.cluster.words import MAX_BOOST, NO_MATCH, Scope, Translated, best_of, constant
 from bm25db.errors import UnsupportedError
 from bm25db.query import tree
 from bm25db.query.plan import Plan
@@ -91,15 +91,15 @@ def _merged(queries: Sequence[Json]) -> list[Json]:
     return [*(one for one in queries if not _unscored(one)), *([constant(any_of(*matching), 0)] if matching else [])]
 
 
-def _boosted(clause: Clause, factor: float) -> Clause:
+def _boosted(clause: Translated, factor: float) -> Translated:
     query = clause.query if _unscored(clause.query) else {"bool": {"must": clause.query, "boost": factor}}
-    return Clause(query, clause.cost, clause.weight * factor)
+    return Translated(query, clause.cost, clause.weight * factor)
 
 
-def _best(options: Sequence[Clause], tie_breaker: float = 0.0) -> Clause:
+def _best(options: Sequence[Translated], tie_breaker: float = 0.0) -> Translated:
     queries = _merged([one.query for one in options if one.cost])
     weight = max((one.weight for one in options), default=0.0)
-    return Clause(best_of(queries, tie_breaker), sum(one.cost for one in options), weight)
+    return Translated(best_of(queries, tie_breaker), sum(one.cost for one in options), weight)
 
 
 @dataclass
@@ -109,7 +109,7 @@ class Translator:
     is_loose: bool = True
     idfs: dict[Hashable, float] = field(default_factory=dict)  # It fills them in, as search/scope.py takes them.
 
-    def bind(self, node: tree.Node, scope: Scope) -> Clause:
+    def bind(self, node: tree.Node, scope: Scope) -> Translated:
         match node:
             case tree.Word():
                 return self._word(node, scope)
@@ -144,18 +144,18 @@ class Translator:
                 return self.bind(node.node, _narrowed(scope, node))
             case tree.Where():
                 passing = scope.snapshot.passing(node.filter, self.plan.options.timezone)
-                return Clause(constant(passing, node.score), scope.snapshot.documents)
+                return Translated(constant(passing, node.score), scope.snapshot.documents)
         raise UnsupportedError("a cluster cannot run a `request`")
 
-    def _word(self, word: tree.Word, scope: Scope) -> Clause:
+    def _word(self, word: tree.Word, scope: Scope) -> Translated:
         tiers = scope.tiers(word)
         if not scope.alone:
             self.idfs[word] = scope.idf(sum(n for tier, n in tiers if tier.edits == tiers[0][0].edits))
         if word not in self.unscored:
             return scope.scored(tiers)
-        return Clause(constant(any_of(*(scope.finding(tier) for tier, _ in tiers)), 0), sum(n for _, n in tiers))
+        return Translated(constant(any_of(*(scope.finding(tier) for tier, _ in tiers)), 0), sum(n for _, n in tiers))
 
-    def _bool(self, node: tree.Bool, scope: Scope) -> Clause:
+    def _bool(self, node: tree.Bool, scope: Scope) -> Translated:
         must, should, bonus = (
             [self.bind(one, scope) for one in group] for group in (node.must, node.should, node.bonus)
         )
@@ -173,10 +173,10 @@ class Translator:
         if not required:
             required, optional = [any_of(*optional)], []
         if len(required) == 1 and not (optional or adding or without):
-            return Clause(required[0], cost, weight)
-        return Clause({"bool": {"must": required, "should": optional + adding, "must_not": without}}, cost, weight)
+            return Translated(required[0], cost, weight)
+        return Translated({"bool": {"must": required, "should": optional + adding, "must_not": without}}, cost, weight)
 
-    def _loose(self, node: tree.Loose, scope: Scope) -> Clause:
+    def _loose(self, node: tree.Loose, scope: Scope) -> Translated:
         """The written matches keep their scores. Those of the other matches are scaled to lie below them all."""
         written, snapshot = self.bind(node.written, scope), scope.snapshot
         readings = loose.looser_readings(scope, node, written, self.idfs, numbers=not self.plan.names_fields)
@@ -188,7 +188,7 @@ class Translator:
         lowest = (written.cost and snapshot.extreme_score(written.query, "asc")) or written.weight
         return _best([written, _boosted(looser, min(1, SHARE * lowest / highest))])._replace(weight=written.weight)
 
-    def _phrase(self, node: tree.Phrase, scope: Scope) -> Clause:
+    def _phrase(self, node: tree.Phrase, scope: Scope) -> Translated:
         words = [self._word(word, scope) for word in node.words]
         cost, weight = min(one.cost for one in words), sum(one.weight for one in words)
         if not cost:
@@ -205,4 +205,4 @@ class Translator:
             fields = scope.snapshot.settings.weights
             ids = [hit["_id"] for hit in hits if quotes(record_in(hit), fields, node.literal)]
             row, cost = {"terms": {"_id": ids}}, len(ids)
-        return Clause({"bool": {"must": scored, "filter": row}} if scored else constant(row, 0), cost, weight)
+        return Translated({"bool": {"must": scored, "filter": row}} if scored else constant(row, 0), cost, weight)

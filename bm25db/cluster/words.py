@@ -47,16 +47,16 @@ return (double) params.floor + (double) params.idf * (k1 < 0 ? tf : tf == 0 ? 0 
 """
 
 
-class Clause(NamedTuple):
+class Translated(NamedTuple):
     query: Json
     cost: int = 0  # At most how many documents match.
     weight: float = 0.0  # The sum of its words' idf.
 
 
-NO_MATCH = Clause(NOTHING)
+NO_MATCH = Translated(NOTHING)
 
 
-class Tier(NamedTuple):
+class Tokens(NamedTuple):
     """Indexed words that are equally close to what was typed: some tokens, or those that fit a regular expression."""
 
     tokens: tuple[str, ...] = ()
@@ -88,13 +88,13 @@ def _regexp(field: str, pattern: str) -> Json:
     return {"regexp": {field: {"value": pattern, "max_determinized_states": 1_000_000}}}
 
 
-def anywhere(tier: Tier) -> Json:
+def anywhere(tier: Tokens) -> Json:
     if tier.pattern:
         return _regexp("words", tier.pattern)
     return {"term": {"words": tier.tokens[0]}} if len(tier.tokens) == 1 else {"terms": {"words": tier.tokens}}
 
 
-def in_fields(tier: Tier, fields: Iterable[str]) -> Json:
+def in_fields(tier: Tokens, fields: Iterable[str]) -> Json:
     ids = list(map(field_id, fields))
     if tier.pattern and ids:
         return _regexp("counts", one_of(ids) + tier.pattern)
@@ -121,10 +121,10 @@ class Scope:
         documents = sum(snapshot.counts(map(with_field, self.weights))) if self.alone else snapshot.documents
         return self.scorer.idf(min(n, documents), documents)  # Others may have written between the two counts.
 
-    def finding(self, tier: Tier) -> Json:
+    def finding(self, tier: Tokens) -> Json:
         return in_fields(tier, self.weights) if self.is_partial else anywhere(tier)
 
-    def counting(self, tier: Tier) -> Json:
+    def counting(self, tier: Tokens) -> Json:
         return self.finding(tier) if self.alone else anywhere(tier)
 
     def written(self, spelling: str) -> tuple[str, ...]:
@@ -144,7 +144,7 @@ class Scope:
             found[one] += tuple(STEM + stem for stem, _ in listed)
         bare = {one: stems for one in doubted if (stems := set(self.written(fold(one))) - {*found[one]})}
         having = (
-            all_of(anywhere(Tier((FOLDED + fold(one),))), anywhere(Tier(tuple(sorted(bare[one]))))) for one in bare
+            all_of(anywhere(Tokens((FOLDED + fold(one),))), anywhere(Tokens(tuple(sorted(bare[one]))))) for one in bare
         )
         for one in compress(bare, snapshot.counts(having)):
             found[one] += tuple(sorted(bare[one]))
@@ -153,26 +153,29 @@ class Scope:
     def loose(self, spelling: str) -> tuple[str, ...]:
         return tuple(LOOSE + term for term in self.snapshot.analyzer.terms([spelling])[0])
 
-    def closest(self, word: Word) -> list[Tier]:
+    def closest(self, word: Word) -> list[Tokens]:
         """The tiers that need no edit."""
         typed = fold(word.spelling)
         if "*" in typed:
-            found = [Tier(pattern=FOLDED + ".*".join(map(escaped, typed.split("*"))))]
+            found = [Tokens(pattern=FOLDED + ".*".join(map(escaped, typed.split("*"))))]
         elif word.exact:
-            found = [Tier((FOLDED + typed,))]
+            found = [Tokens((FOLDED + typed,))]
         else:
-            found = [Tier(self.forms([word.spelling])[0]), *([Tier(self.loose(word.spelling))] if word.edits else [])]
+            found = [
+                Tokens(self.forms([word.spelling])[0]),
+                *([Tokens(self.loose(word.spelling))] if word.edits else []),
+            ]
         if word.prefix:
             starts = one_of(map(escaped, prefixes(word.spelling)))
-            found.append(Tier(pattern=f"[{COMPLETED}]{starts}.*", is_short=has_stored_set(typed)))
+            found.append(Tokens(pattern=f"[{COMPLETED}]{starts}.*", is_short=has_stored_set(typed)))
         return found
 
-    def only_in_each(self, tiers: Sequence[Tier]) -> list[Json]:
+    def only_in_each(self, tiers: Sequence[Tokens]) -> list[Json]:
         """For each tier, the documents that have it and no closer one."""
         queries = list(map(self.counting, tiers))
         return [all_of(query, but=queries[:at]) if at else query for at, query in enumerate(queries)]
 
-    def tiers(self, word: Word) -> list[tuple[Tier, int]]:
+    def tiers(self, word: Word) -> list[tuple[Tokens, int]]:
         """Those that find a document, closest first, each with how many documents only it finds."""
         found = self.closest(word)
         if word.edits:
@@ -182,22 +185,22 @@ class Scope:
                 found.append(_misspelt_starts(fold(word.spelling)))
         return [(tier, n) for tier, n in zip(found, self.snapshot.counts(self.only_in_each(found)), strict=True) if n]
 
-    def _misspelt(self, typed: str, edits: int) -> list[Tier]:
+    def _misspelt(self, typed: str, edits: int) -> list[Tokens]:
         """The server also suggests the words of deleted documents, whose other forms must not match."""
         suggester = {"field": "words", "analyzer": "keyword", "max_edits": edits, **_EVERY_NEAR_WORD}
         (answer,) = self.snapshot.answers([{"suggest": {"near": {"text": FOLDED + typed, "term": suggester}}}])
         near = [option["text"] for entry in answer.get("suggest", {}).get("near", ()) for option in entry["options"]]
         by_edits: dict[int, set[str]] = defaultdict(set)
-        counts = self.snapshot.counts(anywhere(Tier((token,))) for token in near)
+        counts = self.snapshot.counts(anywhere(Tokens((token,))) for token in near)
         words = [token.removeprefix(FOLDED) for token in compress(near, counts)]
         for word, tokens in zip(words, self.forms(words), strict=True):
             by_edits[OSA.distance(typed, word)].update(tokens)
-        return [Tier(tuple(sorted(by_edits[away])), edits=away) for away in sorted(by_edits)]
+        return [Tokens(tuple(sorted(by_edits[away])), edits=away) for away in sorted(by_edits)]
 
-    def word(self, word: Word) -> Clause:
+    def word(self, word: Word) -> Translated:
         return self.scored(self.tiers(word))
 
-    def scored(self, tiers: Sequence[tuple[Tier, int]]) -> Clause:
+    def scored(self, tiers: Sequence[tuple[Tokens, int]]) -> Translated:
         """Each tier scores as one term, plus the most that the tiers below it can score."""
         queries: list[Json] = []
         n, floor = 0, 0.0
@@ -210,9 +213,9 @@ class Scope:
             else:
                 queries.append(self._scored(tier, idf, floor))
                 floor += self.scorer.ceiling(idf)
-        return Clause(best_of(queries), sum(count for _, count in tiers), self.idf(n))
+        return Translated(best_of(queries), sum(count for _, count in tiers), self.idf(n))
 
-    def _scored(self, tier: Tier, idf: float, floor: float) -> Json:
+    def _scored(self, tier: Tokens, idf: float, floor: float) -> Json:
         def script(query: Json, names: Iterable[str], tokens: Sequence[str]) -> Json:
             fields = {
                 str(field_number(name)): [field_id(name), self.weights[name], self.snapshot.mean_length(name)]
@@ -232,9 +235,9 @@ class Scope:
         return best_of([script(in_fields(tier, names), names, ()) for names in groups.values()])
 
 
-def _misspelt_starts(typed: str) -> Tier:
+def _misspelt_starts(typed: str) -> Tokens:
     starts = []
     for at in range(len(typed)):
         head, tail = typed[:at], typed[at + 1 :]
         starts += [f"{escaped(head)}.{escaped(tail)}", escaped(head + tail[:1] + typed[at] + tail[1:])]
-    return Tier(pattern=f"[{COMPLETED}]{one_of(starts)}.*", edits=1)
+    return Tokens(pattern=f"[{COMPLETED}]{one_of(starts)}.*", edits=1)

@@ -49,7 +49,7 @@ class Parsed(NamedTuple):
 
 def parse(text: str, interpreter: Interpreter, keys: Keys, prefix: bool = False) -> Parsed:
     if _HAS_SYNTAX.search(text):
-        parser = _Parser(text, interpreter, keys, prefix)
+        parser = _BoxParser(text, interpreter, keys, prefix)
         clause = parser.parse()
         # Dashes before all the words, as in "-rf", are more likely a quotation. "-tag:spam" and "NOT draft" are not.
         if clause and clause.node and (clause.sign != "-" or parser.keyed or "NOT" in text):
@@ -87,7 +87,7 @@ class _Group:
     has_filters: bool = False  # Whether a value inside fitted that key.
 
 
-class _Parser:
+class _BoxParser:
     """Makes a clause of each token, then joins the clauses. With `prefix`, the text's last word is unfinished."""
 
     def __init__(self, text: str, interpreter: Interpreter, keys: Keys, prefix: bool) -> None:
