@@ -48,7 +48,7 @@ class WriteTarget(Target):
         for id in current:
             source = owners[id][0] if id in owners else "another document"
             if source != SPLIT and not (id in given and same_document(given[id], current[id])):
-                raise DocumentError(f"the id {id!r} belongs to {source}; change it there, or delete it first")
+                raise DocumentError(f"the id {id!r} belongs to {source}; change it there and sync, or use another id")
         claims, entries = {id: (SPLIT, parent) for id, parent in (parents | restored).items()} | owners, []
         for id, record in records:
             if id in owners and id in current:

@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from scripts.export_bert import export
+from scripts.tools.export_bert import export
 
 from bm25db import CrossEncoder, OnnxEmbedder
 from tests.helpers import ids

@@ -207,7 +207,7 @@ class _Run:
             return
         if mark.remark:
             self.notes.append(Note(key, self.message(mark), is_new))
-        was_indexed = self.holds(key) != Holds.NOTHING
+        was_indexed = self.holds(key) != Holds.NOTHING and self.stored.get(key) != ""  # A `delete` empties the mark.
         if mark.holds in (Holds.ALL, Holds.SOME) or (was_indexed and not mark.remark):
             self.counts["changed" if was_indexed else "added"] += 1
             if self.dry_run:

@@ -33,7 +33,9 @@ def resolve(given: Any, options: Mapping[str, Any], declaration: type) -> tuple[
         rest = checked(options, kind.__name__, declaration, own)
         return kind(given, **{name: rest.pop(name) for name in own.__annotations__ if name in rest}), rest
     if hasattr(given, "origin"):
-        return given, checked(options, type(given).__name__, declaration)
+        return given, checked(
+            options, f"sync of a {type(given).__name__}, which takes its own when it is made", declaration
+        )
     if not isinstance(given, Iterable) or isinstance(given, Mapping | bytes):
         kinds = "a path, a Folder, a RecordFile, a SqlTable or an iterable of documents"
         raise OptionError(f"a source is {kinds}, not {type(given).__name__}")

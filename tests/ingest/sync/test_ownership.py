@@ -52,7 +52,7 @@ def test_a_sync_brings_back_what_was_deleted_by_hand(index, root, write):
     write("a.txt", "kayak")
     index.sync(root, name="notes")
     index.delete("notes/a.txt")
-    index.sync(root, name="notes")
+    assert index.sync(root, name="notes").added == 1
     assert found(index, "kayak") == {"notes/a.txt"}
 
 
