@@ -26,6 +26,14 @@ def is_first(values: NDArray[Any]) -> Mask:
     return first
 
 
+def first_of_runs(values: Integers, cuts: Integers) -> Mask:
+    """Like `is_first` for several arrays end to end. `cuts` has where each starts, and where the last one ends."""
+    first = np.empty(len(values) + 1, np.bool_)
+    np.not_equal(values[1:], values[:-1], out=first[1:-1])
+    first[cuts] = True
+    return first[:-1]
+
+
 def union(*arrays: Integers) -> Integers:
     """Their distinct values in order. `np.unique` is slower, and takes long to import what it needs."""
     return without_repeats(np.sort(np.concatenate(arrays)))
@@ -42,16 +50,23 @@ def without_repeats(values: Integers) -> Integers:
 
 def find(haystack: Integers, needles: Integers) -> tuple[Integers, Mask]:
     """For each needle, whether it is in the sorted haystack and, if so, a place where."""
-    if not len(haystack):
-        return np.zeros(len(needles), np.intp), np.zeros(len(needles), np.bool_)
-    needles = needles.astype(haystack.dtype, copy=False)  # Or NumPy would convert the haystack.
-    if len(needles) > 2000 and haystack[0] >= 0 and int(haystack[-1]) + len(haystack) < 60 * len(needles):
+    if not haystack.size:
+        return np.zeros(needles.size, np.intp), np.zeros(needles.size, np.bool_)
+    if needles.dtype != haystack.dtype:  # Or NumPy would convert the haystack.
+        needles = needles.astype(haystack.dtype)
+    if needles.size > 2000 and haystack[0] >= 0 and int(haystack[-1]) + haystack.size < 60 * needles.size:
         table = np.zeros(int(haystack[-1]) + 1, np.int32)  # For many needles, this is faster than searching.
-        table[haystack] = np.arange(len(haystack), dtype=np.int32)
+        table[haystack] = np.arange(haystack.size, dtype=np.int32)
         places: Integers = table.take(needles, mode="clip")
     else:
         places = haystack[:-1].searchsorted(needles)
     return places, haystack.take(places) == needles
+
+
+def common(one: Integers, other: Integers) -> Integers:
+    """The values that are in both of two sorted arrays."""
+    needles, haystack = (one, other) if len(one) <= len(other) else (other, one)
+    return needles[find(haystack, needles)[1]]
 
 
 def as_bits(mask: Mask) -> NDArray[np.uint64]:

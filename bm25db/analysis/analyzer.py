@@ -16,12 +16,11 @@ import Stemmer
 
 from bm25db.analysis.folding import fold
 from bm25db.analysis.lists import word_list
-from bm25db.analysis.words import is_unspaced
 from bm25db.errors import OptionError
 
 Language: TypeAlias = str | Iterable[str] | None
 
-RULES = 3
+RULES = 4
 # The languages of each script. The first stems a word of that script where the index has none of them.
 _SCRIPTS = {
     "Cyrillic": ("russian", "serbian"),
@@ -70,6 +69,7 @@ class Analyzer:
         self.language = check_language(language)
         self._languages = [self.language] if isinstance(self.language, str) else list(self.language or ())
         plain = {_SAME_AS.get(language, language) for language in self._languages}
+        self.has_english = "english" in plain
         self.makes_compounds = bool(plain & _COMPOUNDING)
         # Stop words only affect queries, so their lists can change without indexing anew.
         listed = {word for language in plain for word in word_list(f"stopwords/{language}")}
@@ -80,13 +80,26 @@ class Analyzer:
         }
         self._by_script["Hebrew"] = [language for language in self._languages if language == "yiddish"]
         self._by_script[None] = [language for language in self._languages if language not in _NOT_LATIN] or ["english"]
-        self._minds_accents = any(language not in ("english", "porter") for language in self._by_script[None])
         self._stemmers = _Stemmers()
 
     def terms(self, spellings: list[str]) -> list[tuple[str, ...]]:
-        """Each word's terms: one for each language that could be the word's, and an irregular plural's singular."""
+        """Each word's terms: one for each language that could be the word's, and an irregular plural's singular.
+
+        A word with accents also has the terms that it would have without, so that it is found however it is typed.
+        """
         if not self._languages:
             return [(fold(spelling),) for spelling in spellings]
+        if "".join(spellings).isascii():
+            return self._terms(spellings, self._by_script[None])
+        found = self._terms_by_script(spellings)
+        if marked := [
+            at for at, spelling in enumerate(spellings) if not spelling.isascii() and fold(spelling) != spelling
+        ]:
+            for at, terms in zip(marked, self._terms_by_script([fold(spellings[at]) for at in marked]), strict=True):
+                found[at] = tuple(dict.fromkeys(found[at] + terms))
+        return found
+
+    def _terms_by_script(self, spellings: list[str]) -> list[tuple[str, ...]]:
         found = self._terms(spellings, self._by_script[None])
         others = defaultdict(list)
         for at, spelling in enumerate(spellings):
@@ -104,8 +117,8 @@ class Analyzer:
         found = list(zip(*columns, strict=True))
         if len(columns) > 1:
             found = [tuple(dict.fromkeys(terms)) for terms in found]
-        if (english := next((name for name in languages if name in ("english", "porter")), None)) is not None:
-            singulars = _singulars()
+        if "english" in languages or "porter" in languages:
+            english, singulars = "english" if "english" in languages else "porter", _singulars()
             for at in [at for at, spelling in enumerate(spellings) if spelling in singulars]:
                 found[at] = tuple(dict.fromkeys([*found[at], *self._stem([singulars[spellings[at]]], english)]))
         return found
@@ -127,14 +140,12 @@ class Analyzer:
         stems: list[str] = self._stemmers.of(language).stemWords(words)
         return stems
 
-    def stem_depends_on_marks(self, spelling: str) -> bool:
-        """Whether the same word with other accents or marks could have another term. Unspaced text is not stemmed."""
-        return (self._minds_accents or not spelling.isascii()) and not is_unspaced(spelling)
-
     def is_stop_word(self, spelling: str) -> bool:
         """Accents may be left out, but added ones make another word: "fur" is the German "für", "thé" is not "the"."""
+        if spelling.isascii():
+            return (fold(spelling) if "'" in spelling else spelling) in self._stop_words
         folded = fold(spelling)
-        return (spelling if folded.isascii() and not spelling.isascii() else folded) in self._stop_words
+        return (spelling if folded.isascii() else folded) in self._stop_words
 
     @cached_property
     def fingerprint(self) -> Fingerprint:

@@ -1,4 +1,4 @@
-"""The looser spellings under which a word is also indexed: "wifi" for Wi-Fi, "20457" for INV20457.
+"""The looser spellings under which a word is also indexed: "wifi" for Wi-Fi, "20457" for INV20457, "java" for JavaScript.
 
 They add no length, are never suggested, and rank below any word that is written so.
 """
@@ -30,6 +30,7 @@ _PREFIXES = regex.compile(f"{_HEBREW_PREFIXES}|{_ARABIC_PREFIXES}")
 def loose_spellings(text: str, words: Sequence[Occurrence]) -> Iterator[tuple[int, str]]:
     """For the words of a normalized text: each loose spelling, with the position at which it starts."""
     for position, word in enumerate(words):
+        yield from ((position, hump) for hump in word.humps)
         pieces = _PIECE.findall(word.spelling)
         if 1 < len(pieces) <= MAX_PIECES:
             yield from ((position, one) for piece in pieces if len(piece) > 1 for one in (piece, *unpadded(piece)))

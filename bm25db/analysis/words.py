@@ -34,28 +34,39 @@ class Occurrence(NamedTuple):
     spelling: str  # In lower case, with its accents.
     start: int
     end: int
-    # Other spellings that are found here and add no length: the parts of a name,
+    # Other spellings that are written here and add no length: avion in l'avion, .net in ASP.NET,
     # or the pair that an unspaced character makes with the next one.
     parts: tuple[str, ...] = ()
+    humps: tuple[str, ...] = ()  # The parts of a name such as parseInvoice. They are loose spellings.
 
 
 def split(text: str) -> Iterator[Occurrence]:
     """The words of a normalized text."""
     for match in _WORD.finditer(text):
         start, end = match.span()
+        written = match[0]
+        if (
+            written.isascii()
+            and written.isalpha()
+            and written.islower()
+            and end - start <= MAX_WORD_LENGTH
+            and text[start - 1] != "."
+        ):
+            yield Occurrence(written, start, end)  # As most words are, which need nothing of the rest.
+            continue
         if match.lastgroup == "run":
-            characters = _CHARACTER.findall(match[0])
+            characters = _CHARACTER.findall(written)
             for character, following in zip(characters, [*characters[1:], ""], strict=True):
                 pair = (_bounded(character + following),) if following else ()
                 yield Occurrence(_bounded(character), start, start + len(character), pair)
                 start += len(character)
             continue
-        written = match[0][:-2] if match[0].endswith(("'s", "'S")) else match[0]
+        written = written[:-2] if written.endswith(("'s", "'S")) else written
         spelling = _spell(written)
-        parts = _parts(written)
+        parts, humps = (_beside_apostrophe(written), ()) if "'" in written else ((), _humps(written))
         if start and text[start - 1] == "." and _LEADING_DOT.match(text, start - 1):
             parts += ("." + spelling,)
-        yield Occurrence(spelling, start, end, parts)
+        yield Occurrence(spelling, start, end, parts, humps)
 
 
 def locate(text: str) -> Iterator[Occurrence]:
@@ -80,12 +91,16 @@ def is_plural_acronym(written: str) -> bool:
     return len(written) > 2 and written[-1] == "s" and written[-2] != "'" and written[:-1].isupper()
 
 
-def _parts(written: str) -> tuple[str, ...]:
+def _beside_apostrophe(written: str) -> tuple[str, ...]:
+    """l'avion, O'Brien, İzmir'de; but "won't" has nothing to do with "won"."""
+    longest = max(written.split("'"), key=len)
+    is_word = len(longest) > 2 and len(written) <= _MAX_NAME_LENGTH and not written.lower().endswith("n't")
+    return (_spell(longest),) if is_word else ()
+
+
+def _humps(written: str) -> tuple[str, ...]:
     if (written.isalpha() and written.islower()) or len(written) > _MAX_NAME_LENGTH:
         return ()
-    if "'" in written:  # l'avion, O'Brien, İzmir'de; but "won't" has nothing to do with "won".
-        longest = max(written.split("'"), key=len)
-        return (_spell(longest),) if len(longest) > 2 and not written.lower().endswith("n't") else ()
     name = written.removesuffix("++")
     pieces = [name] if name.islower() or name.istitle() or is_plural_acronym(name) else _HUMP.split(name)
     return tuple(dict.fromkeys(_spell(piece) for piece in pieces if 1 < len(piece) < len(written)))

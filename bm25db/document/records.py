@@ -42,7 +42,8 @@ class Record(msgspec.Struct, gc=False):
 
     @property
     def id(self) -> str:
-        return id_of(self.document)
+        id = self.document.get(id_key(self.document))
+        return id if type(id) is str else id_of(self.document)
 
     @property
     def whole_id(self) -> str:

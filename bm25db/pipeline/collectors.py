@@ -61,10 +61,9 @@ def results(ranking: Ranking, shown: Matches, classes: Mapping[str, type]) -> Re
 
 
 def hits_of(records: list[Record], scores: list[float], options: Options, pinned: int) -> Results:
-    hits = Results(
-        Hit(record.id, score, record.document if options.select is None else selected(record.document, options.select))
-        for record, score in zip(records, scores, strict=True)
-    )
+    hits = Results([Hit(record.id, score, record.document) for record, score in zip(records, scores, strict=True)])
+    for hit in () if options.select is None else hits:
+        hit.document = selected(hit.document, options.select)
     for hit in hits[: max(0, pinned - options.offset)]:
         hit.pinned = True
     return hits

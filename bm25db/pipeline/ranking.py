@@ -82,11 +82,11 @@ class Ranking:
         return Matches(slots[:k], scores[:k])
 
     def _first_stage(self, k: int) -> Matches:
-        return self.found.matcher.contenders(k, self.found.allowed).top(k)
+        return self.found.matcher.best(k, self.found.allowed)
 
     @cached_property
     def _matches(self) -> Matches:
-        return self.found.matcher.allowed_matches(self.found.allowed)
+        return self.found.matcher.matches(self.found.allowed)
 
     @cached_property
     def _reranked(self) -> tuple[Matches, float]:

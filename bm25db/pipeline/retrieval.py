@@ -1,5 +1,6 @@
 """The first stage of running a plan: filter, match and score by words, and fuse with the scores by meaning."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,13 @@ from bm25db.arrays import Floats, Integers, Mask
 from bm25db.pipeline.visibility import among, visible
 from bm25db.query import tree
 from bm25db.query.plan import Plan
+from bm25db.search.engine import Engine
 from bm25db.search.explanation import Explanation
-from bm25db.search.matchers import Rescored, bind
 from bm25db.search.matches import NO_MATCHES, Matcher, Matches
-from bm25db.search.scope import Scope
 from bm25db.search.scoring import scorer_of
+from bm25db.search.tiers import Rescored
 from bm25db.search.values import policy
+from bm25db.search.words.rewriting import scope_of
 from bm25db.store import Reader
 from bm25db.vectors.cosine import Cosine
 from bm25db.vectors.embedder import Embeddings
@@ -26,12 +28,12 @@ class Retrieval:
 
     def __init__(self, plan: Plan, reader: Reader, embeddings: Embeddings) -> None:
         self.plan, self.reader, options = plan, reader, plan.options
-        self.scope = Scope(
-            reader, scorer_of(options), plan.weights, zone=options.timezone, numbers=not plan.names_fields
-        )
-        self.allowed = self.scope.needed = self._allowed()
+        self.engine = Engine(reader, options.timezone)
+        self.scope = scope_of(self.engine, scorer_of(options), plan.weights)
+        self.allowed = self._allowed()
         self.pinned = self._pinned()
-        self.matcher = self.keyword = bind(plan.scored, self.scope)
+        self.rewritten, self.keyword = self.engine.run(plan.scored, self.scope, plan.finds_numbers)
+        self.matcher = self.keyword
         self.cosine: Matcher | None = None
         self._by_words = NO_MATCHES
         self._floors: Floats | None = None
@@ -58,16 +60,16 @@ class Retrieval:
         options, live = self.plan.options, self.reader.live
         allowed = live if self.allowed is None else live & self.allowed
         if demands := tree.demands(self.plan.asked):  # AND, NOT, + and - still hold.
-            slots = bind(tree.Bool(must=demands), self.scope).matches().within(allowed).slots
-            allowed = np.zeros(len(live), np.bool_)
-            allowed[slots] = True
+            demanded = np.zeros(len(live), np.bool_)
+            self.engine.matcher(tree.Bool(must=demands), self.scope, self.plan.finds_numbers).mark(demanded)
+            allowed = allowed & demanded
         self.matcher = self.cosine = Cosine(self.reader, vector, allowed)
         vectorless = allowed.copy()
         vectorless[self.cosine.matches().slots] = False
         needs_words = bool(self.plan.question.strip() and vectorless.any())
         only_filters = self.plan.text.strip() and not self.plan.words.strip()
         if options.mode == "hybrid" and not only_filters:
-            self._by_words = self.keyword.matches().within(allowed)
+            self._by_words = self.keyword.matches(allowed)
             sides = [
                 Side(self.keyword, self._by_words, 1 - options.semantic_weight),
                 Side(self.cosine, self.cosine.matches(), options.semantic_weight),
@@ -76,7 +78,7 @@ class Retrieval:
                 sides.append(Side(self.keyword, self._by_words, options.semantic_weight, only=vectorless))
             self.matcher = Fused(sides, options.fusion)
         elif needs_words:
-            by_words = self.keyword.matches().within(allowed)
+            by_words = self.keyword.matches(allowed)
             self._by_words = by_words.within(vectorless)
             self.matcher = CosineOrWords(self.cosine, self.keyword, by_words, vectorless)
 
@@ -103,8 +105,8 @@ class Retrieval:
         slots = np.sort(slots)
 
         def by_slot(side: Matches) -> dict[int, float]:
-            at, scores = side.probe(slots)
-            return dict(zip(slots.take(at).tolist(), scores.tolist(), strict=True))
+            scores = zip(slots.tolist(), side.at(slots, math.nan).tolist(), strict=True)
+            return {slot: score for slot, score in scores if not math.isnan(score)}
 
         return by_slot(self._by_words), by_slot(self.cosine.matches() if self.cosine else NO_MATCHES)
 

@@ -161,6 +161,7 @@ class StoredOptions(ScoringOptions, total=False):
     """The options that `Index.configure` can store as an index's defaults."""
 
     match: Annotated[Literal["any", "all"] | None, Option("any", "Whether any or all words must match.")]
+    spellings: Annotated[bool | None, Option(True, "Find parts of words, joined words and other spellings too.")]
     fuzzy: Annotated[bool | None, Option(False, "Words may be misspelt.")]
     min_similarity: Annotated[
         Cosine | Literal["auto"] | None,

@@ -56,7 +56,7 @@ class Plan(Struct, frozen=True):
     options: Options
     given: Mapping[str, Any]  # The options before they were checked, for the log.
     words: str = ""  # The text without its filters, which is what gets embedded.
-    names_fields: bool = False  # Whether the caller chose the fields, so that the text must reach no other key.
+    finds_numbers: bool = False  # Whether the text reaches stored numbers too, as it does if nobody chose the fields.
 
 
 def plan_search(catalog: Catalog, text: str, given: Mapping[str, Any]) -> Plan:
@@ -65,7 +65,7 @@ def plan_search(catalog: Catalog, text: str, given: Mapping[str, Any]) -> Plan:
     options = Options(merged)
     weights = searched_fields(catalog, options.fields)
     is_typed = len(text) <= MAX_LOOSE_LENGTH
-    interpreter = _interpreter(catalog, options)._replace(loose=is_typed, fuzzy=options.fuzzy and is_typed)
+    interpreter = _interpreter(catalog, options, is_typed)
     if not text.strip():
         lists_all = (options.where is not None or options.within is not None or options.sort) and options.vector is None
         parsed = Parsed(tree.ALL if lists_all else tree.NOTHING, "", False, text)
@@ -80,8 +80,8 @@ def plan_search(catalog: Catalog, text: str, given: Mapping[str, Any]) -> Plan:
     rules = catalog.rules()
     rule = rules.get(rule_key(text), {}) if rules else {}
     pin, hide = (*options.pin, *rule.get("pin", ())), (*options.hide, *rule.get("hide", ()))
-    named = given.get("fields") is not None
-    return Plan(text, words, node, scored, weights, pin, hide, options, merged, words=words, names_fields=named)
+    numbers = not catalog.names_fields and given.get("fields") is None and len(weights) == len(catalog.weights)
+    return Plan(text, words, node, scored, weights, pin, hide, options, merged, words, numbers)
 
 
 def keys_of(catalog: Catalog, fields: Any) -> Keys:
@@ -163,9 +163,16 @@ def rule_key(query: str) -> str:
     return " ".join(map(fold, normalize(query).casefold().split()))
 
 
-def _interpreter(catalog: Catalog, options: Options) -> Interpreter:
+def _interpreter(catalog: Catalog, options: Options, is_typed: bool = False) -> Interpreter:
     synonyms = catalog.synonyms() if options.synonyms else None
-    return Interpreter(catalog.analyzer, options.match == "all", options.fuzzy, synonyms)
+    return Interpreter(
+        catalog.analyzer,
+        options.match == "all",
+        options.fuzzy and is_typed,
+        synonyms,
+        options.spellings and is_typed,
+        is_typed,
+    )
 
 
 def _scored(node: tree.Node, text: str, catalog: Catalog, weights: dict[str, float], options: Options) -> tree.Node:

@@ -8,7 +8,7 @@ from bm25db.query.filters import EVERYTHING, Filter
 from bm25db.query.functions import Function
 
 # Raised when the same text comes to give another tree. A learned ranker stores it.
-INTERPRETATION = 3
+INTERPRETATION = 4
 
 Span: TypeAlias = tuple[Any, Any]  # From the first up to but without the second. None leaves that end open.
 
@@ -16,13 +16,14 @@ Span: TypeAlias = tuple[Any, Any]  # From the first up to but without the second
 class Word(Struct, frozen=True):
     """A word in any inflection, and with it its completions or the words within some edits.
 
-    If `exact`, only its case and accents may differ. A star in the spelling stands for any letters.
+    If `exact`, only its case and accents may differ. A `part` may stand inside a name such as parseInvoice. A star in the spelling stands for any letters.
     """
 
     spelling: str
     prefix: bool = False
     edits: int = 0
     exact: bool = False
+    part: bool = False
 
 
 class Phrase(Struct, frozen=True):
@@ -71,18 +72,11 @@ class Loose(Struct, frozen=True):
     spelling: str
     others: tuple[str, ...] = ()
     nodes: tuple["Node", ...] = ()
-    rare: int = 10  # A word without digits is looked for in pieces only if fewer documents than this have it whole.
 
     @property
     def unfinished(self) -> bool:
         """Whether the last part of a compound, or the last group of a long number, may go on."""
         return isinstance(self.written, Word) and self.written.prefix
-
-
-class Typed(Struct, frozen=True):
-    """The documents that have each of these words just as it was typed. A word without other forms is left out."""
-
-    spellings: tuple[str, ...]
 
 
 class Bonuses(Struct, frozen=True):
@@ -92,7 +86,7 @@ class Bonuses(Struct, frozen=True):
     wording: Phrase
     shares: tuple[float, ...]  # Of each word's idf. Stop words count less.
     titles: tuple[str, ...]  # The fields that are titles.
-    typed: tuple["Node", ...]
+    typed: tuple[tuple[str, ...], ...]  # Groups of spellings that earn a bonus if all are as they were typed.
     stop_words_lead: bool  # Whether the documents that have the stop words too come first.
     boost: float = 1.0  # What the title, phrase and line earn is multiplied by it.
 
@@ -134,9 +128,7 @@ class Scored(Struct, frozen=True):
     functions: tuple[Function, ...]
 
 
-Node: TypeAlias = (
-    Word | Phrase | Bool | Best | Synonyms | Loose | Typed | Bonuses | Boost | Fields | Where | Spans | Scored
-)
+Node: TypeAlias = Word | Phrase | Bool | Best | Synonyms | Loose | Bonuses | Boost | Fields | Where | Spans | Scored
 
 NOTHING = Bool()
 ALL = Where(EVERYTHING)
@@ -159,13 +151,31 @@ def leaves(node: Node, bonus: bool = True) -> list[Node]:
     return [node]
 
 
+def spellings(node: Node) -> list[str]:
+    """Those of the words whose forms are asked for, at least in a plain query."""
+    match node:
+        case Loose():
+            return [node.spelling, *node.others] if node.spelling else list(node.others)
+        case Word():
+            return [] if node.exact else [node.spelling]
+        case Boost() | Bonuses() | Fields():
+            return spellings(node.node)
+        case Bool():
+            return [spelling for child in node.must + node.should + node.bonus for spelling in spellings(child)]
+    return []
+
+
 def least_boost(node: Node) -> float:
     """The factor that the query gives to the word or phrase that it boosts least."""
 
-    def factor(leaf: Node) -> float:
-        return leaf.factor * factor(leaf.node) if isinstance(leaf, Boost) else 1.0
+    def factors(node: Node) -> list[float]:
+        if isinstance(node, Bool):
+            return [factor for child in node.must + node.should for factor in factors(child)]
+        if isinstance(node, Boost):
+            return [node.factor * factor for factor in factors(node.node)]
+        return [] if isinstance(node, Where | Spans) else [1.0]
 
-    return min(map(factor, leaves(node, bonus=False)), default=1.0)
+    return min(factors(node), default=1.0)
 
 
 def any_word(node: Node) -> Node:

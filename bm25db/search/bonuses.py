@@ -1,250 +1,179 @@
-"""What a document gains on top of BM25F if it is the one that the query names.
+"""The gains for a query in a title, as a phrase and as a line. words/rewriting.py says how much each is worth."""
 
-With T the sum of the idf of the query's words, in which stop words count a quarter:
-
-    title    see titles.py
-    phrase   T / 2, if the query's words stand in a row
-    line     2 * T * (the share of its line that this phrase fills) ** 2, which finds the headings of any text.
-             One word earns T / 2, and only alone on its line, since that is as often a label or a table's cell
-
-A phrase needs every word of the query, so the few documents that have them all are found first.
-"""
-
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
 
 import numpy as np
-from msgspec.structs import replace
 
-from bm25db.analysis.folding import fold
-from bm25db.analysis.loose import MARK
-from bm25db.analysis.words import is_unspaced
-from bm25db.arrays import Floats, Integers, Mask, is_first, union
-from bm25db.query import tree
-from bm25db.search.boolean import BoolMatcher
+from bm25db.arrays import Floats, Integers, Mask, find, is_first
 from bm25db.search.explanation import Explanation
 from bm25db.search.matches import NO_MATCHES, Highlight, Listed, Matcher, Matches, summed
-from bm25db.search.phrases import places_in, spans_of
-from bm25db.search.scope import Scope
-from bm25db.search.terms import WordMatcher, match_word
-from bm25db.search.titles import FACTORS, with_all, with_some
-from bm25db.search.words.expansion import Tier, tier_of_rows
-from bm25db.search.words.lexicon import forms_of
-from bm25db.store import Reader
-
-PHRASE, LINE, LONE_WORD = 0.5, 2.0, 0.5
-_FEW = 1000  # Scoring this many documents takes less than finding out which of them matter.
+from bm25db.search.phrases import Word, spans, starts_in
+from bm25db.search.primitives import Line, Term, Title
+from bm25db.search.terms import InitialsMatcher, weighing_of
+from bm25db.store import InField, Reader, Strip
 
 
-class TypedMatcher(Matcher):
-    """It only adds to other matches, so it reads nothing until it is asked about some."""
+class Gain(Matcher):
+    """Adds to the scores of other matches. It is worked out for all documents at once, when it is first needed."""
 
-    def __init__(self, scope: Scope, node: tree.Typed) -> None:
-        reader = scope.reader
-        ambiguous = [
-            spelling
-            for spelling, forms in zip(node.spellings, forms_of(reader, node.spellings), strict=True)
-            if len(forms.written) > 1 or spelling.startswith("#")
-        ]
-        self._scope = scope
-        self._words = [WordMatcher(scope, (one, "typed"), partial(_as_typed, reader, one)) for one in ambiguous]
-        self._all = self._words[0] if len(self._words) == 1 else BoolMatcher(must=self._words)
-        self.cost, self.weight = self._all.cost, self._all.weight
+    size = 0
+    _found: Matches | None = None
 
-    def ceiling(self) -> float:
-        return sum(self._scope.scorer.ceiling(word.weight) for word in self._words)
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
 
-    def matches(self) -> Matches:
-        return self._all.matches()
+    def matches(self, allowed: Mask | None = None) -> Matches:
+        if self._found is None:
+            self._found = self._gains().within(self._reader.live if self._reader.has_deletions else None)
+        return self._found.within(allowed)
 
-    def probe(self, slots: Integers) -> Matches:
-        return self._all.probe(slots)
+    @abstractmethod
+    def _gains(self) -> Matches: ...
+
+    @abstractmethod
+    def parts(self) -> dict[str, Matcher]:
+        """The bonuses that it is the sum of, by name."""
 
     def describe(self, slot: int) -> tuple[str, Sequence[Explanation | None]]:
-        return self._all.describe(slot)
+        return "sum of", [part.explain(slot) for part in self.parts().values()]
 
 
-def _as_typed(reader: Reader, spelling: str) -> list[Tier]:
-    stored = MARK + spelling if spelling.startswith("#") else spelling
-    rows = [row for row in reader.dictionary.find_words([fold(spelling)]) if row.spelling == stored]
-    return [tier_of_rows(f"{spelling!r} as it was typed", rows)] if rows else []
+class TitleGain(Gain):
+    """BM25F saturates a word once over all fields, so a title needs a score of its own."""
 
+    def __init__(self, reader: Reader, node: Title, terms: dict[Term, Word]) -> None:
+        self._reader, self._node, self._terms = reader, node, terms
 
-class BonusMatcher(Matcher):
-    def __init__(self, scope: Scope, node: tree.Bonuses, inner: Matcher, typed: Sequence[Matcher]) -> None:
-        self._scope, self._node, self._typed = scope, node, [matcher for matcher in typed if matcher.cost]
-        if self._typed:
-            inner = inner if isinstance(inner, BoolMatcher) else BoolMatcher(should=[inner])
-            inner = BoolMatcher(inner.must, inner.should, [*inner.bonus, *self._typed], inner.must_not)
-        self._inner = inner
-        self.cost, self.weight = inner.cost, inner.weight
-        # The last character of an unspaced text has no pair of its own.
-        last = node.wording.words[-1].spelling
-        self._length = node.wording.offsets[-1] + (2 if is_unspaced(last) and len(last) > 1 else 1)
+    def _gains(self) -> Matches:
+        known = self._reader.fields
+        fields = [known[name].id for name in self._node.fields if name in known]
+        return summed([self._in_field(strip, field) for strip in self._reader.strips for field in fields])
 
-    @cached_property
-    def _words(self) -> list[WordMatcher]:
-        return [self._closest(word) for word in self._node.wording.words]
+    def _in_field(self, strip: Strip, field: int) -> Matches:
+        counted = [self._terms[term] for term, _ in self._node.counted]
+        lists = dict(zip(counted, strip.in_field(self._reader.db, [term.ids for term in counted], field), strict=True))
+        some = self._with_some(lists)
+        if not (whole := self._with_all(strip, field, lists)).slots.size:
+            return some
+        return summed([whole, some.where(~find(whole.slots, some.slots)[1])]) if some.slots.size else whole
 
-    @cached_property
-    def _parts(self) -> dict[str, Listed]:
-        words = self._words
-        if words[-1].broad and not any(share == 1 for share in self._node.shares[:-1]):
-            return {}
-        slots = _having_all(words) if len(words) > 1 else None
-        has_all = all(word.cost for word in words) and (slots is None or len(slots) > 0)
-        total = self._node.boost * sum(
-            word.weight * share for word, share in zip(words, self._node.shares, strict=True)
+    def _with_some(self, lists: dict[Word, InField]) -> Matches:
+        found = [
+            (own, amount) for own, (_, amount) in zip(lists.values(), self._node.counted, strict=True) if own.slots.size
+        ]
+        if len(found) < 2:
+            return Matches(found[0][0].slots, found[0][1] / found[0][0].lengths) if found else NO_MATCHES
+        slots = np.concatenate([own.slots for own, _ in found])
+        order = slots.argsort(kind="stable")
+        slots, alone = slots.take(order), np.concatenate([amount / own.lengths for own, amount in found]).take(order)
+        first = is_first(slots)
+        if first.all():
+            return Matches(slots, alone)
+        documents = first.cumsum() - 1
+        lengths = np.concatenate([own.lengths for own, _ in found]).take(order[first])
+        return Matches(slots[first], np.minimum(np.bincount(documents), lengths) * np.bincount(documents, alone))
+
+    def _with_all(self, strip: Strip, field: int, lists: dict[Word, InField]) -> Matches:
+        node, had = self._node, []
+        slots = lengths = NO_MATCHES.slots
+        for term in sorted(self._terms.values(), key=_rarity):
+            if isinstance(term, InitialsMatcher):
+                own = term.in_field(strip, field, slots)
+            else:
+                own = lists.get(term) or strip.in_field(self._reader.db, [term.ids], field)[0]
+            if had:
+                here = find(own.slots, slots)[1].nonzero()[0]
+                slots, lengths = slots.take(here), lengths.take(here)
+            else:
+                slots, _, lengths = own
+            if not slots.size:
+                return NO_MATCHES
+            had.append((node.terms.count(term.node), own))
+        covered = sum([np.minimum(own.counts.take(own.slots.searchsorted(slots)), times) for times, own in had])
+        return Matches(slots, node.whole * (covered + node.length - len(node.terms)) / np.maximum(lengths, node.length))
+
+    def parts(self) -> dict[str, Matcher]:
+        amounts = ", ".join(f"{amount:.7g} for {term.words[0][1]!r}" for term, amount in self._node.counted)
+        otherwise = f", or else * the sum for its words: {amounts}" if amounts else ""
+        description = (
+            f"title bonus: the share of a title that is the query * {self._node.whole:.7g} if it has every word"
         )
-        parts = {"title": self._title(total, has_all, slots)}
-        if not has_all:
-            return parts
-        phrased, line_shares = self._line_shares()
-        if slots is None:
-            gains = {"line": (Matches(phrased, LONE_WORD * line_shares).where(line_shares == 1), f"{LONE_WORD:g}")}
-        else:
-            gains = {"phrase": (Matches(phrased, np.full(len(phrased), PHRASE)), f"{PHRASE:g}")}
-            lines = Matches(phrased, LINE * line_shares**2).where(line_shares > 0)
-            gains["line"] = lines, f"{LINE:g} * (the share of a line that is the query) ** 2"
-        parts |= {
-            name: Listed(Matches(found.slots, found.scores * total), f"{name} bonus: {factor} * T, T = {total:.7g}")
-            for name, (found, factor) in gains.items()
-        }
-        if slots is not None and self._node.stop_words_lead:
-            others = parts["title"].matches().within(self._scope.reader.live)
-            best = self._inner.contenders(1, None).kth_score(1) + others.kth_score(1)
-            description = "has the stop words too: the best score without bonuses, plus the best title bonus"
-            parts["stop words"] = Listed(Matches(slots, np.full(len(slots), best)), description)
-        return parts
+        return {"title": Listed(self.matches(), description + otherwise)}
 
-    def _title(self, total: float, has_all: bool, slots: Integers | None) -> Listed:
-        """`slots` are the documents that have every word, if there are several words."""
-        words = self._words
-        main = {word.key: word for word, share in zip(words, self._node.shares, strict=True) if share == 1}
-        factor = FACTORS.get(len(main), 0.0)
-        counted = [word for word in main.values() if word.cost and not word.broad] if factor else []
-        gains, partly = [], factor * self._node.boost
-        for field in self._scope.titles:
-            some = with_some(counted, field)
-            whole = with_all(words, self._length, field, slots) if has_all else NO_MATCHES
-            gains.append(
-                Matches(some.slots, partly * some.scores).updated(
-                    Matches(whole.slots, (factor + 1) * total * whole.scores)
-                )
-            )
-        return Listed(
-            summed(gains),
-            f"title bonus: for each title, the share of it that is the query * {partly:.4g} * the idf of those words, "
-            f"or * {factor + 1:.4g} * T if it has them all, T = {total:.7g}",
-        )
 
-    def _closest(self, word: tree.Word) -> WordMatcher:
-        """Slips count only for an unknown word, and so do completions if it is the whole query."""
-        readings = [replace(word, edits=0), word]
-        if word.prefix and len(self._node.wording.words) == 1:
-            readings.insert(0, tree.Word(word.spelling))
-        for reading in dict.fromkeys(readings):
-            if (matcher := match_word(self._scope, reading)).cost:
-                break
-        return matcher
+class LineGain(Gain):
+    """Positions are read only if some document has every word."""
 
-    @cached_property
-    def _phrase(self) -> Integers:
-        """Where it starts. A broad prefix has no places, so it stands for any word in a window that has the prefix."""
-        reader, (*finished, last) = self._scope.reader, self._words
-        if last.broad is None:
-            return spans_of(self._words, self._node.wording)[0]
-        first, end = spans_of(finished, self._node.wording)
-        first = first[reader.prefix_in_windows(last.broad, end)]
-        return first[reader.postings.line_lengths(first, first + self._length - 1) > 0]
+    def __init__(self, reader: Reader, node: Line, terms: dict[Term, Word]) -> None:
+        self._reader, self._node, self._terms = reader, node, terms
+        self._starts: dict[Strip, Integers] = {}
+        self._shares = NO_MATCHES
 
-    def _line_shares(self) -> tuple[Integers, Floats]:
+    def _gains(self) -> Matches:
+        node = self._node
+        rarest, *others = sorted(self._terms.values(), key=_rarity)
+        slots = rarest.matches().slots if others else None
+        for term in others:
+            if slots is not None and not len(slots := slots[term.has(slots)]):
+                return NO_MATCHES
+        parts = [self._in_strip(strip) for strip in self._reader.strips if slots is None or _meets(strip, slots)]
+        self._shares = slots, shares = summed(parts)
+        return Matches(slots, node.phrase + node.line * shares**2)
+
+    def _in_strip(self, strip: Strip) -> Matches:
         """The documents that have the phrase, and for each the largest share of a line that it fills."""
-        postings, first = self._scope.reader.postings, self._phrase
+        node, last = self._node, self._terms[self._node.terms[-1]]
+        placed = [(self._terms[term], offset) for term, offset in zip(node.terms, node.offsets, strict=True)]
+        if isinstance(last, InitialsMatcher):
+            placed.pop()
+        placed.sort(key=lambda word: word[0].size)
+        first, end = spans(placed, None, lambda term: term.places(strip))
+        if isinstance(last, InitialsMatcher):
+            first = first[last.is_near(strip, end)]
+        first = starts_in(strip, weighing_of(self._reader, last.node.scope), first, first + (node.length - 1))
         if not len(first):
             return NO_MATCHES
-        slots, valid = postings.slots_of_spans(first, first + self._length - 1, self._scope.searched)
-        lengths = postings.line_lengths(first[valid], first[valid] + self._length - 1)
-        return _best_of([Matches(slots[valid], np.where(lengths > 0, self._length / np.maximum(lengths, 1), 0.0))])
+        lengths = strip.line_lengths(first, first + (node.length - 1))
+        if isinstance(last, InitialsMatcher) or len(node.terms) == 1:
+            kept = lengths == node.length if len(node.terms) == 1 else lengths > 0
+            first, lengths = first[kept], lengths[kept]
+        self._starts[strip], slots = first, strip.slots(first)
+        shares: Floats = np.where(lengths > 0, node.length / np.maximum(lengths, 1), 0.0)
+        starts = is_first(slots).nonzero()[0]
+        return Matches(slots.take(starts), np.maximum.reduceat(shares, starts) if len(starts) else shares)
 
-    @cached_property
-    def _gains(self) -> Matches:
-        return summed([part.matches() for part in self._parts.values()])
-
-    def matches(self) -> Matches:
-        found = self._inner.matches()
-        return Matches(found.slots, self._plus(found.slots, found.scores))
-
-    def probe(self, slots: Integers) -> Matches:
-        at, scores = self._inner.probe(slots)
-        return Matches(at, self._plus(slots.take(at), scores))
-
-    def mark(self, mask: Mask) -> None:
-        self._inner.mark(mask)
-
-    def _plus(self, slots: Integers, scores: Floats) -> Floats:
-        if len(self._gains.slots):
-            at, gains = self._gains.probe(slots)
-            scores = scores.copy()
-            scores[at] += gains
-        return scores
-
-    def contenders(self, k: int, allowed: Mask | None) -> Matches:
-        """Other documents scored at most as much as the last of the best k, so they need a gain to make up for it."""
-        found = self._inner.contenders(k, allowed)
-        if not len(self._gains.slots):
-            return found
-        best, gains = found.top(k), self._gains.within(allowed)
-        if len(gains.slots) > _FEW:
-            bar = self._rescored(union(best.slots, gains.top(2 * k).slots)).kth_score(k)
-            gains = gains.where(gains.scores + best.kth_score(k) >= bar)
-        return self._rescored(union(best.slots, gains.slots))
-
-    def _rescored(self, slots: Integers) -> Matches:
-        at, scores = self.probe(slots)
-        return Matches(slots.take(at), scores)
-
-    def by_kind(self) -> dict[str, Matcher]:
-        nothing = BoolMatcher()
-        kinds: dict[str, Matcher] = {name: self._parts.get(name, nothing) for name in ("title", "phrase", "line")}
-        return kinds | {"typed form": BoolMatcher(should=self._typed)}
+    def parts(self) -> dict[str, Matcher]:
+        node, _ = self._node, self.matches()
+        slots, shares = self._shares
+        phrase = Matches(slots, np.full(len(slots), node.phrase)) if node.phrase else NO_MATCHES
+        lines = Matches(slots, node.line * shares**2).where(shares > 0)
+        return {
+            "phrase": Listed(phrase, "phrase bonus: the words stand in a row"),
+            "line": Listed(lines, f"line bonus: {node.line:.7g} * (the share of a line that is the query) ** 2"),
+        }
 
     def highlights(self) -> Iterator[Highlight]:
-        yield from self._inner.highlights()
-        if any(self._parts[name].cost for name in ("phrase", "line") if name in self._parts):
-            wanted, fields = tuple(word.wanted() for word in self._words), frozenset(self._scope.weights)
-            yield Highlight(
-                wanted, self._node.wording.offsets, None, fields, self.weight, self._best_windows, marks=False
-            )
+        if len(self.matches().slots):
+            terms = [self._terms[term] for term in self._node.terms]
+            words, fields = tuple(term.wanted() for term in terms), weighing_of(self._reader, terms[0].node.scope).names
+            weight = sum(term.weight for term in terms)
+            yield Highlight(words, self._node.offsets, None, fields, weight, self._best_places, marks=False)
 
-    def _best_windows(self, slots: Integers) -> Integers:
-        """In each field of these documents, the window where the phrase fills most of a line."""
-        postings, reach = self._scope.reader.postings, self._length - 1
-        first = places_in(self._scope, self._phrase, self._phrase + reach, slots)
-        lengths, counts = postings.line_lengths(first, first + reach), postings.counts_at(first)
-        texts = counts.slots.astype(np.int64) << 16 | counts.fields
+    def _best_places(self, strip: Strip, slots: Integers) -> Integers:
+        """In each field of these documents, where the phrase fills most of a line."""
+        if strip not in self._starts:
+            return NO_MATCHES.slots
+        first = strip.of_slots(self._starts[strip], slots)[0]
+        lengths, counts = strip.line_lengths(first, first + (self._node.length - 1)), strip.counts(first)
+        texts = counts.slots << 16 | counts.fields
         order = np.lexsort([np.where(lengths > 0, lengths, np.inf), texts])
-        return np.sort(first.take(order[is_first(texts.take(order))])) >> 8
-
-    def describe(self, slot: int) -> tuple[str, Sequence[Explanation | None]]:
-        gains = [gain for part in self._parts.values() if (gain := part.explain(slot))]
-        return ("sum of", [self._inner.explain(slot), *gains]) if gains else self._inner.describe(slot)
+        return np.sort(first.take(order[is_first(texts.take(order))]))
 
 
-def _having_all(words: list[WordMatcher]) -> Integers:
-    rarest, *others = sorted(words, key=lambda word: word.cost)
-    slots = rarest.matches().slots
-    for word in others:
-        if len(slots):
-            slots = slots.take(word.probe(slots).slots)
-    return slots
+def _rarity(term: Word) -> tuple[bool, int]:
+    return isinstance(term, InitialsMatcher), term.size
 
 
-def _best_of(parts: list[Matches]) -> Matches:
-    """Each slot with its highest score. A slot may repeat, within a part too."""
-    slots, scores = (np.concatenate(column) for column in zip(NO_MATCHES, *parts, strict=True))
-    order = slots.argsort(kind="stable")
-    starts = is_first(slots.take(order)).nonzero()[0]
-    return Matches(
-        slots.take(order).take(starts), np.maximum.reduceat(scores.take(order), starts) if len(starts) else scores
-    )
+def _meets(strip: Strip, slots: Integers) -> bool:
+    return bool(slots.item(0) < strip.end_slot and slots.item(-1) >= strip.first_slot)

@@ -9,13 +9,18 @@ import numpy as np
 
 from bm25db.arrays import Floats, Integers, Mask, find, is_first
 from bm25db.search.explanation import Explanation
+from bm25db.store import Strip
 
 
 class Matches(NamedTuple):
-    """Ascending slots with their scores. A probe returns indices into the slots that it was given instead."""
+    """Slots with their scores. The slots ascend, except in what `top` gives."""
 
     slots: Integers
     scores: Floats
+
+    @property
+    def nbytes(self) -> int:
+        return 2 * self.scores.nbytes
 
     def where(self, keep: Mask) -> "Matches":
         at = keep.nonzero()[0]
@@ -24,52 +29,30 @@ class Matches(NamedTuple):
     def within(self, allowed: Mask | None) -> "Matches":
         return self if allowed is None else self.where(allowed.take(self.slots))
 
-    def probe(self, slots: Integers) -> "Matches":
-        if len(slots) <= len(self.slots):
-            places, found = find(self.slots, slots)
-            at = found.nonzero()[0]
-            return Matches(at, self.scores.take(places.take(at)))
-        places, found = find(slots, self.slots)
-        return Matches(places, self.scores).where(found)
-
-    def updated(self, other: "Matches") -> "Matches":
-        """The union, with the other's score where both have one."""
-        if not len(self.slots):
-            return other
-        if not len(other.slots):
-            return self
-        if 20 * (len(self.slots) + len(other.slots)) > (size := int(max(self.slots[-1], other.slots[-1])) + 1):
-            present, by_slot = np.zeros(size, np.bool_), np.empty(size)
-            for slots, own in self, other:
-                present[slots], by_slot[slots] = True, own
-            slots = present.nonzero()[0]
-            return Matches(slots, by_slot.take(slots))
-        places, found = find(self.slots, other.slots)
-        scores, new = self.scores.copy(), other.where(~found)
-        scores[places[found]] = other.scores[found]
-        slots = np.concatenate([self.slots, new.slots])
-        order = slots.argsort(kind="stable")  # It merges two sorted runs.
-        return Matches(slots.take(order), np.concatenate([scores, new.scores]).take(order))
-
-    def kth_score(self, k: int) -> float:
-        """The score that the best k reach; 0 if there are fewer."""
-        if len(self.scores) < k:
-            return 0.0
-        if len(self.scores) > 256 * k:  # A sample's kth score rules out most, and comparing is faster than selecting.
-            scores = self.scores[self.scores >= Matches(self.slots[::16], self.scores[::16]).kth_score(k)]
-        else:
-            scores = self.scores.copy()
-        scores.partition(-k)
-        return scores.item(-k)
+    def at(self, slots: Integers, missing: float = 0.0) -> Floats:
+        if not self.slots.size:
+            return np.full(slots.size, missing)
+        places, found = find(self.slots, slots)
+        return np.where(found, self.scores.take(places), missing)
 
     def top(self, k: int) -> "Matches":
         """The best k in order of rank. Among equals, the document that was added first leads."""
-        slots, scores = self.where(self.scores >= self.kth_score(k)) if len(self.slots) > 8 * k > 0 else self
+        slots, scores = self.where(self.scores >= kth(self.scores, k)) if len(self.slots) > 16 * k > 0 else self
         order = (-scores).argsort(kind="stable")[:k]
         return Matches(slots.take(order), scores.take(order))
 
 
-NO_MATCHES = Matches(np.zeros(0, np.int64), np.zeros(0))
+NO_MATCHES = Matches(np.zeros(0, np.intp), np.zeros(0))
+
+
+def kth(scores: Floats, k: int) -> float:
+    """The score that the best k reach; 0 if there are fewer."""
+    if len(scores) < k:
+        return 0.0
+    # A sample's kth score rules out most, and comparing is faster than selecting.
+    scores = scores[scores >= kth(scores[::16], k)] if len(scores) > 256 * k else scores.copy()
+    scores.partition(-k)
+    return scores.item(-k)
 
 
 def summed(parts: Sequence[Matches]) -> Matches:
@@ -77,27 +60,27 @@ def summed(parts: Sequence[Matches]) -> Matches:
     parts = [part for part in parts if len(part.slots)]
     if len(parts) < 2:
         return parts[0] if parts else NO_MATCHES
-    size = max(part.slots.item(-1) for part in parts) + 1
-    if sum(len(part.slots) for part in parts) > size // 8:
-        found, totals = np.zeros(size, np.bool_), np.zeros(size)
-        for slots, scores in parts:
-            found[slots] = True
-            totals[slots] += scores
-        return Matches(found.nonzero()[0], totals[found])
     slots = np.concatenate([part.slots for part in parts])
     order = slots.argsort(kind="stable")
     return by_slot(slots.take(order), np.concatenate([part.scores for part in parts]).take(order))
 
 
-def by_slot(slots: Integers, scores: Floats) -> Matches:
+def joined(one: Matches, later: Matches) -> Matches:
+    if not (one.slots.size and later.slots.size):
+        return one if one.slots.size else later
+    return Matches(np.concatenate([one.slots, later.slots]), np.concatenate([one.scores, later.scores]))
+
+
+def by_slot(slots: Integers, scores: Floats, first: Mask | None = None) -> Matches:
     """Add up the scores of each run of one slot, in order. Runs are few, so this beats `np.add.reduceat`."""
-    first = is_first(slots)
+    first = is_first(slots) if first is None else first
     repeats = (~first).nonzero()[0]
-    if not len(repeats):
+    if not repeats.size:
         return Matches(slots, scores)
-    totals = scores[first]
-    np.add.at(totals, repeats - np.arange(1, len(repeats) + 1), scores.take(repeats))
-    return Matches(slots[first], totals)
+    starts = first.nonzero()[0]
+    totals = scores.take(starts)
+    np.add.at(totals, repeats - np.arange(1, repeats.size + 1), scores.take(repeats))
+    return Matches(slots.take(starts), totals)
 
 
 class Wanted(NamedTuple):
@@ -115,57 +98,60 @@ class Highlight(NamedTuple):
     slop: int | None
     fields: frozenset[str]
     weight: float
-    windows: Callable[[Integers], Integers]  # Those of the index in which it occurs, at least for some slots.
+    places: Callable[[Strip, Integers], Integers]  # One or more in each window of some slots that it occurs in.
     marks: bool = True  # If not, it only draws the snippet to itself.
     literal: str | None = None  # The characters of an operator, which a document may quote.
 
 
 class Matcher(ABC):
-    """A node of the query tree, bound to a snapshot. However it is asked, a document gets the very same score."""
+    """A primitive node, bound to a commit. However it is asked, a document gets the very same score."""
 
-    cost: int  # At least the number of matches.
+    size: int  # About how many matches it has. That decides only how the best are found.
     weight: float = 0.0  # The sum of its words' idf.
 
-    def ceiling(self) -> float:
-        """At least the best score. No score is below 0."""
-        return math.inf
-
     @abstractmethod
-    def matches(self) -> Matches: ...
+    def matches(self, allowed: Mask | None = None) -> Matches:
+        """All that are allowed. Callers must not change the arrays."""
 
-    def probe(self, slots: Integers) -> Matches:
-        """Which of these ascending slots match."""
-        return self.matches().probe(slots)
+    def lists(self) -> Sequence[Matches]:
+        """All matches, in some lists that share no slot."""
+        return (self.matches(),)
 
-    def reaching(self, least: float) -> Matches:
-        """Some matches, among which are all that score at least `least`."""
-        return self.matches()
+    def at(self, slots: Integers, missing: float = 0.0) -> Floats:
+        """The score of each of these ascending live slots, or `missing`."""
+        return self.matches().at(slots, missing)
 
-    def lowest(self) -> float | None:
-        """At most the lowest score; None if nothing matches."""
-        scores = self.matches().scores
-        return float(scores.min()) if len(scores) else None
-
-    def allowed_matches(self, allowed: Mask | None) -> Matches:
-        return self.matches().within(allowed)
-
-    def contenders(self, k: int, allowed: Mask | None) -> Matches:
-        """Some allowed matches, among which are the best k."""
-        return self.allowed_matches(allowed)
+    def has(self, slots: Integers) -> Mask:
+        scores = self.at(slots, math.nan)
+        matching: Mask = scores == scores
+        return matching
 
     def mark(self, mask: Mask) -> None:
         """Set the slots of all matches, for those who need no scores."""
         mask[self.matches().slots] = True
 
+    def best(self, k: int, allowed: Mask | None) -> Matches:
+        """The best k that are allowed, in order of rank."""
+        return self.matches(allowed).top(k)
+
+    def ceiling(self) -> float:
+        """At least the best score. No score is below 0."""
+        return float(self.matches().scores.max(initial=0))
+
+    def lowest(self) -> float | None:
+        """The lowest score; None if nothing matches."""
+        scores = self.matches().scores
+        return float(scores.min()) if len(scores) else None
+
     def highlights(self) -> Iterator[Highlight]:
         yield from ()
 
     def explain(self, slot: int) -> Explanation | None:
-        scores = self.probe(np.array([slot], np.int64)).scores
-        if not len(scores):
+        score = self.at(np.array([slot], np.intp), math.nan).item()
+        if math.isnan(score):
             return None
         description, details = self.describe(slot)
-        return Explanation(scores.item(), description, tuple(filter(None, details)))
+        return Explanation(score, description, tuple(filter(None, details)))
 
     @abstractmethod
     def describe(self, slot: int) -> tuple[str, Sequence[Explanation | None]]:
@@ -177,13 +163,43 @@ class Listed(Matcher):
 
     def __init__(self, found: Matches, description: str) -> None:
         self._found, self._description = found, description
-        self.cost = len(found.slots)
+        self.size = len(found.slots)
+
+    def matches(self, allowed: Mask | None = None) -> Matches:
+        return self._found.within(allowed)
+
+    def describe(self, slot: int) -> tuple[str, Sequence[Explanation | None]]:
+        return self._description, []
+
+
+class Flat(Matcher):
+    """Matches that are too many to list, and all score the same."""
+
+    def __init__(self, mask: Mask, score: float, description: str) -> None:
+        self._mask, self._score, self._description = mask, float(score), description
+        self.size = int(np.count_nonzero(mask))
+
+    def matches(self, allowed: Mask | None = None) -> Matches:
+        return self.best(self.size, allowed)
+
+    def best(self, k: int, allowed: Mask | None) -> Matches:
+        slots = (self._mask if allowed is None else self._mask & allowed).nonzero()[0][:k]
+        return Matches(slots, np.full(len(slots), self._score))
+
+    def at(self, slots: Integers, missing: float = 0.0) -> Floats:
+        return np.where(self._mask.take(slots), self._score, missing)
+
+    def has(self, slots: Integers) -> Mask:
+        return self._mask.take(slots)
+
+    def mark(self, mask: Mask) -> None:
+        mask |= self._mask
 
     def ceiling(self) -> float:
-        return float(self._found.scores.max(initial=0))
+        return self._score
 
-    def matches(self) -> Matches:
-        return self._found
+    def lowest(self) -> float | None:
+        return self._score if self.size else None
 
-    def describe(self, slot: int) -> tuple[str, list[Explanation]]:
+    def describe(self, slot: int) -> tuple[str, Sequence[Explanation | None]]:
         return self._description, []

@@ -1,35 +1,40 @@
-"""Phrases and nearness, on sorted arrays of places."""
+"""Words in a row or near each other, found on sorted arrays of places."""
 
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import cached_property, reduce
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from bm25db.analysis.folding import normalize
-from bm25db.arrays import Integers, Mask, find, is_first, ranges
+from bm25db.arrays import Floats, Integers, Mask, common, is_first, ranges, union
 from bm25db.document.records import Record
-from bm25db.query import tree
-from bm25db.search.boolean import BoolMatcher
 from bm25db.search.explanation import Explanation
-from bm25db.search.matches import NO_MATCHES, Highlight, Matcher, Matches
-from bm25db.search.scope import Scope
-from bm25db.search.terms import WordMatcher, match_word
-from bm25db.store import Reader
+from bm25db.search.matches import NO_MATCHES, Highlight, Listed, Matcher, Matches, Wanted, joined
+from bm25db.search.primitives import Phrase, Pieces, Words
+from bm25db.search.terms import InitialsMatcher, TermMatcher, Weighing, weighing_of
+from bm25db.search.words.lexicon import IndexedWords
+from bm25db.store import Reader, Strip
+
+Word: TypeAlias = TermMatcher | InitialsMatcher
 
 _READ_AT_ONCE = 500  # Documents.
+_MARKED_GROUPINGS = 8
 
 
 def spans(
     words: Sequence[tuple[Hashable, int]], slop: int | None, places: Callable[..., Integers]
 ) -> tuple[Integers, Integers]:
     """The first and last place of each match of some words, given with their offsets, best from the rarest on."""
-    reach = max(offset for _, offset in words)
+    reach = max([offset for _, offset in words])
     (word, offset), *others = words
     if slop is None:
         first = places(word) - offset
         for word, offset in others:
             if len(first):
-                first = first[find(places(word), first + offset)[1]]
+                first = common(first + offset, places(word)) - offset
         return first, first + reach
     reach += slop
     # Only places near the rarest word's can start a match.
@@ -45,29 +50,6 @@ def spans(
     return first[close], last[close]
 
 
-def spans_of(matchers: Sequence[WordMatcher], node: tree.Phrase) -> tuple[Integers, Integers]:
-    """The same in the whole index, for a phrase with a matcher for each of its words."""
-    placed = sorted(zip(matchers, node.offsets, strict=False), key=lambda placed: placed[0].cost)
-    if node.slop is not None:
-        # Two forms of one word have the same places, and need one each.
-        keys = {matcher: (matcher.broad, *matcher.ids) for matcher in matchers}
-        by_key = {key: matcher for matcher, key in keys.items()}
-        words = [(keys[matcher], offset) for matcher, offset in placed]
-        return spans(words, node.slop, lambda key: by_key[key].places().all())
-    (rarest, offset), *others = placed
-    first = rarest.places().all() - offset
-    for matcher, offset in others:
-        if len(first):
-            first = first[matcher.places().contain(first + offset)]
-    return first, first + max(node.offsets)
-
-
-def places_in(scope: Scope, first: Integers, last: Integers, slots: Integers) -> Integers:
-    """The first places of those spans that lie in the documents with some ascending slots."""
-    owners, valid = scope.reader.postings.slots_of_spans(first, last, scope.searched)
-    return first[valid & find(slots, owners)[1]]
-
-
 def _near(places: Integers, others: Integers, reach: int) -> Integers:
     """The places that have one of the others at most `reach` after them."""
     starts, ends = places.searchsorted(others - reach), places.searchsorted(others, "right")
@@ -75,65 +57,121 @@ def _near(places: Integers, others: Integers, reach: int) -> Integers:
     return places.take(ranges(starts, ends - starts))
 
 
+def starts_in(strip: Strip, weighing: Weighing, first: Integers, last: Integers) -> Integers:
+    """The first places of those spans that lie within one text of a searched field."""
+    return first[strip.within_one_text(first, last) & weighing.in_scope(strip, first)] if len(first) else first
+
+
 class PhraseMatcher(Matcher):
     """Its words are scored only in the documents where it occurs."""
 
-    def __init__(self, scope: Scope, node: tree.Phrase) -> None:
-        self._scope, self._node = scope, node
-        self._terms = [match_word(scope, word) for word in node.words]
-        self._words = BoolMatcher(must=self._terms)
-        self._slots: Integers | None = None
-        self.cost, self.weight = self._words.cost, self._words.weight
+    def __init__(self, reader: Reader, node: Phrase, terms: list[Word]) -> None:
+        self._reader, self._node, self._terms = reader, node, terms
+        self.size, self.weight = min([term.size for term in terms]), node.weight
 
-    def ceiling(self) -> float:
-        return self._words.ceiling() if len(self._occurrences()) else 0.0
+    @cached_property
+    def _starts(self) -> dict[Strip, Integers]:
+        node, weighing = self._node, weighing_of(self._reader, self._node.terms[0].scope)
+        # Two forms of one word have the same places, and need one each.
+        keys = [term.ids if isinstance(term, TermMatcher) and node.slop else term.node for term in self._terms]
+        by_key = dict(zip(keys, self._terms, strict=True))
+        placed = sorted(zip(keys, node.offsets, strict=True), key=lambda word: by_key[word[0]].size)
 
-    def matches(self) -> Matches:
-        slots = self._occurrences()
-        at, scores = self._scored(slots)
-        return Matches(slots.take(at), scores)
+        def starts(strip: Strip) -> Integers:
+            return starts_in(strip, weighing, *spans(placed, node.slop, lambda key: by_key[key].places(strip)))
 
-    def probe(self, slots: Integers) -> Matches:
-        chosen = find(self._occurrences(), slots)[1].nonzero()[0]
-        at, scores = self._scored(slots.take(chosen))
-        return Matches(chosen.take(at), scores)
+        return {strip: starts(strip) for strip in self._reader.strips} if self.size else {}
 
+    @cached_property
     def _occurrences(self) -> Integers:
-        if self._slots is None:
-            self._slots = NO_MATCHES.slots
-            if self.cost:
-                first, last = spans_of(self._terms, self._node)
-                if len(first):
-                    slots, valid = self._scope.reader.postings.slots_of_spans(first, last, self._scope.searched)
-                    slots = slots[valid]
-                    self._slots = slots[is_first(slots)]
-        return self._slots
+        reader = self._reader
+        slots = np.concatenate([NO_MATCHES.slots, *(strip.slots(first) for strip, first in self._starts.items())])
+        slots = slots[is_first(slots)]
+        return slots[reader.live.take(slots)] if reader.has_deletions else slots
 
     def _scored(self, slots: Integers) -> Matches:
-        found = self._words.probe(slots) if len(slots) else NO_MATCHES
-        if self._node.literal is None or not len(found.slots):
-            return found
-        return found.where(_quoting(self._scope.reader, self._node.literal, slots.take(found.slots)))
+        if self._node.literal is not None and len(slots):
+            slots = slots[_quoting(self._reader, self._node.literal, slots)]
+        if not len(slots):
+            return NO_MATCHES
+        return Matches(slots, np.add.reduce([term.at(slots) for term in self._terms]))
 
-    def _windows(self, slots: Integers) -> Integers:
-        return places_in(self._scope, *spans_of(self._terms, self._node), slots) >> 8
+    def matches(self, allowed: Mask | None = None) -> Matches:
+        slots = self._occurrences
+        return self._scored(slots if allowed is None else slots[allowed.take(slots)])
+
+    def at(self, slots: Integers, missing: float = 0.0) -> Floats:
+        return self._scored(common(slots, self._occurrences)).at(slots, missing)
+
+    def ceiling(self) -> float:
+        return math.fsum([term.ceiling() for term in self._terms]) * (1 + 1e-12)
 
     def highlights(self) -> Iterator[Highlight]:
-        words = tuple(term.wanted() for term in self._terms)
-        yield Highlight(
-            words,
-            self._node.offsets,
-            self._node.slop,
-            frozenset(self._scope.weights),
-            self.weight,
-            self._windows,
-            literal=self._node.literal,
-        )
+        if len(self._occurrences):
+            node, words = self._node, tuple(term.wanted() for term in self._terms)
+            fields = weighing_of(self._reader, node.terms[0].scope).names
+            yield Highlight(words, node.offsets, node.slop, fields, self.weight, self._places, literal=node.literal)
+
+    def _places(self, strip: Strip, slots: Integers) -> Integers:
+        return strip.of_slots(self._starts[strip], slots)[0]
 
     def describe(self, slot: int) -> tuple[str, list[Explanation | None]]:
-        node = self._node
-        written = " ".join(word.spelling for word in node.words)
-        return f'phrase "{written}"{f"~{node.slop}" if node.slop else ""}, sum of', self._words.describe(slot)[1]
+        written, slop = " ".join(term.words[0][1] for term in self._node.terms), self._node.slop
+        return f'phrase "{written}"{f"~{slop}" if slop else ""}, sum of', [term.explain(slot) for term in self._terms]
+
+
+class _Spread(NamedTuple):
+    """Where a word stands in pieces: in each strip, the first and last places. And some ways in which it does."""
+
+    spans: dict[Strip, tuple[Integers, Integers]]
+    groupings: list[tuple[Words, ...]]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(2 * first.nbytes for first, _ in self.spans.values())
+
+
+def _spread(reader: Reader, words: IndexedWords, node: Pieces) -> _Spread:
+    size = len(node.spelling)
+    found = _Spread({}, [])
+    for strip in reader.strips:
+        # By the characters that are covered and the pieces that took, the places where the next piece would stand.
+        reached: dict[int, dict[int, Integers]] = defaultdict(dict)
+        groupings: dict[int, list[tuple[Words, ...]]] = defaultdict(list, {0: [()]})
+        for start, end, own in node.pieces:
+            if start and not reached[start]:
+                continue
+            places = strip.places(reader.db, words.every_id(words.find(own)))
+            steps = {count: common(next, places) for count, next in reached[start].items()} if start else {0: places}
+            for count, here in steps.items():
+                if len(here):
+                    before = reached[end].get(count + 1)
+                    reached[end][count + 1] = here + 1 if before is None else union(before, here + 1)
+                    groupings[end] += [(*one, own) for one in groupings[start][:_MARKED_GROUPINGS]]
+        if complete := reached[size]:
+            first = np.concatenate([after - count for count, after in complete.items()])
+            order = first.argsort()
+            found.spans[strip] = first.take(order), np.concatenate(list(complete.values())).take(order) - 1
+            found.groupings.extend(groupings[size])
+    return found
+
+
+class PiecesMatcher(Listed):
+    def __init__(self, reader: Reader, words: IndexedWords, node: Pieces) -> None:
+        self._words, self._weighing, self.weight = words, weighing_of(reader, node.scope), node.weight
+        self._spread = reader.cache.get(node.pieces, lambda: _spread(reader, words, node))
+        self._starts = {strip: starts_in(strip, self._weighing, *own) for strip, own in self._spread.spans.items()}
+        parts = [self._weighing.frequencies(reader, strip, [first & -256])[0] for strip, first in self._starts.items()]
+        found = self._weighing.scores(self.weight, reduce(joined, parts, NO_MATCHES))
+        super().__init__(found, f"{node.spelling!r} in pieces, scored as one term")
+
+    def highlights(self) -> Iterator[Highlight]:
+        for grouping in dict.fromkeys(self._spread.groupings):
+            words = tuple(Wanted(frozenset(one.spellings), one.prefixes) for one in map(self._words.find, grouping))
+            yield Highlight(words, tuple(range(len(words))), None, self._weighing.names, self.weight, self._places)
+
+    def _places(self, strip: Strip, slots: Integers) -> Integers:
+        return strip.of_slots(self._starts[strip], slots)[0] if strip in self._starts else NO_MATCHES.slots
 
 
 def _quoting(reader: Reader, literal: str, slots: Integers) -> Mask:

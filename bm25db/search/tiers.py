@@ -1,159 +1,212 @@
-"""The scores of a word's tiers: the word itself, its completions, and the words one and two edits away.
+"""The matchers that choose among or reshape the scores of others: tiers, a best-of, a boost and functions."""
 
-Each tier scores as one term, plus the best score of the tiers below it, so the word beats any completion or typo.
-A tier's n counts the documents with any word that is as close, so a rare expansion gets no high idf.
-"""
-
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from bm25db.arrays import Floats, Integers, Mask, is_first
-from bm25db.search.matches import NO_MATCHES, Matches, by_slot
-from bm25db.search.scope import Scope
-from bm25db.search.words.expansion import Tier
-from bm25db.store import Counts
+from bm25db.arrays import Floats, Integers, Mask, union
+from bm25db.query.functions import MODES, Function
+from bm25db.search.explanation import Explanation
+from bm25db.search.matches import NO_MATCHES, Highlight, Matcher, Matches, summed
+from bm25db.search.primitives import TIER_SHARE
+from bm25db.search.values import columns
+from bm25db.store import Reader
+
+MAX_SCORE = 1e100  # Boosts and functions multiply, and must not overflow.
 
 
-class _Flat(NamedTuple):
-    """The matches of a broad tier. They are too many to list, and all count as having one such word."""
+class _Group(Matcher):
+    """Matches what any of its parts does."""
 
-    mask: Mask
-    score: float
-
-    def probe(self, slots: Integers) -> Matches:
-        at = self.mask.take(slots).nonzero()[0]
-        return Matches(at, np.full(len(at), self.score))
-
-
-class InField(NamedTuple):
-    """The ascending slots that have a word in a field, how often they have it there, and the field's lengths."""
-
-    slots: Integers
-    counts: Floats
-    lengths: Integers
-
-    @staticmethod
-    def of(batches: Sequence[Counts], field: int) -> "InField":
-        slots, fields, counts, lengths = (
-            batches[0] if len(batches) == 1 else map(np.concatenate, zip(*batches, strict=True))
-        )
-        here = (fields == field).nonzero()[0]
-        here = here.take(slots.take(here).argsort(kind="stable"))
-        slots = slots.take(here)
-        return InField(*by_slot(slots, counts.take(here).astype(np.float64)), lengths.take(here[is_first(slots)]))
-
-
-class ScoredTier(NamedTuple):
-    found: Matches | _Flat
-    n: int
-    floor: float  # The best score of the tiers below.
-    best: float
-
-
-class Scored:
-    """What a snapshot keeps of a word. The tiers stay apart, since a page rarely needs the lower ones in full."""
-
-    def __init__(self, scope: Scope, tiers: Sequence[Tier]) -> None:
-        self._of_titles: list[Counts] = []
-        self._by_title: dict[int, InField] = {}
-        counted = [NO_MATCHES if tier.broad else scope.frequencies_in(self._read(scope, tier)) for tier in tiers]
-        n_by_edits = _closer_documents(scope, tiers, counted)
-        self.tiers: list[ScoredTier] = []
-        self.ceiling, self.nbytes = 0.0, sum(30 * len(batch.slots) for batch in self._of_titles)
-        self.cost = max(n_by_edits.values(), default=0)
-        for tier, frequencies in zip(reversed(tiers), reversed(counted), strict=True):
-            n, floor = n_by_edits[tier.edits], self.ceiling
-            found: Matches | _Flat
-            if tier.broad:
-                score = scope.scorer.score(scope.scorer.idf(n, scope.documents), np.ones(1)).item()
-                found = _Flat(scope.having(tier), floor + score / len(tiers))
-                self.ceiling, self.nbytes = found.score, self.nbytes + 8 * len(found.mask)
-            else:
-                found = scope.scores(n, frequencies)
-                if len(tiers) > 1:
-                    found = Matches(found.slots, floor + found.scores / len(tiers))
-                self.ceiling = found.scores.item(found.scores.argmax()) if len(found.scores) else floor
-                self.nbytes += 12 * len(found.slots) * min(len(tiers), 2)
-            self.tiers.insert(0, ScoredTier(found, n, floor, self.ceiling))
-
-    def _read(self, scope: Scope, tier: Tier) -> Iterator[Counts]:
-        """A tier's postings. Those in titles are set aside on the way, so that none is read twice."""
-        for batch in scope.reader.postings.counts(tier.ids):
-            for field in scope.titles:
-                here = (batch.fields == field).nonzero()[0]
-                self._of_titles.append(Counts(*(column[here] for column in batch)))
-            yield batch
-
-    def in_title(self, field: int) -> InField:
-        if field not in self._by_title:
-            self._by_title[field] = InField.of(self._of_titles, field)
-        return self._by_title[field]
-
-    @cached_property
-    def matches(self) -> Matches:
-        return self.reaching(0)
-
-    def reaching(self, least: float) -> Matches:
-        """The matches of the tiers that have a score of at least `least`."""
-        matches = NO_MATCHES
-        for found, _, _, best in reversed(self.tiers):
-            if best >= least:
-                matches = matches.updated(found if isinstance(found, Matches) else _listed(found))
-        return matches
-
-    def contenders(self, k: int, allowed: Mask | None) -> Matches:
-        matches = NO_MATCHES
-        for found, _, _, best in self.tiers:
-            if matches.kth_score(k) > best:
-                break
-            if isinstance(found, _Flat):  # Among equals, the first ones lead.
-                slots, scores = _listed(found if allowed is None else found._replace(mask=found.mask & allowed))
-                found = Matches(slots[: k + len(matches.slots)], scores[: k + len(matches.slots)])
-            matches = found.within(allowed).updated(matches)
-        return matches
-
-    def probe(self, slots: Integers) -> Matches:
-        if len(self.tiers) == 1:
-            return self.tiers[0].found.probe(slots)
-        present, scores = np.zeros(len(slots), np.bool_), np.empty(len(slots))
-        for tier in reversed(self.tiers):
-            at, own = tier.found.probe(slots)
-            present[at], scores[at] = True, own
-        at = present.nonzero()[0]
-        return Matches(at, scores.take(at))
-
-    def lowest(self) -> float | None:
-        for found, _, _, _ in reversed(self.tiers):
-            if isinstance(found, _Flat) and found.mask.any():
-                return found.score
-            if isinstance(found, Matches) and len(found.scores):
-                return float(found.scores.min())
-        return None
+    def __init__(self, parts: Sequence[Matcher]) -> None:
+        self._parts = parts
+        self.size = sum([part.size for part in parts])
 
     def mark(self, mask: Mask) -> None:
-        for found, _, _, _ in self.tiers:
-            if isinstance(found, _Flat):
-                mask |= found.mask
-            else:
-                mask[found.slots] = True
+        for part in self._parts:
+            part.mark(mask)
+
+    def has(self, slots: Integers) -> Mask:
+        found = np.zeros(len(slots), np.bool_)
+        for part in self._parts:
+            if len(rest := (~found).nonzero()[0]):
+                found[rest] = part.has(slots.take(rest))
+        return found
+
+    def highlights(self) -> Iterator[Highlight]:
+        for part in self._parts:
+            yield from part.highlights()
 
 
-def _listed(flat: _Flat) -> Matches:
-    slots = flat.mask.nonzero()[0]
-    return Matches(slots, np.full(len(slots), flat.score))
+class TiersMatcher(_Group):
+    """A lower tier is read only for the documents that the higher ones lack."""
+
+    def __init__(self, tiers: Sequence[Matcher]) -> None:
+        super().__init__(tiers)
+        self.weight = tiers[0].weight
+        self._factors, self._floor = [1.0], math.inf
+
+    def _factor(self, tier: int) -> float:
+        while len(self._factors) <= tier:
+            above, below = self._parts[len(self._factors) - 1 : len(self._factors) + 1]
+            if (lowest := above.lowest()) is not None:
+                self._floor = lowest * self._factors[-1]
+            self._factors.append(min(1.0, TIER_SHARE * self._floor / (below.ceiling() or 1)))
+        return self._factors[tier]
+
+    def _only_in(self, tier: int, allowed: Mask | None) -> Matches:
+        found = self._parts[tier].matches(allowed)
+        for higher in self._parts[:tier]:
+            if len(found.slots):
+                found = found.where(~higher.has(found.slots))
+        return Matches(found.slots, found.scores * self._factor(tier)) if tier and len(found.slots) else found
+
+    def lists(self) -> Sequence[Matches]:
+        return [self._only_in(tier, None) for tier in range(len(self._parts))]
+
+    def matches(self, allowed: Mask | None = None) -> Matches:
+        return summed([self._only_in(tier, allowed) for tier in range(len(self._parts))])
+
+    def best(self, k: int, allowed: Mask | None) -> Matches:
+        found = self._parts[0].best(k, allowed)
+        for tier in range(1, len(self._parts)):
+            if len(found.slots) == k and found.scores.item(-1) > 0:
+                break
+            if len(found.slots) == k:  # Documents that score 0 are in the order of their slots, whatever their tier.
+                return super().best(k, allowed)
+            if len((more := self._only_in(tier, allowed)).slots):
+                found = summed([found, more]).top(k)
+        return found
+
+    def at(self, slots: Integers, missing: float = 0.0) -> Floats:
+        scores = self._parts[0].at(slots, math.nan)
+        rest = (scores != scores).nonzero()[0]
+        for tier in range(1, len(self._parts)):
+            if not len(rest):
+                return scores
+            own = self._parts[tier].at(slots.take(rest), math.nan)
+            if (here := own == own).any():
+                scores[rest[here]] = own[here] * self._factor(tier)
+                rest = rest[~here]
+        scores[rest] = missing
+        return scores
+
+    def ceiling(self) -> float:
+        return max([tier.ceiling() for tier in self._parts])
+
+    def describe(self, slot: int) -> tuple[str, Sequence[Explanation | None]]:
+        tier = next(at for at, part in enumerate(self._parts) if part.has(np.array([slot])).item())
+        if self._factor(tier) == 1:
+            return self._parts[tier].describe(slot)
+        return f"ranks below closer matches, so {self._factor(tier):g} times", [self._parts[tier].explain(slot)]
 
 
-def _closer_documents(scope: Scope, tiers: Sequence[Tier], counted: list[Matches]) -> dict[int, int]:
-    """For each number of edits, how many documents have a word that is at most so far from what was typed."""
-    if len(tiers) == 1 and not tiers[0].broad:
-        return {tiers[0].edits: len(counted[0].slots)}
-    seen, found = np.zeros(scope.reader.segments.slots, np.bool_), {}
-    for tier, frequencies in zip(tiers, counted, strict=True):
-        if tier.broad:
-            seen |= scope.having(tier, anywhere=not scope.alone)
-        seen[frequencies.slots] = True
-        found[tier.edits] = int(np.count_nonzero(seen))
-    return found
+class BestMatcher(_Group):
+    def __init__(self, options: Sequence[Matcher], tie_breaker: float) -> None:
+        super().__init__([option for option in options if option.size])
+        self._tie_breaker = tie_breaker
+        self.weight = max([option.weight for option in options], default=0)
+
+    def matches(self, allowed: Mask | None = None) -> Matches:
+        slots = union(NO_MATCHES.slots, *(option.matches(allowed).slots for option in self._parts))
+        return Matches(slots, self.at(slots))
+
+    def at(self, slots: Integers, missing: float = 0.0) -> Floats:
+        best, total = np.full(len(slots), math.nan), np.zeros(len(slots))
+        for option in self._parts:
+            own = option.at(slots, math.nan)
+            best, total = np.fmax(best, own), total + np.fmax(own, 0)
+        return np.where(best == best, best + self._tie_breaker * (total - best), missing)
+
+    def ceiling(self) -> float:
+        return (sum if self._tie_breaker else max)([0.0, *(option.ceiling() for option in self._parts)])
+
+    def describe(self, slot: int) -> tuple[str, Sequence[Explanation | None]]:
+        others = f", plus {self._tie_breaker:g} times the others," if self._tie_breaker else ""
+        return f"the best{others} of", [option.explain(slot) for option in self._parts]
+
+
+class Boosted(_Group):
+    def __init__(self, inner: Matcher, factor: float) -> None:
+        self._parts, self._inner, self._factor = (inner,), inner, factor
+        self.size, self.weight = inner.size, min(inner.weight * factor, MAX_SCORE)
+
+    def matches(self, allowed: Mask | None = None) -> Matches:
+        slots, scores = self._inner.matches(allowed)
+        return Matches(slots, self._scaled(scores))
+
+    def at(self, slots: Integers, missing: float = 0.0) -> Floats:
+        return self._scaled(self._inner.at(slots, missing))
+
+    def _scaled(self, scores: Floats) -> Floats:
+        return np.minimum(scores * self._factor, MAX_SCORE) if self._factor > 1 else scores * self._factor
+
+    def ceiling(self) -> float:
+        return self._factor and min(self._inner.ceiling() * self._factor, MAX_SCORE)
+
+    def describe(self, slot: int) -> tuple[str, Sequence[Explanation | None]]:
+        return (f"{self._factor:g} times", [self._inner.explain(slot)]) if self._factor else ("matches, unscored", [])
+
+
+class Rescored(_Group):
+    """Applies function scores, in order."""
+
+    def __init__(self, reader: Reader, inner: Matcher, functions: Sequence[Function], now: int = 0) -> None:
+        super().__init__((inner,))
+        self._reader, self._inner, self._functions = reader, inner, [function.at(now) for function in functions]
+
+    def matches(self, allowed: Mask | None = None) -> Matches:
+        slots, scores = self._inner.matches(allowed)
+        return Matches(slots, self._apply(slots, scores))
+
+    def at(self, slots: Integers, missing: float = 0.0) -> Floats:
+        scores = self._inner.at(slots, math.nan)
+        found, here = np.full(len(slots), missing), scores == scores
+        found[here] = self._apply(slots[here], scores[here])
+        return found
+
+    def _apply(self, slots: Integers, scores: Floats) -> Floats:
+        for function in self._functions:
+            scores = np.minimum(MODES[function.mode](scores, self._values(function, slots)), MAX_SCORE)
+        return scores
+
+    def _values(self, function: Function, slots: Integers) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.minimum(function(columns.numbers(self._reader, function.field, function.kind, slots)), MAX_SCORE)
+
+    def ceiling(self) -> float:
+        return math.inf
+
+    def describe(self, slot: int) -> tuple[str, Sequence[Explanation | None]]:
+        values = [Explanation(self._values(one, np.array([slot])).item(), str(one)) for one in self._functions]
+        return f"{', then '.join(one.mode for one in self._functions)}, of", [self._inner.explain(slot), *values]
+
+
+class Later(Matcher):
+    """A matcher that is made only if it is asked anything."""
+
+    size = 0
+
+    def __init__(self, make: Callable[[], Matcher]) -> None:
+        self._make = make
+
+    @cached_property
+    def _inner(self) -> Matcher:
+        return self._make()
+
+    def matches(self, allowed: Mask | None = None) -> Matches:
+        return self._inner.matches(allowed)
+
+    def at(self, slots: Integers, missing: float = 0.0) -> Floats:
+        return self._inner.at(slots, missing)
+
+    def mark(self, mask: Mask) -> None:
+        self._inner.mark(mask)
+
+    def highlights(self) -> Iterator[Highlight]:
+        return self._inner.highlights()
+
+    def describe(self, slot: int) -> tuple[str, Sequence[Explanation | None]]:
+        return self._inner.describe(slot)

@@ -5,10 +5,9 @@
 from bm25db.store.followed.application import Application
 from bm25db.store.followed.aside import Cause
 from bm25db.store.followed.declarations import ROWID, Declarations, Join
-from bm25db.store.postings.codec import Places
-from bm25db.store.postings.layout import Counts
 from bm25db.store.postings.prefixes import has_stored_set
 from bm25db.store.postings.segments import Segment
+from bm25db.store.postings.strip import Counts, InField, Strip
 from bm25db.store.reader import Reader
 from bm25db.store.scratch import scratch_reader
 from bm25db.store.sqlite.internals import all_mappers

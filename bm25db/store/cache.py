@@ -9,9 +9,8 @@ from bm25db.store.postings.layout import Layout
 from bm25db.store.postings.segments import Segment
 
 COLUMN_CACHE_BYTES = 256 << 20
-PLACES_CACHE_BYTES = 40 << 20
 ERASED_VECTORS_BYTES = 128 << 20
-_ENTRY_BYTES = 1000  # The Python objects round each value.
+_ENTRY_BYTES = 500  # The Python objects round each value.
 
 
 class Sized(Protocol):
@@ -36,20 +35,23 @@ class Cache:
         self._older: dict[Hashable, Any] = {}
 
     def get(self, key: Hashable, compute: Callable[[], S]) -> S:
-        value: S | None = self._newer.get(key)
+        value: S | None = self.peek(key)
         if value is None:
-            value = self._older.pop(key, None)
-            value = compute() if value is None else value
-            size = value.nbytes + _ENTRY_BYTES
-            if self._used + size > self._half:
-                self._older, self._newer, self._used = self._newer, {}, 0
-            self._newer[key] = value
-            self._used += size
+            self.put(key, value := compute())
         return value
 
     def peek(self, key: Hashable) -> Any:
-        value = self._newer.get(key, self._older.get(key))
-        return value if value is None else self.get(key, lambda: value)
+        value = self._newer.get(key)
+        if value is None and self._older and (value := self._older.pop(key, None)) is not None:
+            self.put(key, value)
+        return value
+
+    def put(self, key: Hashable, value: Sized) -> None:
+        size = value.nbytes + _ENTRY_BYTES
+        if self._used + size > self._half:
+            self._older, self._newer, self._used = self._newer, {}, 0
+        self._newer[key] = value
+        self._used += size
 
     def drop(self, key: Hashable) -> None:
         self._newer.pop(key, None)
@@ -64,7 +66,8 @@ class Memory:
         self.layouts: dict[int, Layout] = {}
         self.matrices: dict[int, Any] = {}
         self.columns = Cache(COLUMN_CACHE_BYTES)
-        self.lasting = Cache(PLACES_CACHE_BYTES)  # The places of common words, and the documents of short prefixes.
+        self.settled: Any = None  # The strip of the segments that small commits leave.
+        self.tallies: list[Any] = []  # Arrays of zeros for adding up scores. Whoever uses one takes it out.
         self.erased_vectors = Cache(ERASED_VECTORS_BYTES)  # By digest. Their texts may only be moving.
         self._latest: dict[Hashable, tuple[Hashable, Any]] = {}
 

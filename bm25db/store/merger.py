@@ -119,11 +119,11 @@ class SegmentWriter:
         numbers, parts, line_ends, documents, windows = [], [], [], 0, 0
         for source in sources:
             layout, live = postings.layout(source), source.live()
-            kept = live.take(layout.documents)
+            kept = live.take(layout.windows.documents)
             own = Windows._make(column[kept] for column in layout.windows)
             parts.append(own._replace(documents=(live.cumsum() + (documents - 1)).take(own.documents)))
             numbers.append(layout.numbers[live])
-            line_ends.append(among_windows(layout.line_ends.astype(np.int64), kept) + (windows << 8))
+            line_ends.append(among_windows(layout.read_line_ends().astype(np.int64), kept) + (windows << 8))
             documents, windows = documents + len(numbers[-1]), windows + len(own.documents)
         described = Windows(*map(np.concatenate, zip(*parts, strict=True)))
         postings.write_layout(merge.target, np.concatenate(numbers), described, np.concatenate(line_ends))
@@ -136,7 +136,7 @@ class SegmentWriter:
         layout = self._target_layout(merge)
         layouts = list(map(postings.layout, sources))
         taken = [find(layout.numbers, own.numbers)[1] for own in layouts]
-        kept = [documents.take(own.documents) for documents, own in zip(taken, layouts, strict=True)]
+        kept = [documents.take(own.windows.documents) for documents, own in zip(taken, layouts, strict=True)]
         firsts = np.cumsum([0, *map(np.count_nonzero, kept)]).tolist()
         if merge.next_prefix < AFTER_ALL:
             self._merge_prefixes(merge, kept, firsts)

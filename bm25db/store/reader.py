@@ -4,23 +4,21 @@ A reader numbers its documents with slots: a segment's base plus the offset in i
 documents were added, and they index every array that a search makes.
 """
 
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bm25db.analysis.loose import MARK
-from bm25db.arrays import Floats, Integers, Mask, ranges, union
+from bm25db.arrays import Floats, Integers, Mask, is_first
 from bm25db.document.documents import values_at
 from bm25db.document.records import LONG_TEXT, Record, decode, decode_for_indexing
 from bm25db.store.cache import Cache, Memory, Sized
 from bm25db.store.postings.codec import Postings
-from bm25db.store.postings.prefixes import Prefixes
 from bm25db.store.postings.segments import Segment, Segments, read_segments
+from bm25db.store.postings.strip import Strip
 from bm25db.store.sqlite.sql import Connection
 from bm25db.store.tables.access import Tables
 from bm25db.store.tables.columns import WHOLE_NUMBERS, Columns, Header
@@ -31,6 +29,7 @@ from bm25db.store.tables.vectors import Matrix
 from bm25db.store.word_list import WordList
 
 TERM_CACHE_BYTES = 100 << 20
+STRIP_CACHE_BYTES = 60 << 20
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Sized)
@@ -57,6 +56,7 @@ class Snapshot:
         self.weights = {name: state.weight(name) for name in (state.fields if state.weights is None else state.weights)}
         self.cache = Cache(TERM_CACHE_BYTES)
         self.headers: dict[tuple[int, str], Header] = {}  # Of the columns, by segment and key.
+        self.strips: list[Strip] | None = None
         memory.forget_all_but(self.segments)
 
     @cached_property
@@ -71,18 +71,39 @@ class Reader(Tables):
         self.commit = read_token(db)  # A random number that no other commit has.
         self._snapshot = snapshot = memory.keep("snapshot", self.commit, lambda: Snapshot(db, memory))
         self._db, self._state, self._memory = db, snapshot.state, memory
+        self.db = db  # For the strips, which outlast any connection.
         self.analyzer = snapshot.analyzer
         self.is_stale = snapshot.is_stale  # Whether another stemmer or Unicode version wrote the index.
         self.weights = snapshot.weights  # Every searched field, with its weight.
         self.segments = snapshot.segments
         self.has_deletions = snapshot.has_deletions
         self.cache = snapshot.cache  # For what is computed from terms. It is dropped at the next commit.
-        self.postings = Postings(db, snapshot.segments, memory.layouts, snapshot.cache, memory.lasting)
+        self.postings = Postings(db, snapshot.segments, memory.layouts)
+        self.tallies = memory.tallies
 
     @property
     def live(self) -> Mask:
         """For each slot, whether its document is still there."""
         return self._snapshot.live
+
+    @property
+    def strips(self) -> list[Strip]:
+        """All segments: first those that an earlier commit had too, with what was read of them, then the others."""
+        if self._snapshot.strips is None:
+            segments, kept = self.segments, self._memory.settled
+            if not (
+                kept
+                and len(kept.tokens) >= segments.settled()
+                and kept.tokens == [one.token for one in segments[: len(kept.tokens)]]
+            ):
+                kept = self._memory.settled = self._strip(segments[: segments.settled() if kept else None], 0)
+            rest = segments[len(kept.tokens) :]
+            self._snapshot.strips = [kept, self._strip(rest, kept.end_slot)] if rest else [kept] if segments else []
+        return self._snapshot.strips
+
+    def _strip(self, segments: list[Segment], first_slot: int) -> Strip:
+        cache = Cache(STRIP_CACHE_BYTES // (8 if first_slot else 1))
+        return Strip(segments, list(map(self.postings.layout, segments)), first_slot, cache)
 
     def once(self, name: Hashable, compute: Callable[[], T]) -> T:
         """A value that is computed once for this commit, however large it is."""
@@ -101,38 +122,9 @@ class Reader(Tables):
 
     def count_with(self, spellings: Mapping[str, int]) -> int:
         """How many live documents have one of these words, given with their ids. Loose ones do not count."""
-        ids = [id for spelling, id in spellings.items() if not spelling.startswith(MARK)]
-        return int(self.live.take(union(*(counts.slots for counts in self.postings.counts(ids)))).sum())
-
-    def with_prefix(self, prefix: str, fields: Mask | None) -> Mask:
-        """For each slot, whether a word starts so in one of the fields, marked by id. It must have a stored set."""
-
-        def documents(segment: Segment) -> NDArray[np.uint8]:
-            layout = self.postings.layout(segment)
-            windows = np.unpackbits(self._prefix_windows(segment, prefix)).view(np.bool_).nonzero()[0]
-            if fields is not None:
-                windows = windows[fields.take(layout.windows.fields[windows], mode="clip")]
-            found = np.zeros(segment.size, np.bool_)
-            found[layout.documents.take(windows).astype(np.intp)] = True
-            return np.packbits(found)
-
-        key, cache = (prefix, None if fields is None else fields.tobytes()), self._memory.lasting
-        bits = ((cache.get((*key, one.token), partial(documents, one)), one.size) for one in self.segments)
-        return np.concatenate([np.unpackbits(own, count=size) for own, size in bits]).view(np.bool_)
-
-    def prefix_in_windows(self, prefix: str, places: Integers) -> Mask:
-        """For each ascending place, whether a word that starts so is in its window."""
-        found = np.zeros(len(places), np.bool_)
-        for segment, _, part in self.postings.by_segment(places):
-            windows = np.unpackbits(self._prefix_windows(segment, prefix))
-            found[part] = windows.take((places[part] & 0xFFFFFFFF) >> 8, mode="clip")
-        return found
-
-    def _prefix_windows(self, segment: Segment, prefix: str) -> NDArray[np.uint8]:
-        size = len(self.postings.layout(segment).rows)
-        return self._memory.lasting.get(
-            (prefix, segment.token), lambda: Prefixes(self._db).windows(segment.id, size, prefix)
-        )
+        ids = tuple(id for spelling, id in spellings.items() if not spelling.startswith(MARK))
+        found = (strip.slots(*strip.entries(self._db, [ids])) for strip in self.strips)
+        return sum(int(self.live.take(slots[is_first(slots)]).sum()) for slots in found)
 
     def word_list(self) -> WordList:
         return self._memory.keep("words", self._state.words_token, lambda: WordList(self.dictionary.all_words()))
@@ -160,11 +152,8 @@ class Reader(Tables):
         return {id: slots[number] for id, number in numbers.items()}
 
     def numbers(self, slots: Sequence[int]) -> list[int]:
-        segments, numbers = self.segments, []
-        for slot in slots:
-            at = bisect_right(segments.bases, slot) - 1
-            numbers.append(self.postings.layout(segments[at]).numbers.item(slot - segments.bases[at]))
-        return numbers
+        strips = self.strips
+        return [(strips[0] if slot < strips[0].end_slot else strips[1]).number(slot) for slot in slots]
 
     def records(self, slots: Sequence[int], keys: Collection[str] | None = None) -> list[Record]:
         """With `keys`, long texts under other keys may be left out."""
@@ -182,12 +171,9 @@ class Reader(Tables):
         """For each field, its length in each of the documents with these ascending slots."""
         names = {field.id: name for name, field in self.fields.items()}
         found: dict[str, Floats] = defaultdict(lambda: np.zeros(len(slots)))
-        for segment, part, offsets in self.segments.split(slots):
-            layout = self.postings.layout(segment)
-            first = layout.bounds.take(offsets).astype(np.intp)
-            counts = layout.bounds.take(offsets + 1) - first
-            rows, windows = np.arange(part.start, part.stop).repeat(counts), ranges(first, counts)
-            table = rows, layout.windows.fields[windows], layout.windows.lengths[windows]
+        for strip in self.strips:
+            texts = strip.counts(strip.windows_of(slots))
+            table = slots.searchsorted(texts.slots), texts.fields, texts.lengths
             for row, field, length in zip(*(column.tolist() for column in table), strict=True):
                 found[names[field]][row] = length
         return dict(found)

@@ -1,5 +1,6 @@
 """All words of an index in memory, for the look-ups that no table's order helps with: inner parts and near misses."""
 
+import fnmatch
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -68,7 +69,7 @@ class _Lines:
 
 
 class WordList:
-    """Folded words. It has all those of one commit, and perhaps some that are gone, so look its answers up."""
+    """Folded words and terms. It has all those of one commit, and perhaps some that are gone, so look its answers up."""
 
     def __init__(self, lines: str) -> None:
         self._parts = [_Lines(lines)]
@@ -85,6 +86,12 @@ class WordList:
 
     def containing(self, part: str) -> list[str]:
         return [word for lines in self._parts for word in lines.containing(part)]
+
+    def fitting(self, pattern: str) -> list[str]:
+        """A star in the pattern stands for any letters."""
+        return list(
+            filter(re.compile(fnmatch.translate(pattern)).match, self.containing(max(pattern.split("*"), key=len)))
+        )
 
     def near(self, typed: str, edits: int) -> dict[str, int]:
         """The distance of each word within `edits` insertions, deletions, changes or swaps of neighbours."""

@@ -24,10 +24,10 @@ class Cosine(Matcher):
     def __init__(self, reader: Reader, query: NDArray[np.float32], allowed: Mask) -> None:
         mean = query.mean(axis=0)  # Of the passages of a long query.
         self._matches = cosines(reader, mean / (np.linalg.norm(mean) or 1), allowed)
-        self.cost = len(self._matches.slots)
+        self.size = len(self._matches.slots)
 
-    def matches(self) -> Matches:
-        return self._matches
+    def matches(self, allowed: Mask | None = None) -> Matches:
+        return self._matches.within(allowed)
 
     def describe(self, slot: int) -> tuple[str, list[Explanation]]:
         return "cosine of the query and the closest passage", []

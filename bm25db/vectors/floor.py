@@ -56,11 +56,11 @@ class Kept(Matcher):
     """The matches of another matcher that a mask marks. Their scores stay the same."""
 
     def __init__(self, inner: Matcher, kept: Mask) -> None:
-        self._inner, self._matches = inner, inner.matches().within(kept)
-        self.cost = len(self._matches.slots)
+        self._inner, self._matches = inner, inner.matches(kept)
+        self.size = len(self._matches.slots)
 
-    def matches(self) -> Matches:
-        return self._matches
+    def matches(self, allowed: Mask | None = None) -> Matches:
+        return self._matches.within(allowed)
 
     def highlights(self) -> Iterator[Highlight]:
         return self._inner.highlights()

@@ -78,10 +78,10 @@ class Fused(Matcher):
             for _, found, weight, only in sides
         ]
         self._matches = summed(self._parts)
-        self.cost = len(self._matches.slots)
+        self.size = len(self._matches.slots)
 
-    def matches(self) -> Matches:
-        return self._matches
+    def matches(self, allowed: Mask | None = None) -> Matches:
+        return self._matches.within(allowed)
 
     def highlights(self) -> Iterator[Highlight]:
         for matcher in dict.fromkeys(side.matcher for side in self._sides):
@@ -90,7 +90,7 @@ class Fused(Matcher):
     def describe(self, slot: int) -> tuple[str, list[Explanation]]:
         details = []
         for (side, found, weight, _), part in zip(self._sides, self._parts, strict=True):
-            if len(share := part.probe(np.array([slot])).scores) and (inner := side.explain(slot)):
+            if not np.isnan(share := part.at(np.array([slot]), np.nan)).item() and (inner := side.explain(slot)):
                 if self._method == "rrf":
                     ahead = (found.scores > inner.value) | (found.scores == inner.value) & (found.slots < slot)
                     formula = f"/ ({RRF_K} + rank {ahead.sum() + 1})"
@@ -107,11 +107,11 @@ class CosineOrWords(Matcher):
         self._cosine, self._keyword, self._vectorless = cosine, keyword, vectorless
         self._best = float(by_words.scores.max(initial=0)) or 1.0
         shares = Matches(by_words.slots, by_words.scores / self._best)
-        self._matches = cosine.matches().updated(shares.within(vectorless))
-        self.cost = len(self._matches.slots)
+        self._matches = summed([cosine.matches(), shares.within(vectorless)])
+        self.size = len(self._matches.slots)
 
-    def matches(self) -> Matches:
-        return self._matches
+    def matches(self, allowed: Mask | None = None) -> Matches:
+        return self._matches.within(allowed)
 
     def describe(self, slot: int) -> tuple[str, Sequence[Explanation | None]]:
         if not self._vectorless[slot]:

@@ -8,9 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bm25db import Index
-from bm25db.search import boolean, terms
-from bm25db.search.words import expansion
-from bm25db.store.postings import codec, segments
+from bm25db.search import sums, terms
+from bm25db.store.postings import segments
 from tests.helpers import found, scores
 
 WORDS = ["ant", "bat", "cat", "cow", "dog", "elk", "fox"]
@@ -37,10 +36,7 @@ def zoo():
     with pytest.MonkeyPatch.context() as patch, Index(":memory:") as index:
         patch.setattr(segments, "MAX_DOCUMENTS", 64)
         patch.setattr(terms, "LOOKUP_COST", 10)
-        patch.setattr(expansion, "BROAD", 2)
-        patch.setattr(codec, "_MANY_PLACES", 50)
-        patch.setattr(boolean, "_MANY", 30)
-        patch.setattr(boolean, "_FEW", 60)
+        patch.setattr(sums, "FEW", 30)
         index.add_many(map(document, range(200)))
         index.add_many(map(document, chance.sample(range(200), 25)))
         index.add_many(

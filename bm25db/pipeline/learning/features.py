@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from bm25db.arrays import Floats, Integers
 from bm25db.document.documents import Document, id_key, id_of
@@ -15,14 +16,13 @@ from bm25db.errors import OptionError
 from bm25db.pipeline.retrieval import Retrieval
 from bm25db.query import tree
 from bm25db.query.box.text import near_pairs
-from bm25db.search.bonuses import BonusMatcher
-from bm25db.search.matchers import bind
-from bm25db.search.matches import Matcher
-from bm25db.search.scope import Scope
+from bm25db.search.engine import Engine
+from bm25db.search.matches import Matcher, kth
+from bm25db.search.primitives import Node, Scope, Sum, Tiers
 from bm25db.search.scoring import TFIDF
 from bm25db.store import Reader
 
-SCHEMA = 3  # Raised when a feature's name comes to mean another number.
+SCHEMA = 4  # Raised when a feature's name comes to mean another number.
 MAX_FIELDS = 16
 
 
@@ -54,40 +54,45 @@ def features(found: Retrieval, slots: Integers) -> dict[str, Floats]:
 
 
 def _of_text(found: Retrieval, slots: Integers) -> Iterator[tuple[str, Floats]]:
-    reader, scope, asked = found.reader, found.scope, found.plan.asked
-
-    def scores(matcher: Matcher, missing: float = 0.0) -> Floats:
-        column, (at, values) = np.full(len(slots), missing), matcher.probe(slots)
-        column[at] = values
-        return column
+    reader, engine, scope, asked = found.reader, found.engine, found.scope, found.plan.asked
 
     def best(matcher: Matcher) -> float:
-        return matcher.contenders(1, found.allowed).kth_score(1)
+        return kth(matcher.best(1, found.allowed).scores, 1)
 
     def share_matched(nodes: list[tree.Node], within: Scope) -> Floats:
         """The share of the nodes' idf that each document has."""
-        matchers = [bind(node, within) for node in nodes]
-        total = sum((matcher.weight * ~np.isnan(scores(matcher, np.nan)) for matcher in matchers), np.zeros(len(slots)))
+        matchers = [engine.matcher(node, within) for node in nodes]
+        total = sum((matcher.weight * matcher.has(slots) for matcher in matchers), np.zeros(len(slots)))
         return total / (sum(matcher.weight for matcher in matchers) or 1)
 
-    yield "score", scores(found.matcher)
-    yield "bm25", (bm25 := scores(found.keyword))
+    yield "score", found.matcher.at(slots)
+    yield "bm25", (bm25 := found.keyword.at(slots))
     yield "bm25 of best", bm25 / (best(found.keyword) or 1)
-    if isinstance(found.keyword, BonusMatcher):
-        yield from ((f"bonus:{name}", scores(matcher)) for name, matcher in found.keyword.by_kind().items())
-    yield "tfidf", scores(bind(tree.any_word(asked), Scope(reader, TFIDF(), scope.weights)))
+    if isinstance(found.plan.scored, tree.Bonuses):
+        yield from _bonuses(engine, found.rewritten, slots).items()
+    yield "tfidf", engine.matcher(tree.any_word(asked), replace(scope, scorer=TFIDF())).at(slots)
     words = tree.leaves(asked, bonus=False)
     yield "query words", np.full(len(slots), float(len(words)))
     yield "coverage", share_matched(words, scope)
     yield "proximity", share_matched(near_pairs(found.plan.words, reader.analyzer), scope)
     lengths = reader.lengths(slots)
-    for name in list(scope.weights)[:MAX_FIELDS]:
-        yield f"bm25:{name}", scores(bind(tree.in_field(asked, name), scope))
-        yield f"coverage:{name}", share_matched(words, Scope(reader, scope.scorer, {name: 1.0}))
+    for name in list(found.plan.weights)[:MAX_FIELDS]:
+        yield f"bm25:{name}", engine.matcher(tree.in_field(asked, name), scope).at(slots)
+        yield f"coverage:{name}", share_matched(words, replace(scope, weights=((name, 1.0),)))
         yield f"length:{name}", lengths.get(name, np.zeros(len(slots)))
     if found.cosine:
-        yield "cosine", (cosine := scores(found.cosine, np.nan))
+        yield "cosine", (cosine := found.cosine.at(slots, np.nan))
         yield "cosine below best", best(found.cosine) - cosine
+
+
+def _bonuses(engine: Engine, node: Node, slots: Integers) -> dict[str, Floats]:
+    found = {f"bonus:{name}": np.zeros(len(slots)) for name in ("title", "phrase", "line", "typed form")}
+    if isinstance(node := node.tiers[-1] if isinstance(node, Tiers) else node, Sum):
+        found |= {
+            f"bonus:{name}": part.at(slots) for gain in node.gains for name, part in engine.gain(gain).parts().items()
+        }
+        found["bonus:typed form"] = engine.bind(Sum(should=node.typed)).at(slots)
+    return found
 
 
 def _of_documents(found: Retrieval, documents: list[Document]) -> Iterator[tuple[str, Floats]]:

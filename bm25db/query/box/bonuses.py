@@ -1,4 +1,4 @@
-"""Which bonuses a query can earn. search/bonuses.py says how much each is worth."""
+"""Which bonuses a query can earn. search/words/rewriting.py says how much each is worth."""
 
 from collections.abc import Mapping
 
@@ -7,12 +7,11 @@ from bm25db.analysis.folding import normalize
 from bm25db.analysis.loose import is_hashtag
 from bm25db.query.box.text import MINOR, Interpreter, allowed_edits
 from bm25db.query.box.units import placed
-from bm25db.query.tree import Bonuses, Boost, Node, Phrase, Typed, Word
+from bm25db.query.tree import Bonuses, Node, Phrase, Word
 
 MAX_WORDS = 32  # A longer query is a pasted text, which its words alone find.
 SHORTEST_START = 3  # Fewer letters, or a stop word, name no document while they are all that has been typed.
 SHORT_QUERY = 3  # Up to this many words, besides stop words, each earn a bonus for their typed form.
-TYPED_FORM = 0.2  # The share of its own score that such a form adds.
 
 
 def with_bonuses(
@@ -26,27 +25,31 @@ def with_bonuses(
     spellings, offsets = placed(found)
     unfinished = len(spellings) - 1 if prefix and not any(map(str.isspace, text[found[-1].end :])) else None
     is_stop = [at != unfinished and interpreter.analyzer.is_stop_word(one) for at, one in enumerate(spellings)]
-    is_vague = len(spellings[0]) < SHORTEST_START or interpreter.analyzer.is_stop_word(spellings[0])
-    if unfinished == 0 and is_vague and not words.is_unspaced(spellings[0]):
+    if unfinished == 0 and _is_vague(spellings[0], interpreter):
         return node
     if all(is_stop):
         is_stop = [False] * len(is_stop)
-    wanted = tuple(
+    quoted = node if isinstance(node, Phrase) and node.offsets == offsets else None
+    wanted = [
         Word(spelling, at == unfinished, allowed_edits(spelling) if interpreter.fuzzy and not is_stop[at] else 0)
         for at, spelling in enumerate(spellings)
-    )
-    tags = ["#" + word.spelling for word in found if is_hashtag(text, word)]
+    ]
+    tags = ["#" + word.spelling for word in found if is_hashtag(text, word)] if "#" in text else []
     forms = [spelling for spelling, stops in zip(spellings, is_stop, strict=True) if not stops]
     groups = [(form,) for form in dict.fromkeys(forms)] if len(forms) <= SHORT_QUERY else [tuple(dict.fromkeys(forms))]
     return Bonuses(
         node,
-        Phrase(wanted, offsets),
-        shares=tuple(MINOR if stops else 1.0 for stops in is_stop),
+        quoted or Phrase(tuple(wanted), offsets),
+        shares=tuple([MINOR if stops else 1.0 for stops in is_stop]),
         titles=title_fields(weights),
-        typed=tuple(Boost(Typed(group), TYPED_FORM * boost) for group in (*groups, *((tag,) for tag in tags))),
+        typed=() if quoted and quoted.words[0].exact else (*groups, *[(tag,) for tag in tags]),
         stop_words_lead=interpreter.match_all and any(is_stop),
         boost=boost,
     )
+
+
+def _is_vague(start: str, interpreter: Interpreter) -> bool:
+    return (len(start) < SHORTEST_START or interpreter.analyzer.is_stop_word(start)) and not words.is_unspaced(start)
 
 
 def title_fields(weights: Mapping[str, float]) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """Where one word may be written as several, and several as one: "log in" and "login", 2,750 and 2750."""
 
 from collections.abc import Sequence
-from itertools import combinations, pairwise
+from itertools import chain, combinations, pairwise
 
 import regex
 
@@ -22,6 +22,11 @@ def is_code(spelling: str) -> bool:
     return POINT not in spelling and sum(map(str.isdigit, spelling)) >= CODE_DIGITS
 
 
+def may_be_spread(joined: str) -> bool:
+    """Whether another grouping of what was typed as several words means the same."""
+    return POINT in joined or is_code(joined)
+
+
 def _as_one(spellings: Sequence[str]) -> str:
     """Words that punctuation links, with a POINT where digits have to stay apart: 1,299.99 gives 1299.99."""
     whole = spellings[0]
@@ -33,12 +38,13 @@ def _as_one(spellings: Sequence[str]) -> str:
 
 def joined(units: Sequence[Sequence[str]]) -> list[str]:
     """The words of some units as one, in each way that could mean the same. 1.5 is not 15."""
-    spellings = [spelling for unit in units for spelling in unit]
-    whole = "".join(spellings)
-    if len(whole) > MAX_LENGTH or not all(spelling[0].isalnum() for spelling in spellings):
+    spellings = list(chain.from_iterable(units))
+    if len(whole := "".join(spellings)) > MAX_LENGTH:
         return []
     if whole.isalpha():
         return [whole]
+    if not all(spelling[0].isalnum() for spelling in spellings):
+        return []
     found = [whole, *unpadded(whole)] if is_code(whole) and all(map(_may_be_groups, units)) else []
     pointed = _as_one(spellings)
     if pointed.count(POINT) == sum(_as_one(unit).count(POINT) for unit in units):

@@ -16,17 +16,19 @@ from bm25db.query.box.bonuses import SHORTEST_START
 from bm25db.query.box.keys import Keys, Value
 from bm25db.query.box.text import BoolBuilder, Interpreter, allowed_edits
 from bm25db.query.box.tokens import RELATION, SUFFIXES, TOKEN, Token, closers, paired_brackets
-from bm25db.query.box.units import phrase
+from bm25db.query.box.units import fitting, phrase
 from bm25db.query.filters import Between, Not
-from bm25db.query.tree import ALL, Best, Bool, Fields, Node, Where, Word, boosted
+from bm25db.query.tree import ALL, Best, Bool, Fields, Node, Where, boosted
 
 MAX_LENGTH = 100_000
 MAX_NESTING = 50
 MAX_SLOP = 1000
+MAX_WILDCARDS = 5  # Each may fit most words of the index. Further ones are read as words.
 
 _JOINS = ("AND", "OR", "NOT")
 _HAS_SYNTAX = regex.compile(r"""["“”„«»()*~^:＂]|(?<!\S)[+-]|\b(?:AND|OR|NOT)\b""")
-_PATTERN = regex.compile(r"(?=.*\*[^*])(?=.*[^*])[\p{L}\p{N}\p{M}'’*]{2,100}")  # A star that is not only at the end.
+# A word with a star that is not only at its end, or any text after a star.
+_PATTERN = regex.compile(r"(?=.*\*[^*])(?=.*[^*])[\p{L}\p{N}\p{M}'’*]{2,100}|\*[\p{L}\p{N}][^*]{1,100}\*?")
 _SWITCH = regex.compile(r"-(?:[a-z]{1,2}|[b-df-hj-np-tv-z]{3,5}|[A-Z]\w{0,3})")
 _QUOTED_WORDS = 4  # How much of an operand is compared with the documents, to tell a quotation.
 
@@ -95,6 +97,7 @@ class _BoxParser:
         self._groups = [_Group()]
         self._wanted: list[tuple[str, bool, bool]] = []  # A text, whether a field is named for it, and if unfinished.
         self.filters: list[tuple[int, int]] = []
+        self._wildcards = 0
         self.keyed: list[tuple[int, int]] = []  # Where the `key:value` clauses are. They may overlap.
 
     def wording(self) -> tuple[str, bool]:
@@ -200,10 +203,11 @@ class _BoxParser:
         self._want(token, text, field, bool(suffixes["star"]) or self._is_typing(token.end()))
         is_open = self._is_typing(token.end()) and not suffixes[0] and token["sign"] != "-"
         pattern = normalize(text).lower() + (suffixes["star"] or "")
-        if self._interpreter.loose and _PATTERN.fullmatch(pattern):
+        if self._interpreter.is_typed and self._wildcards < MAX_WILDCARDS and _PATTERN.fullmatch(pattern):
+            self._wildcards += 1
             # "2*3" and "*bold*" may be quoted from a text, so their words match as well.
             pattern += "*" * (is_open and len(pattern.replace("*", "")) >= SHORTEST_START)
-            node: Node = Best((Word(pattern), phrase(text, exact=True) or Word(pattern)))
+            node: Node = Best((fitting(pattern), phrase(text, exact=True) or fitting(pattern)))
             return self._modified(token, node, field, suffixes["boost"], token.end())
         if not (token["sign"] or field or suffixes[0]):
             return Clause(*token.span())

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from itertools import accumulate, groupby, pairwise, takewhile
 from typing import NamedTuple, TypeAlias
 
-from msgspec.structs import replace
-
 from bm25db.analysis import words
 from bm25db.analysis.analyzer import Analyzer
+from bm25db.analysis.english import across_the_atlantic
 from bm25db.analysis.folding import normalize
 from bm25db.analysis.lists import word_list
 from bm25db.analysis.loose import respellings, without_calling_code
@@ -67,6 +66,7 @@ class Interpreter(NamedTuple):
     fuzzy: bool = False
     synonyms: SynonymTable | None = None
     loose: bool = False  # Whether other spellings match too.
+    is_typed: bool = False  # If not, it is a pasted text or a request, without slips and wildcards.
 
     def node(self, text: str, prefix: bool = False, edits: int | None = None) -> Bool:
         clauses = BoolBuilder()
@@ -87,7 +87,7 @@ class Interpreter(NamedTuple):
         typing, solid = _completions(chains) if unfinished and self.loose else (0, ())
         at = 0
         while at < len(units):
-            count, others = self._synonyms(units, at)
+            count, others = self._synonyms(self.synonyms, units, at) if self.synonyms else (1, ())
             if others:
                 original = BoolBuilder()
                 for unit, spellings in zip(units[at : at + count], looser[at:], strict=False):
@@ -97,8 +97,6 @@ class Interpreter(NamedTuple):
                 completions = solid if at >= len(units) - typing else ()
                 self._read_unit(clauses, units[at], looser[at], units[at] is unfinished, edits, completions)
             at += count
-        if len(units) > _SHORT_QUERY:  # In a sentence, only an unknown word is worth the cost of its pieces.
-            clauses.loose = [replace(one, rare=1) if isinstance(one, Loose) else one for one in clauses.loose]
         if self.loose and not clauses.loose and len(clauses.stop_words) == len(units):
             # With no other word to find, stop words are worth a look in other spellings: to-do, a.m.
             clauses.stop_words = [
@@ -120,18 +118,19 @@ class Interpreter(NamedTuple):
         completions: tuple[Node, ...] = (),
     ) -> None:
         """`others` are its looser spellings, or None if only what is written may match."""
-        spelling, _, _, parts = unit[0]
+        spelling, _, _, parts, humps = unit[0]
         if len(unit) == 1:
             if not prefix and not edits and self.analyzer.is_stop_word(spelling):
                 clauses.stop_words.append(Word(spelling))
                 return
             if edits is None:
                 edits = allowed_edits(spelling) if self.fuzzy else 0
-            elif not self.loose:  # Each "word~" costs milliseconds, and a pasted text may have thousands.
+            elif not self.is_typed:  # Each "word~" costs milliseconds, and a pasted text may have thousands.
                 edits = 0
             word = Word(spelling, prefix, edits)
             node = _with_parts(clauses, word, parts) if parts else word
-            clauses.loose.append(node if others is None else Loose(node, spelling, others, completions))
+            in_parts = _in_parts(word, humps) if humps and others is not None else ()
+            clauses.loose.append(node if others is None else Loose(node, spelling, others, (*in_parts, *completions)))
         elif words.is_unspaced(spelling):
             if len(unit) > SHORT_RUN:
                 pairs = [word.parts[0] for word in unit if word.parts]
@@ -142,21 +141,18 @@ class Interpreter(NamedTuple):
             nouns = () if others is None else tuple(_without_particle(unit))
             clauses.loose += [Loose(node, "", nodes=nouns) for node in nodes] if nouns else nodes
         else:
-            node, joined = in_order(unit, prefix), "".join(word.spelling for word in unit)
-            if len(joined) > 4 and joined.isascii() and joined.isalpha():  # get_user finds getUser.
-                node = Best((node, Word(joined, prefix)))
-            clauses.loose.append(Loose(node, "", others) if others else node)
+            node = in_order(unit, prefix)
+            clauses.loose.append(Loose(node, "", others or (), completions) if others or completions else node)
 
-    def _synonyms(self, units: list[Unit], start: int) -> tuple[int, tuple[Node, ...]]:
+    def _synonyms(self, table: SynonymTable, units: list[Unit], start: int) -> tuple[int, tuple[Node, ...]]:
         """How many units from `start` have synonyms, taking the longest match, and those synonyms."""
         found: tuple[int, tuple[Node, ...]] = 1, ()
         terms: tuple[str, ...] = ()
-        for at in range(start, len(units) if self.synonyms else 0):
-            assert self.synonyms is not None
+        for at in range(start, len(units)):
             terms += _terms(self.analyzer, units[at])
-            if terms not in self.synonyms:
+            if terms not in table:
                 break
-            if others := self.synonyms[terms]:
+            if others := table[terms]:
                 found = at - start + 1, tuple(filter(None, map(phrase, others)))
         return found
 
@@ -164,49 +160,55 @@ class Interpreter(NamedTuple):
 def _with_parts(clauses: BoolBuilder, word: Word, parts: tuple[str, ...]) -> Node:
     if parts[-1].startswith("."):  # ".NET" finds "ASP.NET" too, but itself first.
         clauses.bonus.append(Word(parts[-1]))
-        parts = parts[:-1]
-    if word.prefix and word.spelling[:-1] == "".join(parts):  # One letter is no part yet: parseI.
-        parts += (word.spelling[-1],)
-    if len(parts) > 1:  # parseInvoice finds parseInvoiceHeader and parse_invoice.
-        in_parts = *map(Word, parts[:-1]), Word(parts[-1], word.prefix)
-        return Best((word, Boost(Phrase(in_parts, tuple(range(len(parts))), slop=0), MINOR)))
-    if parts and "'" in word.spelling:  # l'avion finds avion.
+    if "'" in word.spelling and not parts[0].startswith("."):  # l'avion finds avion.
         return Best((word, Word(parts[0], word.prefix, word.edits)))
     return word
+
+
+def _in_parts(word: Word, parts: tuple[str, ...]) -> tuple[Node, ...]:
+    """parseInvoice finds parseInvoiceHeader and parse_invoice."""
+    if word.prefix and word.spelling[:-1] == "".join(parts):  # One letter is no part yet: parseI.
+        parts += (word.spelling[-1],)
+    found = tuple(Word(part, word.prefix and at == len(parts), part=True) for at, part in enumerate(parts, 1))
+    return (Phrase(found, tuple(range(len(parts))), slop=0),) if len(parts) > 1 else ()
 
 
 def _looser_spellings(text: str, chains: list[list[Unit]], analyzer: Analyzer) -> list[tuple[str, ...] | None]:
     """For each unit, the other ways to write it, alone or joined with its neighbours."""
     units = [unit for chain in chains for unit in chain]
-    spellings = [[word.spelling for word in unit] for unit in units]
-    found: list[list[str]] = [
-        respellings(text[unit[0].start : unit[0].end], unit[0].spelling) if len(unit) == 1 else [] for unit in units
-    ]
-    spans = {(at, at + 1) for at, unit in enumerate(units) if len(unit) > 1}
+    spellings = [[word.spelling for word in unit] if len(unit) > 1 else [unit[0].spelling] for unit in units]
+    solid = list(map("".join, spellings))
+    found: list[list[str]] = []
+    spans = set()
+    for at, (unit, spelling) in enumerate(zip(units, solid, strict=True)):
+        found.append(respellings(text[unit[0].start : unit[0].end], spelling) if len(unit) == 1 else [])
+        if len(unit) > 1:
+            spans.add((at, at + 1))
+        elif analyzer.has_english:
+            found[at] += across_the_atlantic(spelling)
     if len(units) <= _SHORT_QUERY:
-        spans.update([(0, len(units)), *((at, at + 2) for at in range(len(units) - 1))])
+        spans.update([(0, len(units)), *zip(range(len(units)), range(2, len(units) + 1), strict=False)])
     else:  # Stop words stand beside everything in a sentence, but few make a word with their neighbour.
-        joins = [not analyzer.is_stop_word(unit[0]) or unit[0] in word_list("english-particles") for unit in spellings]
-        spans.update((at, at + 2) for at in range(len(units) - 1) if joins[at] and joins[at + 1])
+        particles = word_list("english-particles")
+        joins = [not analyzer.is_stop_word(unit[0]) or unit[0] in particles for unit in spellings]
+        spans.update([(at, at + 2) for at in range(len(units) - 1) if joins[at] and joins[at + 1]])
     if len(chains) < len(units):
         spans.update(pairwise(accumulate(map(len, chains), initial=0)))
-    spans.update(_runs([len(unit) == len(unit[0]) == 1 for unit in spellings]))  # Initials.
-    if numbers := _runs([not all(map(str.isalpha, unit)) for unit in spellings]):
+    spans.update(_runs([len(spelling) == 1 for spelling in solid]))  # Initials.
+    if numbers := _runs([not spelling.isalpha() for spelling in solid]):
         spans.update([*numbers, (numbers[0][0], numbers[-1][1])])  # An IBAN may have groups of letters inside.
         for start, end in numbers:
             national = _national_number(text, units[start:end])
-            for others, unit in zip(found[start:end], spellings[start:end], strict=True):
-                others += national + spacing.repadded(" ".join(unit))
+            for others, parts in zip(found[start:end], spellings[start:end], strict=True):
+                others += national + spacing.repadded(" ".join(parts))
     for start, end in sorted(spans):
-        parts = [spelling for unit in spellings[start:end] for spelling in unit]
-        if (
-            len(parts) > 1
-            and (wholes := spacing.joined(spellings[start:end]))
-            and not any(map(words.is_unspaced, parts))
+        if (end - start > 1 or len(units[start]) > 1) and (
+            text.isascii() or not any(map(words.is_unspaced, solid[start:end]))
         ):
+            wholes = spacing.joined(spellings[start:end])
             for others in found[start:end]:
                 others += wholes
-    return [tuple(others) for others in found]
+    return list(map(tuple, found))
 
 
 def _completions(chains: list[list[Unit]]) -> tuple[int, tuple[Node, ...]]:
@@ -216,7 +218,8 @@ def _completions(chains: list[list[Unit]]) -> tuple[int, tuple[Node, ...]]:
     if len(groups) > 1 and (codes := list(filter(spacing.is_code, spacing.joined(groups)))):
         return len(groups), tuple(Loose(Word(code, prefix=True), code) for code in codes)
     count = len(chains[-1])
-    return count, tuple(Word(whole, prefix=True) for whole in spacing.joined(units[-count:])) if count > 1 else ()
+    is_linked = count > 1 or len(units[-1]) > 1
+    return count, tuple(Word(whole, prefix=True) for whole in spacing.joined(units[-count:])) if is_linked else ()
 
 
 def _national_number(text: str, units: list[Unit]) -> list[str]:

@@ -18,7 +18,7 @@ def chains_of(text: str) -> Iterator[list[Unit]]:
         if chain:
             before = chain[-1][-1]
             gap = text[before.end : word.start]
-            if _joins(before, gap, word):
+            if gap != " " and _joins(before, gap, word):
                 chain[-1].append(word)
                 address |= gap == "@"
                 continue
@@ -31,8 +31,6 @@ def chains_of(text: str) -> Iterator[list[Unit]]:
 
 
 def _joins(before: words.Occurrence, gap: str, word: words.Occurrence) -> bool:
-    if gap == " ":
-        return False
     unspaced = words.is_unspaced(before.spelling), words.is_unspaced(word.spelling)
     if any(unspaced):
         return all(unspaced) and not gap
@@ -46,6 +44,17 @@ def phrase(
 ) -> Node | None:
     found = list(words.split(normalize(text)))
     return in_order(found, prefix, slop, literal, exact) if found else None
+
+
+def fitting(pattern: str) -> Node:
+    """The words that fit a pattern with stars. In `*024-0042*`, the first word may start earlier and the last go on."""
+    found = list(words.split(pattern))
+    if len(found) < 2 or "*" in pattern[found[0].end : found[-1].start]:
+        return Word(pattern)
+    node = in_order(found, pattern.endswith("*"), exact=True)
+    if not isinstance(node, Phrase) or words.is_unspaced(found[0].spelling):
+        return node
+    return Phrase((Word("*" + found[0].spelling), *node.words[1:]), node.offsets)
 
 
 def in_order(

@@ -42,6 +42,7 @@ def snippets_of(
     searched: Container[str],
 ) -> list[dict[str, Snippet]]:
     """For each hit, a snippet of each field in `lengths`; or, without those, the best one of any searched field."""
+    highlights = list({(*one[:4], one.marks, one.literal): one for one in highlights}.values())
     texts = [
         _telling(record, reader.settings.weights, searched) if lengths is None else list(record.texts(lengths))
         for record in records
@@ -125,14 +126,18 @@ def _best_windows(
     reader: Reader, highlights: Sequence[Highlight], slots: Integers
 ) -> dict[tuple[int, str], tuple[int, int | None]]:
     """For each slot and field, the start and end of the first window that has a mark, and most of the query."""
-    parts = [windows[is_first(windows)] for windows in (highlight.windows(slots) for highlight in highlights)]
-    weights = np.repeat([highlight.weight + 0.1 for highlight in highlights], list(map(len, parts)))
-    windows, inverse = np.unique(np.concatenate([np.zeros(0, np.int64), *parts]), return_inverse=True)
-    owners = reader.postings.counts_at(windows << 8)
-    texts = owners.slots.astype(np.int64) << 16 | owners.fields
-    # The postings cannot tell whether an operator's words are written as one, so those may get no mark.
-    marks = np.repeat([one.marks and not one.literal for one in highlights], list(map(len, parts)))
-    order = np.lexsort([-np.bincount(inverse, weights), np.bincount(inverse, marks) == 0, texts])
+    found = {}
     names = {field.id: name for name, field in reader.fields.items()}
-    chosen = np.sort(windows.take(order[is_first(texts.take(order))]))
-    return {(slot, names[field]): (start, end) for slot, field, start, end in reader.postings.describe_windows(chosen)}
+    for strip in reader.strips:
+        parts = [highlight.places(strip, slots) >> 8 for highlight in highlights]
+        parts = [windows[is_first(windows)] for windows in parts]
+        weights = np.repeat([highlight.weight + 0.1 for highlight in highlights], list(map(len, parts)))
+        windows, inverse = np.unique(np.concatenate([np.zeros(0, np.int64), *parts]), return_inverse=True)
+        owners = strip.counts(windows << 8)
+        texts = owners.slots << 16 | owners.fields
+        # The postings cannot tell whether an operator's words are written as one, so those may get no mark.
+        marks = np.repeat([one.marks and not one.literal for one in highlights], list(map(len, parts)))
+        order = np.lexsort([-np.bincount(inverse, weights), np.bincount(inverse, marks) == 0, texts])
+        for at in order[is_first(texts.take(order))].tolist():
+            found[owners.slots.item(at), names[owners.fields.item(at)]] = strip.characters(windows.item(at))
+    return found

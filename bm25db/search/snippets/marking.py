@@ -14,8 +14,8 @@ from bm25db.analysis.vocabulary import Vocabulary
 from bm25db.analysis.words import Occurrence, locate
 from bm25db.arrays import Floats, Integers, Mask, union
 from bm25db.search import phrases
-from bm25db.search.bonuses import LINE, PHRASE
 from bm25db.search.matches import Highlight, Wanted
+from bm25db.search.words.rewriting import LINE, PHRASE
 
 _KNOWN_BYTES = 20 << 20
 CLOSE_WORDS = 24  # Matches within so many words count as together.

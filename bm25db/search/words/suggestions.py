@@ -18,12 +18,13 @@ from bm25db.query.box.keys import Keys
 from bm25db.query.box.syntax import blanked, parse
 from bm25db.query.box.text import Interpreter, allowed_edits
 from bm25db.query.box.units import phrase
-from bm25db.search.matchers import bind
-from bm25db.search.scope import Scope
+from bm25db.search.engine import Engine
+from bm25db.search.matches import Matcher
+from bm25db.search.primitives import FORMS
 from bm25db.search.scoring import BM25
 from bm25db.search.values import completions
-from bm25db.search.words.expansion import prefixes
-from bm25db.search.words.lexicon import forms_of
+from bm25db.search.words.readings import starts
+from bm25db.search.words.rewriting import scope_of
 from bm25db.store import Reader, WordRow
 
 SIMILAR_WORDS = 25
@@ -35,9 +36,19 @@ class _VisibleWords:
     """The words of the live documents that pass a filter. What a filter hides is neither offered nor counted."""
 
     def __init__(self, reader: Reader, keys: Keys, allowed: Mask | None) -> None:
-        self.reader, self.scope = reader, Scope(reader, BM25(), dict(keys.weights), numbers=False)
+        self.reader, self.engine = reader, Engine(reader)
+        self._scope = scope_of(self.engine, BM25(), keys.weights)
         self._hides_fields = len(keys.weights) < len(reader.weights)
         self.allowed = allowed
+
+    def matcher(self, node: tree.Node) -> Matcher:
+        return self.engine.matcher(node, self._scope)
+
+    def _documents_with_each(self, ids: list[int], allowed: Mask) -> Counter[int]:
+        reader, allowed = self.reader, allowed & self.reader.live
+        return Counter(
+            id for strip in reader.strips for id in strip.documents_with_each(reader.db, ids, allowed).tolist()
+        )
 
     def starting(self, prefix: str, most: int) -> list[WordRow]:
         if self.allowed is None and not self._hides_fields:
@@ -53,7 +64,7 @@ class _VisibleWords:
         ids = [row.id for row in self._in_fields(self.reader.dictionary.find_words([folded]))]
         if self.allowed is None or not ids:
             return bool(ids)
-        return bool(self.reader.postings.documents_with_each(ids, self.allowed & self.reader.live))
+        return bool(self._documents_with_each(ids, self.allowed))
 
     def _in_fields(self, rows: Iterable[WordRow]) -> Iterator[WordRow]:
         """The dictionary knows no fields, so where some are left out, each word is searched for."""
@@ -63,14 +74,14 @@ class _VisibleWords:
         for row in rows:
             word = tree.Word(row.spelling.removeprefix(MARK), exact=True)
             node = tree.Loose(word, word.spelling) if row.is_loose else word
-            if count := len(bind(node, self.scope).allowed_matches(self.allowed).slots):
+            if count := len(self.matcher(node).matches(self.allowed).slots):
                 yield row._replace(documents=count)
 
     def _visible(self, rows: list[WordRow]) -> list[WordRow]:
         rows = [row for row in rows if not row.is_loose]
         if self.allowed is None or not rows:
             return rows
-        counts = self.reader.postings.documents_with_each([row.id for row in rows], self.allowed & self.reader.live)
+        counts = self._documents_with_each([row.id for row in rows], self.allowed)
         return [row._replace(documents=counts[row.id]) for row in rows if row.id in counts]
 
 
@@ -89,17 +100,17 @@ def _completed_words(known: _VisibleWords, keys: Keys, text: str, limit: int) ->
     last = next(reversed(list(words.locate(text))), None)
     if last is None or normalize(text[last.end :]) not in ("", "'"):
         return []
-    before, scope = text[: last.start], known.scope
+    before = text[: last.start]
     interpreter = Interpreter(known.reader.analyzer, match_all=True)
     earlier = parse(before, interpreter, keys).node if ":" in before else interpreter.node(before)
-    context = bind(earlier, scope).allowed_matches(known.allowed).slots
+    context = known.matcher(earlier).matches(known.allowed).slots
     tried = max(limit, _COMPLETIONS_TRIED) if len(context) else limit
-    rows = [row for start in prefixes(last.spelling) for row in known.starting(start, tried)]
+    rows = [row for start in starts(last.spelling) for row in known.starting(start, tried)]
     spellings = list(dict.fromkeys(row.spelling for row in sorted(rows, key=lambda row: -row.documents)))[:tried]
 
     def most_found(after: str) -> Counter[str]:
         nodes = {one: node for one in spellings if (node := phrase(after + one, exact=True))}
-        return Counter({one: len(bind(node, scope).probe(context).slots) for one, node in nodes.items()})
+        return Counter({one: int(known.matcher(node).has(context).sum()) for one, node in nodes.items()})
 
     if len(context):
         linked = _LINKED.search(before)  # What follows "pg_" has to stand just there, if any word does.
@@ -132,10 +143,10 @@ def _closest(known: _VisibleWords, spelling: str) -> str | None:
         return None
     near = reader.word_list().near(typed, edits)
     rows = known.find(list(near))
-    if len(bind(tree.Word(spelling), known.scope).allowed_matches(known.allowed).slots):
+    if len(known.matcher(tree.Word(spelling)).matches(known.allowed).slots):
         # "invoices" is another form of an indexed "invoice", while "instalation" is a slip.
-        (forms,) = forms_of(reader, [spelling])
-        rows = [row for row in rows if row.spelling in forms.written and row.word[-3:] == typed[-3:]]
+        forms = known.engine.find(((FORMS, spelling),)).spellings
+        rows = [row for row in rows if row.spelling in forms and row.word[-3:] == typed[-3:]]
     return min(rows, key=lambda row: (near[row.word], -row.documents)).spelling if rows else None
 
 

@@ -6,7 +6,6 @@ ascending ranges of document numbers.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
@@ -70,12 +69,10 @@ class Segments(list[Segment]):
         *self.bases, self.slots = accumulate((segment.size for segment in segments), initial=0)
         self.by_id = {segment.id: (segment, base) for segment, base in zip(segments, self.bases, strict=True)}
 
-    @cached_property
-    def settled(self) -> tuple[tuple[int, ...], int]:
-        """The tokens of the segments up to the last large one, which small commits leave, and the id after them."""
+    def settled(self) -> int:
+        """How many there are up to the last large one. Small commits leave those as they are."""
         largest = max((segment.live_bytes for segment in self), default=0)
-        count = max((at + 1 for at, segment in enumerate(self) if 16 * segment.live_bytes > largest), default=0)
-        return tuple(segment.token for segment in self[:count]), self[count - 1].id + 1 if count else 0
+        return max((at + 1 for at, segment in enumerate(self) if 16 * segment.live_bytes > largest), default=0)
 
     def split(self, slots: Integers) -> Iterator[tuple[Segment, slice, Integers]]:
         """For ascending slots: each segment that has some, their range in `slots`, and their offsets."""

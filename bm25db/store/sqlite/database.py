@@ -20,7 +20,7 @@ from bm25db.store.sqlite.sql import Connection, UnusableFileError, connect, exec
 
 _LOG_BYTES = 8 << 20
 # Builds of SQLite differ in their defaults, so everything that we rely on is set.
-_READER_PRAGMAS = ("query_only=ON", "mmap_size=0", "cache_size=-2000", "temp_store=MEMORY")
+_READER_PRAGMAS = ("query_only=ON", "mmap_size=0", "cache_size=-8000", "temp_store=MEMORY")
 _WRITER_PRAGMAS = (
     "mmap_size=0",
     "cache_size=-8000",

@@ -73,7 +73,8 @@ class Blocks:
 
     def read_bytes(self, numbers: Iterable[int]) -> list[RecordBytes]:
         numbers = list(numbers)
-        return list(map(self._whole, numbers, self._read_items(numbers)))
+        items = zip(numbers, self._read_items(numbers), strict=True)
+        return [self._whole(number, item) if memoryview(item)[0] in _BINARY_MARKERS else item for number, item in items]
 
     def read_heads(self, numbers: Sequence[int]) -> list[RecordBytes]:
         """Records in which LONG_TEXT may stand for a long text."""

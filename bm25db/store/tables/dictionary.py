@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import ClauseElement, bindparam, func, select
+from sqlalchemy import ClauseElement, bindparam, func, select, union
 from sqlalchemy.dialects import sqlite
 
 from bm25db.analysis.analyzer import Analyzer
@@ -110,7 +110,10 @@ _COMMONEST_WORDS = Statement(
         .limit(bindparam("limit"))
     )
 )
-_ALL_WORDS = Statement(lambda: select(func.group_concat(words.c.word, "\n")).where(_is_written))
+_in_order = union(select(words.c.word).where(_is_written), select(terms.c.term).where(terms.c.documents > 0)).order_by(
+    "word"
+)
+_ALL_WORDS = Statement(lambda: select(func.group_concat(_in_order.subquery().c.word, "\n")))
 
 
 class Dictionary:
@@ -151,7 +154,7 @@ class Dictionary:
         return list(map(WordRow._make, _COMMONEST_WORDS(self._db, **_range_of(prefix), limit=limit)))
 
     def all_words(self) -> str:
-        """Every folded word but the loose ones, on a line of its own."""
+        """Every folded word but the loose ones, and every term of those, in order and each on a line."""
         return _ALL_WORDS(self._db)[0][0] or ""
 
     def add_to_words(self, rows: Iterable[tuple[str, str, int, int]]) -> None:

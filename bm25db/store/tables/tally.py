@@ -91,7 +91,7 @@ class Tally:
             yield self.folded[at], spellings[at], ids[at], changes[at]
 
     def save(self) -> list[str]:
-        """Write the changes, after which nothing may be counted. Returns the new words, folded, but no loose ones."""
+        """Write the changes, after which nothing may be counted. Returns what the `WordList` gains."""
         dictionary, spellings = self._dictionary, self.vocabulary.spellings
         dictionary.add_to_words(self.word_rows())
         new = ((self.word_changes > 0) & (self._ids >= self._first_new_id)).nonzero()[0].tolist()
@@ -102,9 +102,12 @@ class Tally:
         if gone:
             names, (terms, _) = list(self.terms), self._terms_of(np.array(gone))
             dictionary.drop_unused_terms([names[term] for term in terms.tolist()])
-        if added := [self.folded[at] for at in new if self._is_written[at]]:
-            self.state.words_token = new_token()
-        return added
+        if not (written := [at for at in new if self._is_written[at]]):
+            return []
+        self.state.words_token, names = new_token(), list(self.terms)
+        return list(
+            {*(self.folded[at] for at in written), *(names[at] for at in self._terms_of(np.array(written))[0].tolist())}
+        )
 
     def _term_rows(self, words: Integers) -> Iterator[tuple[str, int, dict[str, int | None]]]:
         """Each term that changes, in order, with those of these words that it gains or, as None, loses."""

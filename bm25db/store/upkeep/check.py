@@ -55,7 +55,9 @@ def postings_differences(
     stored = windows._replace(documents=(chosen.cumsum() - 1)[windows.documents])
     if not all(np.array_equal(ours[kept], theirs) for ours, theirs in zip(stored, expected.windows, strict=True)):
         yield "the lengths differ from those of the documents"
-    if not np.array_equal(among_windows(postings.layout(segment).line_ends.astype(np.int64), kept), expected.line_ends):
+    if not np.array_equal(
+        among_windows(postings.layout(segment).read_line_ends().astype(np.int64), kept), expected.line_ends
+    ):
         yield "the ends of lines differ from those of the documents"
     tokens, ids = among_windows(postings.tokens(segment.id), kept), tally.word_ids()
     wanted = np.sort(ids[expected.tokens >> 32] << 32 | expected.places)
@@ -96,7 +98,7 @@ class _Audit:
         self._words.update({(word, spelling): count for word, spelling, _, count in tally.word_rows()})
         yield from postings_differences(self._postings, segment, live, inverted, tally)
 
-        kept = live.take(layout.documents)
+        kept = live.take(layout.windows.documents)
         stored = among_kept(joined(list(Prefixes(self._db).read(segment.id, len(kept), "", AFTER_ALL))), kept)
         size = len(inverted.windows.documents)
         expected = prefix_windows(inverted, tally.folded)

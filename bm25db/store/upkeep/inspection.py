@@ -87,7 +87,8 @@ def terms(reader: Reader, text: str | None, limit: int) -> list[dict[str, Any]]:
 def _postings(reader: Reader, spellings: dict[str, int]) -> Iterator[dict[str, Any]]:
     """One for each text that has one of the words, with positions from 0 in that text."""
     names = {field.id: name for name, field in reader.fields.items()}
-    ids = [id for spelling, id in spellings.items() if not spelling.startswith(MARK)]
-    for slot, field, positions in reader.postings.positions(ids):
-        if reader.live[slot]:
-            yield {"id": reader.records([slot])[0].id, "field": names[field], "positions": positions}
+    ids = tuple(id for spelling, id in spellings.items() if not spelling.startswith(MARK))
+    for strip in reader.strips:
+        for slot, field, positions in strip.positions(strip.places(reader.db, ids)):
+            if reader.live[slot]:
+                yield {"id": reader.records([slot])[0].id, "field": names[field], "positions": positions}
