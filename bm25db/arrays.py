@@ -34,6 +34,14 @@ def first_of_runs(values: Integers, cuts: Integers) -> Mask:
     return first[:-1]
 
 
+def sorted_with_order(values: Integers) -> tuple[Integers, Integers]:
+    """Values from 0 to 2**31 in order, and where each was. Equal ones keep their order. This beats `argsort`."""
+    packed = values << 32
+    packed |= np.arange(values.size)
+    packed.sort()
+    return packed >> 32, packed & 0xFFFFFFFF
+
+
 def union(*arrays: Integers) -> Integers:
     """Their distinct values in order. `np.unique` is slower, and takes long to import what it needs."""
     return without_repeats(np.sort(np.concatenate(arrays)))

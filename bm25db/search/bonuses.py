@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from bm25db.arrays import Floats, Integers, Mask, find, is_first
+from bm25db.arrays import Floats, Integers, Mask, find, is_first, sorted_with_order
 from bm25db.search.explanation import Explanation
 from bm25db.search.matches import NO_MATCHES, Highlight, Listed, Matcher, Matches, summed
 from bm25db.search.phrases import Word, spans, starts_in
@@ -64,9 +64,8 @@ class TitleGain(Gain):
         ]
         if len(found) < 2:
             return Matches(found[0][0].slots, found[0][1] / found[0][0].lengths) if found else NO_MATCHES
-        slots = np.concatenate([own.slots for own, _ in found])
-        order = slots.argsort(kind="stable")
-        slots, alone = slots.take(order), np.concatenate([amount / own.lengths for own, amount in found]).take(order)
+        slots, order = sorted_with_order(np.concatenate([own.slots for own, _ in found]))
+        alone = np.concatenate([amount / own.lengths for own, amount in found]).take(order)
         first = is_first(slots)
         if first.all():
             return Matches(slots, alone)

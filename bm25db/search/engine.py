@@ -73,7 +73,7 @@ class Engine(IndexedWords):
             case Sum():
                 must, should, must_not = (list(map(bind, group)) for group in (node.must, node.should, node.must_not))
                 extra, gains = list(map(bind, node.extra + node.typed)), list(map(self.gain, node.gains))
-                return SumMatcher(reader, must, should, extra, must_not, gains)
+                return SumMatcher(reader, must, should, extra, must_not, gains, node.gains_match)
             case Phrase():
                 return PhraseMatcher(reader, node, list(map(self._term, node.terms)))
             case Pieces():

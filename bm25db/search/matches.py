@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bm25db.arrays import Floats, Integers, Mask, find, is_first
+from bm25db.arrays import Floats, Integers, Mask, find, is_first, sorted_with_order
 from bm25db.search.explanation import Explanation
 from bm25db.store import Strip
 
@@ -57,12 +57,12 @@ def kth(scores: Floats, k: int) -> float:
 
 def summed(parts: Sequence[Matches]) -> Matches:
     """The union. A document's scores are added in the order of the parts."""
-    parts = [part for part in parts if len(part.slots)]
+    parts = [part for part in parts if part.slots.size]
     if len(parts) < 2:
         return parts[0] if parts else NO_MATCHES
-    slots = np.concatenate([part.slots for part in parts])
-    order = slots.argsort(kind="stable")
-    return by_slot(slots.take(order), np.concatenate([part.scores for part in parts]).take(order))
+    slots, scores = map(np.concatenate, zip(*parts, strict=True))
+    slots, order = sorted_with_order(slots)
+    return by_slot(slots, scores.take(order))
 
 
 def joined(one: Matches, later: Matches) -> Matches:

@@ -125,6 +125,7 @@ class Sum(Struct, frozen=True):
     must_not: tuple["Node", ...] = ()
     typed: tuple["Node", ...] = ()
     gains: tuple[Title | Line, ...] = ()
+    gains_match: bool = False  # Whether every document with a gain is known to match one of `should`.
 
     @property
     def weight(self) -> float:

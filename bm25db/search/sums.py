@@ -7,10 +7,10 @@ from operator import attrgetter
 
 import numpy as np
 
-from bm25db.arrays import Floats, Integers, Mask, is_first
+from bm25db.arrays import Floats, Integers, Mask, find
 from bm25db.search.bonuses import Gain
 from bm25db.search.explanation import Explanation
-from bm25db.search.matches import NO_MATCHES, Highlight, Matcher, Matches, kth
+from bm25db.search.matches import Highlight, Matcher, Matches, kth, summed
 from bm25db.store import Reader
 
 FEW = 2000  # Adding up this many scores takes less than finding out which of them matter.
@@ -33,8 +33,10 @@ class SumMatcher(Matcher):
         extra: Sequence[Matcher] = (),
         must_not: Sequence[Matcher] = (),
         gains: Sequence[Gain] = (),
+        gains_match: bool = False,
     ) -> None:
         self._reader, self._gains, self.must_not = reader, gains, must_not
+        self._gains_match = gains_match
         self._must = sorted(must, key=_weight, reverse=True)
         self._should = sorted(should, key=_weight, reverse=True)
         self._extra = sorted(extra, key=_weight, reverse=True)
@@ -57,13 +59,18 @@ class SumMatcher(Matcher):
         reaches = list(accumulate([clause.ceiling() for clause in reversed(clauses)], initial=0.0))[::-1]
         if reaches[0] + sum([clause.ceiling() for clause in self._must]) == math.inf:
             return self._exhaustive(allowed)
-        found, done = (self._required(allowed), 0) if self._must else self._admitted(k, allowed, reaches)
-        for clause, reach in zip(clauses[done:], reaches[done:], strict=False):
-            if not len(found.slots):
-                break
-            if len(found.slots) > 16 * k and (least := kth(found.scores, k) * _ROUNDING - reach) > 0:
-                found = found.where(found.scores >= least)
-            found = Matches(found.slots, found.scores + clause.at(found.slots))
+        if self.must_not and not self._must:
+            allowed = ~self._excluded() if allowed is None else allowed & ~self._excluded()
+        found, done = (self._required(allowed), 0) if self._must else self._of_rare_clauses(allowed)
+        for at in range(done, len(clauses)):
+            admits = at < len(self._should) and not self._must
+            bar = kth(found.scores, k) * _ROUNDING if admits or found.slots.size > 4 * k else 0.0
+            if reaches[at] < bar:
+                found = found.where(found.scores >= bar - reaches[at])
+            if admits and reaches[at] >= bar:
+                found = _merged(found, clauses[at], allowed, k, reaches[at + 1])
+            elif found.slots.size:
+                found = Matches(found.slots, found.scores + clauses[at].at(found.slots))
         return found
 
     def _required(self, allowed: Mask | None) -> Matches:
@@ -79,45 +86,18 @@ class SumMatcher(Matcher):
             found = Matches(found.slots, found.scores + gain.at(found.slots))
         return found
 
-    def _admitted(self, k: int, allowed: Mask | None, reaches: list[float]) -> tuple[Matches, int]:
-        """Those that may be among the best, with the gains and the first so many optional clauses added."""
-        if self.must_not:
-            allowed = ~self._excluded() if allowed is None else allowed & ~self._excluded()
-        totals = self._zeros()
-        gains = [found for gain in self._gains if len((found := gain.matches()).slots)]
-        for slots, scores in gains:
-            totals[slots] += scores
-        pools: list[Integers] = []
+    def _of_rare_clauses(self, allowed: Mask | None) -> tuple[Matches, int]:
+        """The sum of the gains and of the first so many optional clauses, whose lists are short."""
+        lists = [gain.matches() for gain in self._gains]
+        if not self._gains_match:
+            lists = [found.where(self.has(found.slots)) for found in lists]
         done = 0
         for clause in self._should:
-            if clause.size > FEW and pools and reaches[done] < _bar(totals, pools, k):
+            if clause.size > FEW:
                 break
-            for found in clause.lists():
-                slots, scores = found.within(allowed)
-                np.add.at(totals, slots, scores)
-                pools.append(slots)
+            lists += clause.lists()
             done += 1
-        least = _bar(totals, pools, k) - reaches[done]
-        kept = [_taken(totals, np.concatenate([NO_MATCHES.slots, *pools]), least)]
-        for slots, _ in gains:  # What is left of them is in no pool, and matches only by a later clause, if at all.
-            if done == len(self._should):
-                totals[slots] = 0
-            elif len((others := _taken(totals, slots, least).within(allowed)).slots):
-                kept.append(others.where(self.has(others.slots)))
-        self._reader.tallies.append(totals)
-        slots, scores = kept[0] if len(kept) == 1 else map(np.concatenate, zip(*kept, strict=True))
-        order = slots.argsort(kind="stable")
-        order = order[is_first(slots.take(order))]
-        return Matches(slots.take(order), scores.take(order)), done
-
-    def _zeros(self) -> Floats:
-        """One for each slot. A new array would cost a page fault for every few documents."""
-        size = self._reader.segments.slots
-        try:
-            zeros: Floats = self._reader.tallies.pop()
-        except IndexError:
-            zeros = NO_MATCHES.scores
-        return zeros if len(zeros) >= size else np.zeros(size + size // 8)
+        return summed(lists).within(allowed), done
 
     def _excluded(self) -> Mask:
         mask = np.zeros(self._reader.segments.slots, np.bool_)
@@ -184,13 +164,13 @@ class SumMatcher(Matcher):
         return "sum of", [*clauses, *gains]
 
 
-def _bar(totals: Floats, pools: list[Integers], k: int) -> float:
-    """A score that k documents have. One may be in several pools, but in each only once."""
-    return max([kth(totals.take(slots), k) for slots in pools if len(slots) >= k], default=0.0) * _ROUNDING
-
-
-def _taken(totals: Floats, slots: Integers, least: float) -> Matches:
-    """Those with at least that total. It sets the totals of all the slots back to 0."""
-    found = Matches(slots, totals.take(slots))
-    totals[slots] = 0
-    return found.where(found.scores >= least) if least > 0 else found
+def _merged(found: Matches, clause: Matcher, allowed: Mask | None, k: int, reach: float) -> Matches:
+    """With a clause's scores added, and those of its other documents that the later clauses could lift to the bar."""
+    lists = clause.lists()
+    if found.slots.size < k or 2 * found.slots.size > clause.size:
+        return summed([found, *[own.within(allowed) for own in lists]])
+    found = Matches(found.slots, found.scores + clause.at(found.slots))
+    least = kth(found.scores, k) * _ROUNDING - reach
+    new = summed([own.where(own.scores >= least) for own in lists]).within(allowed)
+    found = found.where(found.scores >= least)
+    return summed([found, new.where(~find(found.slots, new.slots)[1])]) if new.slots.size else found

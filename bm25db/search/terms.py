@@ -35,7 +35,7 @@ class Weighing:
         self.nbytes = 20 * len(self.weights)
 
     def tf(self, postings: Counts) -> Floats:
-        fields = postings.fields.astype(np.intp)
+        fields = postings.fields
         weights, mean_lengths = self.weights.take(fields, mode="clip"), self.mean_lengths.take(fields, mode="clip")
         return self._scorer.tf(weights, postings.counts, postings.lengths, mean_lengths)
 

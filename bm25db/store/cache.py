@@ -67,7 +67,6 @@ class Memory:
         self.matrices: dict[int, Any] = {}
         self.columns = Cache(COLUMN_CACHE_BYTES)
         self.settled: Any = None  # The strip of the segments that small commits leave.
-        self.tallies: list[Any] = []  # Arrays of zeros for adding up scores. Whoever uses one takes it out.
         self.erased_vectors = Cache(ERASED_VECTORS_BYTES)  # By digest. Their texts may only be moving.
         self._latest: dict[Hashable, tuple[Hashable, Any]] = {}
 

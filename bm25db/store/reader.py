@@ -79,7 +79,6 @@ class Reader(Tables):
         self.has_deletions = snapshot.has_deletions
         self.cache = snapshot.cache  # For what is computed from terms. It is dropped at the next commit.
         self.postings = Postings(db, snapshot.segments, memory.layouts)
-        self.tallies = memory.tallies
 
     @property
     def live(self) -> Mask:

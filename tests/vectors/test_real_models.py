@@ -3,9 +3,9 @@
 import shutil
 
 import pytest
-from scripts.tools.export_bert import export
 
 from bm25db import CrossEncoder, OnnxEmbedder
+from scripts.tools.export_bert import export
 from tests.helpers import ids
 
 NOTES = {

@@ -185,13 +185,13 @@ class Rewriter:
         )
         words = lexicon.present(readings.respelt(node, lexicon.analyzer))
         looser: list[Words | Node] = [words] if words else []
+        typing = spelling if node.unfinished and spacing.is_code(spelling) else None
         spread = [other for other in node.others if not other.isalpha() and spacing.may_be_spread(other)]
-        if self._put_off is not None and isinstance(first, Term) and first.n >= RARE and spelling.isalpha():
+        if self._put_off is not None and isinstance(first, Term) and first.n >= RARE and spelling not in ("", typing):
             self._put_off[spelling, scope] = None
         elif spelling:
             spread.append(spelling)
         if spread:
-            typing = spelling if node.unfinished and spacing.is_code(spelling) else None
             looser += self._in_pieces(
                 [readings.in_pieces(one, one == typing, scope, lexicon.analyzer) for one in spread]
             )
@@ -205,10 +205,9 @@ class Rewriter:
 
     def _in_pieces(self, nodes: list[Pieces]) -> list[Node]:
         """Those that some document has, with their n."""
-        lexicon = self._lexicon
-        lexicon.look_up(
-            FORMS, [text for node in nodes for _, _, words in node.pieces for way, text in words if way == FORMS]
-        )
+        lexicon, pieces = self._lexicon, [words[0] for node in nodes for _, _, words in node.pieces]
+        for wanted in FORMS, WRITTEN:
+            lexicon.look_up(wanted, [text for way, text in pieces if way == wanted])
         found = [readings.of_present(node, lexicon.present) for node in nodes]
         return [replace(node, n=n) for node in found if node.pieces and (n := lexicon.count_matches(node))]
 
@@ -223,11 +222,12 @@ class Rewriter:
         typed = self._as_typed(node, scope)
         gains = self._gains(node, terms) if 1 in node.shares[:-1] or not is_initials(terms[-1].words) else ()
         if typed or gains:
-            inner = (
-                replace(inner, typed=typed, gains=gains)
-                if isinstance(inner, Sum)
-                else Sum((), (inner,), (), (), typed, gains)
-            )
+            inner = inner if isinstance(inner, Sum) else Sum(should=(inner,))
+            asked = [
+                tier for clause in inner.should for tier in (clause.tiers if isinstance(clause, Tiers) else [clause])
+            ]
+            main = [term for term, share in zip(terms, node.shares, strict=True) if share == 1 and term.n]
+            inner = replace(inner, typed=typed, gains=gains, gains_match=all(map(asked.__contains__, main)))
         if not node.stop_words_lead:
             return inner
         stop_words = [Boost(term, 0) for term, share in zip(terms, node.shares, strict=True) if share < 1]

@@ -23,7 +23,9 @@ from bm25db.store.sqlite.sql import Connection, damaged
 
 Ids: TypeAlias = tuple[int, ...]  # Of some words.
 
-_WINDOW = np.dtype([("slot", "<i4"), ("length", "<i4")])
+# A window's slot, field length and field id share one number, since fetching it from memory is what takes time.
+_FIELD_BITS, _LENGTH_BITS = 12, 25
+_SLOT_SHIFT = _FIELD_BITS + _LENGTH_BITS
 
 
 class Counts(NamedTuple):
@@ -60,13 +62,16 @@ class Strip:
         self._type = np.dtype(np.int32 if size < (1 << 23) - 8 else np.int64)  # Room for a phrase's reach.
         self._unsigned = np.dtype(f"u{self._type.itemsize}")
         self._first_places = np.array(firsts, self._type) << 8
-        table, self.fields = np.empty(size, _WINDOW), np.empty(size, np.uint16)
+        self._table, self.fields = np.empty(size, np.uint64), np.empty(size, np.uint16)
         for own, first, base in zip(windows, firsts, self._bases, strict=True):
-            part = table[first : first + len(own)]
-            part["slot"], part["length"] = own["document"], own["length"]
-            part["slot"] += base
+            part = self._table[first : first + len(own)]
+            part[:] = own["document"]
+            part += base
+            part <<= _LENGTH_BITS
+            part |= own["length"]
+            part <<= _FIELD_BITS
+            part |= own["field"]
             self.fields[first : first + len(own)] = own["field"]
-        self._table = table.view("<u8")  # NumPy gathers plain integers faster.
 
     def entries(self, db: Connection, terms: Sequence[Ids]) -> list[Integers]:
         """For each of some sets of words, their entries, ascending. The small sets take one statement together."""
@@ -111,13 +116,13 @@ class Strip:
         return numbers, entries, sizes.cumsum()
 
     def counts(self, entries: Integers) -> Counts:
-        windows = (entries >> 8).astype(np.intp)
-        found = self._table.take(windows).view(_WINDOW)
-        return Counts(found["slot"].astype(np.intp), self.fields.take(windows), (entries & 255) + 1, found["length"])
+        found = self._table.take(entries >> 8)
+        slots, found = (found >> _SLOT_SHIFT).view(np.int64), found.view(np.int64)
+        lengths = found >> _FIELD_BITS & (1 << _LENGTH_BITS) - 1
+        return Counts(slots, found & (1 << _FIELD_BITS) - 1, (entries & 255) + 1, lengths)
 
     def slots(self, places: Integers) -> Integers:
-        slots: Integers = self._table.take(places >> 8).view(_WINDOW)["slot"].astype(np.intp)
-        return slots
+        return (self._table.take(places >> 8) >> _SLOT_SHIFT).view(np.int64)
 
     def number(self, slot: int) -> int:
         number: int = self._numbers.item(slot - self.first_slot)
@@ -173,7 +178,7 @@ class Strip:
             if fields is not None:
                 windows = windows[fields.take(self.fields.take(windows), mode="clip")]
             found = np.zeros(self.end_slot, np.bool_)
-            found[self._table.take(windows).view(_WINDOW)["slot"].astype(np.intp)] = True
+            found[self.slots(windows << 8)] = True
             return np.packbits(found[self.first_slot :])
 
         bits = self._cache.get((prefix, None if fields is None else fields.tobytes()), compute)
@@ -217,7 +222,7 @@ class Strip:
     def _bounds(self) -> Integers:
         """The first place of each document, and the end of the last."""
         sizes = np.bincount(
-            self._table.view(_WINDOW)["slot"] - self.first_slot, minlength=self.end_slot - self.first_slot
+            (self._table >> _SLOT_SHIFT).view(np.int64) - self.first_slot, minlength=self.end_slot - self.first_slot
         )
         return np.append([0], sizes.cumsum()).astype(self._type) << 8
 
