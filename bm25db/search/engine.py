@@ -47,7 +47,7 @@ class Engine(IndexedWords):
 
     def run(self, node: tree.Node, scope: Scope, numbers: bool = False) -> tuple[Node, Matcher]:
         """The node rewritten, and its matcher. With `numbers`, a typed number also finds stored ones."""
-        rewriter = Rewriter(self, self._zone, scope if numbers else None)
+        rewriter = Rewriter(self, self._zone, scope if numbers else None, self._reader.remembered("in pieces"))
         rewritten = rewriter.rewrite(node, scope)
 
         def thorough() -> Matcher:

@@ -113,8 +113,8 @@ class Matcher(ABC):
     def matches(self, allowed: Mask | None = None) -> Matches:
         """All that are allowed. Callers must not change the arrays."""
 
-    def lists(self) -> Sequence[Matches]:
-        """All matches, in some lists that share no slot."""
+    def lists(self, least: float = 0.0) -> Sequence[Matches]:
+        """At least the matches that score `least`, in some lists that share no slot."""
         return (self.matches(),)
 
     def at(self, slots: Integers, missing: float = 0.0) -> Floats:

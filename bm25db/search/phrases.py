@@ -120,7 +120,7 @@ class PhraseMatcher(Matcher):
         return f'phrase "{written}"{f"~{slop}" if slop else ""}, sum of', [term.explain(slot) for term in self._terms]
 
 
-class _Spread(NamedTuple):
+class _Groupings(NamedTuple):
     """Where a word stands in pieces: in each strip, the first and last places. And some ways in which it does."""
 
     spans: dict[Strip, tuple[Integers, Integers]]
@@ -131,9 +131,9 @@ class _Spread(NamedTuple):
         return sum(2 * first.nbytes for first, _ in self.spans.values())
 
 
-def _spread(reader: Reader, words: IndexedWords, node: Pieces) -> _Spread:
+def _groupings(reader: Reader, words: IndexedWords, node: Pieces) -> _Groupings:
     size = len(node.spelling)
-    found = _Spread({}, [])
+    found = _Groupings({}, [])
     for strip in reader.strips:
         # By the characters that are covered and the pieces that took, the places where the next piece would stand.
         reached: dict[int, dict[int, Integers]] = defaultdict(dict)
@@ -159,14 +159,14 @@ def _spread(reader: Reader, words: IndexedWords, node: Pieces) -> _Spread:
 class PiecesMatcher(Listed):
     def __init__(self, reader: Reader, words: IndexedWords, node: Pieces) -> None:
         self._words, self._weighing, self.weight = words, weighing_of(reader, node.scope), node.weight
-        self._spread = reader.cache.get(node.pieces, lambda: _spread(reader, words, node))
-        self._starts = {strip: starts_in(strip, self._weighing, *own) for strip, own in self._spread.spans.items()}
+        self._groupings = reader.cache.get(node.pieces, lambda: _groupings(reader, words, node))
+        self._starts = {strip: starts_in(strip, self._weighing, *own) for strip, own in self._groupings.spans.items()}
         parts = [self._weighing.frequencies(reader, strip, [first & -256])[0] for strip, first in self._starts.items()]
         found = self._weighing.scores(self.weight, reduce(joined, parts, NO_MATCHES))
         super().__init__(found, f"{node.spelling!r} in pieces, scored as one term")
 
     def highlights(self) -> Iterator[Highlight]:
-        for grouping in dict.fromkeys(self._spread.groupings):
+        for grouping in dict.fromkeys(self._groupings.groupings):
             words = tuple(Wanted(frozenset(one.spellings), one.prefixes) for one in map(self._words.find, grouping))
             yield Highlight(words, tuple(range(len(words))), None, self._weighing.names, self.weight, self._places)
 

@@ -166,11 +166,10 @@ class SumMatcher(Matcher):
 
 def _merged(found: Matches, clause: Matcher, allowed: Mask | None, k: int, reach: float) -> Matches:
     """With a clause's scores added, and those of its other documents that the later clauses could lift to the bar."""
-    lists = clause.lists()
     if found.slots.size < k or 2 * found.slots.size > clause.size:
-        return summed([found, *[own.within(allowed) for own in lists]])
+        return summed([found, *[own.within(allowed) for own in clause.lists()]])
     found = Matches(found.slots, found.scores + clause.at(found.slots))
     least = kth(found.scores, k) * _ROUNDING - reach
-    new = summed([own.where(own.scores >= least) for own in lists]).within(allowed)
+    new = summed([own.where(own.scores >= least) for own in clause.lists(least)]).within(allowed)
     found = found.where(found.scores >= least)
     return summed([found, new.where(~find(found.slots, new.slots)[1])]) if new.slots.size else found

@@ -46,15 +46,18 @@ class TiersMatcher(_Group):
     def __init__(self, tiers: Sequence[Matcher]) -> None:
         super().__init__(tiers)
         self.weight = tiers[0].weight
-        self._factors, self._floor = [1.0], math.inf
+        self._floors = [math.inf]
+
+    def _floor(self, tier: int) -> float:
+        """The lowest score of the tiers before this one."""
+        while len(self._floors) <= tier:
+            above = len(self._floors) - 1
+            lowest = self._parts[above].lowest()
+            self._floors.append(self._floors[above] if lowest is None else lowest * self._factor(above))
+        return self._floors[tier]
 
     def _factor(self, tier: int) -> float:
-        while len(self._factors) <= tier:
-            above, below = self._parts[len(self._factors) - 1 : len(self._factors) + 1]
-            if (lowest := above.lowest()) is not None:
-                self._floor = lowest * self._factors[-1]
-            self._factors.append(min(1.0, TIER_SHARE * self._floor / (below.ceiling() or 1)))
-        return self._factors[tier]
+        return min(1.0, TIER_SHARE * self._floor(tier) / (self._parts[tier].ceiling() or 1)) if tier else 1.0
 
     def _only_in(self, tier: int, allowed: Mask | None) -> Matches:
         found = self._parts[tier].matches(allowed)
@@ -63,8 +66,13 @@ class TiersMatcher(_Group):
                 found = found.where(~higher.has(found.slots))
         return Matches(found.slots, found.scores * self._factor(tier)) if tier and len(found.slots) else found
 
-    def lists(self) -> Sequence[Matches]:
-        return [self._only_in(tier, None) for tier in range(len(self._parts))]
+    def lists(self, least: float = 0.0) -> Sequence[Matches]:
+        found = [self._parts[0].matches()]
+        for tier in range(1, len(self._parts)):
+            if least > 0 and self._floor(tier) < least:
+                break
+            found.append(self._only_in(tier, None))
+        return found
 
     def matches(self, allowed: Mask | None = None) -> Matches:
         return summed([self._only_in(tier, allowed) for tier in range(len(self._parts))])

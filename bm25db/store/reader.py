@@ -28,6 +28,7 @@ from bm25db.store.tables.state import read_state, read_token
 from bm25db.store.tables.vectors import Matrix
 from bm25db.store.word_list import WordList
 
+_REMEMBERED = 30_000
 TERM_CACHE_BYTES = 100 << 20
 STRIP_CACHE_BYTES = 60 << 20
 
@@ -56,6 +57,7 @@ class Snapshot:
         self.weights = {name: state.weight(name) for name in (state.fields if state.weights is None else state.weights)}
         self.cache = Cache(TERM_CACHE_BYTES)
         self.headers: dict[tuple[int, str], Header] = {}  # Of the columns, by segment and key.
+        self.remembered: dict[str, dict[Any, Any]] = {}
         self.strips: list[Strip] | None = None
         memory.forget_all_but(self.segments)
 
@@ -103,6 +105,13 @@ class Reader(Tables):
     def _strip(self, segments: list[Segment], first_slot: int) -> Strip:
         cache = Cache(STRIP_CACHE_BYTES // (8 if first_slot else 1))
         return Strip(segments, list(map(self.postings.layout, segments)), first_slot, cache)
+
+    def remembered(self, name: str) -> dict[Any, Any]:
+        """A place for small things that hold until the next commit. When it is full, later searches get a new one."""
+        known = self._snapshot.remembered
+        if name not in known or len(known[name]) > _REMEMBERED:
+            known[name] = {}
+        return known[name]
 
     def once(self, name: Hashable, compute: Callable[[], T]) -> T:
         """A value that is computed once for this commit, however large it is."""

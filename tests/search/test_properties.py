@@ -2,9 +2,10 @@
 
 import operator
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bm25db import Index
@@ -191,6 +192,7 @@ options = st.fixed_dictionaries(
         "scorer": st.sampled_from(["bm25", "tfidf"]),
         "combine": st.sampled_from(["bm25f", "best_fields", "most_fields"]),
         "bonuses": st.booleans(),
+        "spellings": st.booleans(),
         "proximity": st.sampled_from([0, 1]),
         "functions": st.just({"field": "year"}),
         "where": filters.map(operator.itemgetter(0)),
@@ -230,6 +232,15 @@ def test_a_page_is_the_start_of_the_exhaustive_ranking(zoo, text, options, limit
     zoo.delete("fresh")
     assert page == everything[:limit]
     assert [hit.score for hit in everything] == sorted(scores(everything).values(), reverse=True)
+
+
+@settings(max_examples=20)
+@given(st.lists(st.tuples(anything, options), min_size=8, max_size=8))
+def test_threads_get_the_pages_that_one_would(zoo, tmp_path_factory, searches):
+    zoo.backup(path := tmp_path_factory.mktemp("threads") / "zoo.db")
+    with Index(path) as index, ThreadPoolExecutor(4) as pool:
+        pages = list(pool.map(lambda search: index.search(search[0], limit=5, **search[1]), searches * 2))
+        assert pages == [index.search(text, limit=None, **options)[:5] for text, options in searches] * 2
 
 
 @given(anything, options)

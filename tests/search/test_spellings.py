@@ -183,3 +183,77 @@ def test_a_possessive_is_no_plural_acronym(texts):
 def test_two_forms_of_a_word_that_must_be_near_need_an_occurrence_each(texts):
     index = texts(once="a high tide", twice="tide after tide")
     assert found(index, '"tide tides"~~2') == found(index, '"tide tide"~~2') == {"twice"}
+
+
+@pytest.mark.parametrize(
+    ("british", "american"),
+    [
+        ("authorisation", "authorization"),
+        ("prioritised", "prioritized"),
+        ("analyse", "analyze"),
+        ("colours", "colors"),
+        ("neighbourhood", "neighborhood"),
+        ("kilometres", "kilometers"),
+        ("centred", "centered"),
+        ("defence", "defense"),
+        ("colourise", "colorize"),
+    ],
+)
+def test_british_and_american_spellings_find_each_other(texts, british, american):
+    index = texts(british=british, american=american)
+    assert (index.ids(british), index.ids(american)) == (["british", "american"], ["american", "british"])
+    assert index.ids(british, spellings=False) == index.ids(f'"{british}"') == ["british"]
+
+
+def test_words_that_only_look_british_find_nothing_else(texts):
+    index = texts(a="for prize acer tor timber")
+    assert index.ids("four prise acre tour timbre") == []
+
+
+def test_a_part_of_a_name_is_a_looser_reading(texts):
+    index = texts(script="JavaScript JavaScript guide", java="Java guide " + "filler " * 50)
+    assert index.ids("java") == ["java", "script"]
+    assert index.ids('"java"') == index.ids("java", spellings=False) == ["java"]
+    assert index.ids("guide -java") == ["script"]
+
+
+def test_without_spellings_only_the_word_and_its_inflections_match():
+    with Index(":memory:", language="german") as index:
+        index.add_many({"id": text, "text": text} for text in ["Tische", "praktisch", "Wi-Fi", "log in"])
+        assert found(index, "Tisch wifi login") == {"Tische", "praktisch", "Wi-Fi", "log in"}
+        assert found(index, "Tisch wifi login", spellings=False) == {"Tische"}
+
+
+@pytest.mark.parametrize("query", ["*024-0042*", "*024-004*", "*v-2024-0042", "text:*024-0042*"])
+def test_stars_round_a_text_with_punctuation(texts, query):
+    index = texts(a="Invoice INV-2024-0042", b="Invoice INV-2024-0052", c="0042 in 2024")
+    (hit,) = index.search(query, snippets=True)
+    assert hit.id == "a" and "<mark>2024</mark>-<mark>0042</mark>" in hit.snippet.html
+
+
+def test_wildcards_past_the_fifth_are_words(texts):
+    index = texts(a="kayak")
+    assert (index.ids("q*z " * 4 + "k*k"), index.ids("q*z " * 5 + "k*k")) == (["a"], [])
+
+
+@pytest.mark.parametrize(
+    ("language", "mine", "query", "options", "other"),
+    [
+        ("english", "ice cream", "icecream", {}, "icecream"),
+        ("english", "ice cream van", "icecream van", {"match": "all"}, "icecream van"),
+        ("english", "ice cream", "what is the best icecream here", {}, "icecream"),
+        ("english", "2,750", "2750", {}, "2750"),
+        ("english", "kayaks", "kayka", {"fuzzy": True}, "kayak"),
+        ("english", "bicycle", "bicyl", {"fuzzy": True, "prefix": True}, "bicyl"),
+        ("french", "arrivées", "arrivee", {}, "arrivée"),
+    ],
+)
+def test_other_documents_never_decide_whether_one_matches(language, mine, query, options, other):
+    with Index(":memory:", language=language) as index:
+        index.add({"id": "mine", "text": mine})
+        for at in range(12):
+            assert "mine" in index.ids(query, **options)
+            assert index.count(query, **options) == at + 1
+            (hit,) = index.search(query, within="mine", snippets=True, **options)
+            assert hit.snippet.spans and index.explain(query, "mine", **options).value == hit.score > 0
+            index.add({"id": at, "text": other})

@@ -21,8 +21,6 @@ from bm25db.search.primitives import (
 from bm25db.search.words.compounds import compounds
 from bm25db.store import Reader, TermRow, WordRow, has_stored_set
 
-_REMEMBERED = 40_000
-
 
 class Indexed(Struct, frozen=True):
     """Some indexed words: those with these spellings, and those that start with one of the folded prefixes."""
@@ -45,18 +43,13 @@ class IndexedWords:
 
     def __init__(self, reader: Reader) -> None:
         self._reader, self.analyzer = reader, reader.analyzer
-        self._known: dict[tuple[str, str], Indexed] = reader.once("known words", dict)
+        self._known: dict[tuple[str, str], Indexed] = reader.remembered("words")
 
-    def look_up(self, way: str, texts: Iterable[str]) -> dict[tuple[str, str], Indexed]:
+    def look_up(self, way: str, texts: Iterable[str]) -> None:
         """Fetches those that are not remembered, in one statement. FORMS brings LOOSE along, and WRITTEN brings TYPED."""
         known = self._known
-        if not (unknown := [text for text in texts if (way, text) not in known]):
-            return {}
-        found = self._by_term(unknown) if way in (FORMS, LOOSE) else self._by_word(unknown)
-        if len(known) > _REMEMBERED:
-            known.clear()
-        known.update(found)
-        return found
+        if unknown := [text for text in texts if (way, text) not in known]:
+            known.update(self._by_term(unknown) if way in (FORMS, LOOSE) else self._by_word(unknown))
 
     def _by_term(self, texts: list[str]) -> dict[tuple[str, str], Indexed]:
         terms, found = self.analyzer.terms(texts), {}
@@ -98,7 +91,8 @@ class IndexedWords:
     def _fetched(self, way: str, text: str) -> Indexed:
         if way not in (FORMS, LOOSE, WRITTEN, TYPED):
             return self._reader.cache.get((way, text), lambda: self._searched(way, text))
-        return self.look_up(way, [text]).get((way, text)) or self.find(((way, text),))
+        self.look_up(way, [text])
+        return self._known[way, text]
 
     def _searched(self, way: str, text: str) -> Indexed:
         if way == START:

@@ -15,7 +15,7 @@ A depends on n. One word cannot be partly right, and many are a question rather 
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from msgspec.structs import replace
 
@@ -57,12 +57,15 @@ TITLE_FACTORS = {2: 1.0, 3: 2.0, 4: 2.0, 5: 4 / 3, 6: 2 / 3}  # A by n. Otherwis
 RARE = 10  # Documents. Where more have a word whole, those that have it in pieces follow all other hits.
 
 
+_Spread: TypeAlias = tuple[str, bool, Scope]  # A word that may stand in pieces, and whether it is unfinished.
+
+
 class Lexicon(Protocol):
     """The counts that rewriting needs of an index. They are those of its live documents."""
 
     analyzer: Analyzer
 
-    def look_up(self, way: str, texts: Iterable[str]) -> object:
+    def look_up(self, way: str, texts: Iterable[str]) -> None:
         """A hint that these are about to be asked for, as FORMS or as WRITTEN, so that they can be fetched together."""
 
     def size(self, fields: Iterable[str] | None = None) -> int:
@@ -87,12 +90,20 @@ def scope_of(lexicon: Lexicon, scorer: Scorer, weights: Mapping[str, float]) -> 
 class Rewriter:
     """Words that are written in pieces are slow to find, so for common words that is put off: see `thorough`.
 
-    `numbers` is the scope in which a typed number also finds stored ones, which are in no field.
+    `numbers` is the scope in which a typed number also finds stored ones, which are in no field. `in_pieces` remembers
+    what was found of such words, and may be shared for as long as the index does not change.
     """
 
-    def __init__(self, lexicon: Lexicon, zone: Zone = None, numbers: Scope | None = None) -> None:
+    def __init__(
+        self,
+        lexicon: Lexicon,
+        zone: Zone = None,
+        numbers: Scope | None = None,
+        in_pieces: dict[_Spread, Pieces | None] | None = None,
+    ) -> None:
         self._lexicon, self._zone, self._numbers = lexicon, zone, numbers
-        self._put_off: dict[tuple[str, Scope], None] | None = {}
+        self._known = {} if in_pieces is None else in_pieces
+        self._put_off: list[_Spread] | None = []
 
     def rewrite(self, node: tree.Node, scope: Scope) -> Node:
         self._lexicon.look_up(FORMS, tree.spellings(node))
@@ -100,11 +111,9 @@ class Rewriter:
 
     def thorough(self, node: tree.Node, scope: Scope) -> Node | None:
         """The same node with what `rewrite` has put off, if that finds anything. Its further matches rank last."""
-        if not self._in_pieces(
-            [readings.in_pieces(word, False, own, self._lexicon.analyzer) for word, own in self._put_off or ()]
-        ):
+        if not (self._put_off and self._in_pieces(self._put_off)):
             return None
-        again = Rewriter(self._lexicon, self._zone, self._numbers)
+        again = Rewriter(self._lexicon, self._zone, self._numbers, self._known)
         again._put_off = None
         return again._node(node, scope, True)
 
@@ -188,13 +197,11 @@ class Rewriter:
         typing = spelling if node.unfinished and spacing.is_code(spelling) else None
         spread = [other for other in node.others if not other.isalpha() and spacing.may_be_spread(other)]
         if self._put_off is not None and isinstance(first, Term) and first.n >= RARE and spelling not in ("", typing):
-            self._put_off[spelling, scope] = None
+            self._put_off.append((spelling, False, scope))
         elif spelling:
             spread.append(spelling)
         if spread:
-            looser += self._in_pieces(
-                [readings.in_pieces(one, one == typing, scope, lexicon.analyzer) for one in spread]
-            )
+            looser += self._in_pieces([(one, one == typing, scope) for one in spread])
         if scope is self._numbers and not spelling.isalpha():
             looser += self._stored_numbers((spelling, *node.others), scope)
         for other in node.nodes:
@@ -203,13 +210,17 @@ class Rewriter:
             return self._ranked([first, *looser], scope)
         return self._word(word, first, looser) if looser or word.prefix or word.edits else first
 
-    def _in_pieces(self, nodes: list[Pieces]) -> list[Node]:
-        """Those that some document has, with their n."""
-        lexicon, pieces = self._lexicon, [words[0] for node in nodes for _, _, words in node.pieces]
-        for wanted in FORMS, WRITTEN:
+    def _in_pieces(self, words: list[_Spread]) -> list[Node]:
+        """Those that some document has so, with their n."""
+        lexicon, known = self._lexicon, self._known
+        nodes = {word: readings.in_pieces(*word, lexicon.analyzer) for word in words if word not in known}
+        for wanted in (FORMS, WRITTEN) if nodes else ():
+            pieces = (own[0] for node in nodes.values() for _, _, own in node.pieces)
             lexicon.look_up(wanted, [text for way, text in pieces if way == wanted])
-        found = [readings.of_present(node, lexicon.present) for node in nodes]
-        return [replace(node, n=n) for node in found if node.pieces and (n := lexicon.count_matches(node))]
+        for word, node in nodes.items():
+            node = readings.of_present(node, lexicon.present)
+            known[word] = replace(node, n=n) if node.pieces and (n := lexicon.count_matches(node)) else None
+        return list(filter(None, map(known.get, words)))
 
     def _stored_numbers(self, spellings: Sequence[str], scope: Scope) -> list[Node]:
         numbers = tuple([int(one) for one in spellings if one.isdecimal() and len(one) <= spacing.MAX_LENGTH])
