@@ -51,6 +51,8 @@ def loose_spellings(text: str, words: Sequence[Occurrence]) -> Iterator[tuple[in
 def respellings(written: str, spelling: str) -> list[str]:
     """Other ways to write the whole of a word. A query tries them too, so they match each way round."""
     if spelling.isascii():
+        if written == spelling and spelling.isalpha():
+            return []
         return [spelling[:-1]] if is_plural_acronym(written) else unpadded(spelling)  # Stemmers leave "PDFs" alone.
     if (spelt_out := spelling.translate(_SPELT_OUT)) != spelling:
         return [spelt_out]

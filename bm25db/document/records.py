@@ -42,7 +42,7 @@ class Record(msgspec.Struct, gc=False):
 
     @property
     def id(self) -> str:
-        id = self.document.get(id_key(self.document))
+        id = self.document.get("id", self.document.get("_id"))
         return id if type(id) is str else id_of(self.document)
 
     @property
@@ -117,7 +117,8 @@ def encode(document: Mapping[str, Any], unsearched: tuple[str, ...] = ()) -> Enc
 
 
 def decode(data: RecordBytes) -> Record:
-    return _record(unpack(data))
+    value = unpack(data)
+    return Record(value) if type(value) is dict else _record(value)
 
 
 def decode_for_indexing(data: RecordBytes) -> Record:

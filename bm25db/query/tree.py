@@ -13,7 +13,7 @@ INTERPRETATION = 4
 Span: TypeAlias = tuple[Any, Any]  # From the first up to but without the second. None leaves that end open.
 
 
-class Word(Struct, frozen=True):
+class Word(Struct, frozen=True, gc=False):
     """A word in any inflection, and with it its completions or the words within some edits.
 
     If `exact`, only its case and accents may differ. A `part` may stand inside a name such as parseInvoice. A star in the spelling stands for any letters.
@@ -26,7 +26,7 @@ class Word(Struct, frozen=True):
     part: bool = False
 
 
-class Phrase(Struct, frozen=True):
+class Phrase(Struct, frozen=True, gc=False):
     """Words at consecutive positions or, with `slop`, in any order with that many positions to spare.
 
     It scores as its words do. With `literal`, the stored text must also hold these characters.
@@ -38,7 +38,7 @@ class Phrase(Struct, frozen=True):
     literal: str | None = None
 
 
-class Bool(Struct, frozen=True):
+class Bool(Struct, frozen=True, gc=False):
     """Matches all of `must`, or else any of `should`, and none of `must_not`. `bonus` only adds score."""
 
     must: tuple["Node", ...] = ()
@@ -49,19 +49,19 @@ class Bool(Struct, frozen=True):
     has_functions: bool = False  # Whether there is a `Scored` below it.
 
 
-class Best(Struct, frozen=True):
+class Best(Struct, frozen=True, gc=False):
     """The best score of the options, plus `tie_breaker` times the others."""
 
     options: tuple["Node", ...]
     tie_breaker: float = 0.0
 
 
-class Synonyms(Struct, frozen=True):
+class Synonyms(Struct, frozen=True, gc=False):
     original: "Node"
     others: tuple["Node", ...]
 
 
-class Loose(Struct, frozen=True):
+class Loose(Struct, frozen=True, gc=False):
     """What was written and, below all its matches, the documents that have the same in another spelling.
 
     They have `spelling` as a loose spelling, in a compound, in pieces or as a number; or one of `others` as a word;
@@ -79,7 +79,7 @@ class Loose(Struct, frozen=True):
         return isinstance(self.written, Word) and self.written.prefix
 
 
-class Bonuses(Struct, frozen=True):
+class Bonuses(Struct, frozen=True, gc=False):
     """Adds to a match for the query in its title, as a phrase or as a whole line, and for the forms that were typed."""
 
     node: "Node"
@@ -91,12 +91,12 @@ class Bonuses(Struct, frozen=True):
     boost: float = 1.0  # What the title, phrase and line earn is multiplied by it.
 
 
-class Boost(Struct, frozen=True):
+class Boost(Struct, frozen=True, gc=False):
     node: "Node"
     factor: float
 
 
-class Fields(Struct, frozen=True):
+class Fields(Struct, frozen=True, gc=False):
     """Searches other fields, or with other weights. With `alone`, frequencies are those of the one field."""
 
     node: "Node"
@@ -104,12 +104,12 @@ class Fields(Struct, frozen=True):
     alone: bool = False
 
 
-class Where(Struct, frozen=True):
+class Where(Struct, frozen=True, gc=False):
     filter: Filter
     score: float = 0.0
 
 
-class Spans(Struct, frozen=True):
+class Spans(Struct, frozen=True, gc=False):
     """Scores 1 if some value under the key lies in one of the spans, in the order of Elasticsearch.
 
     If `kind` is DATE, dates are compared as microseconds since 1970, those without a zone as UTC. If it is TEXT, all
@@ -121,7 +121,7 @@ class Spans(Struct, frozen=True):
     spans: tuple[Span, ...]
 
 
-class Scored(Struct, frozen=True):
+class Scored(Struct, frozen=True, gc=False):
     """Changes the score of each match by its stored values."""
 
     node: "Node"

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 import numpy as np
 
@@ -74,7 +75,7 @@ class TitleGain(Gain):
         return Matches(slots[first], np.minimum(np.bincount(documents), lengths) * np.bincount(documents, alone))
 
     def _with_all(self, strip: Strip, field: int, lists: dict[Word, InField]) -> Matches:
-        node, had = self._node, []
+        node, had = self._node, list[tuple[int, InField]]()
         slots = lengths = NO_MATCHES.slots
         for term in sorted(self._terms.values(), key=_rarity):
             if isinstance(term, InitialsMatcher):
@@ -108,17 +109,28 @@ class LineGain(Gain):
         self._reader, self._node, self._terms = reader, node, terms
         self._starts: dict[Strip, Integers] = {}
         self._shares = NO_MATCHES
+        self._is_possible = False  # Whether some document is known to have every word.
+
+    def at(self, slots: Integers, missing: float = 0.0) -> Floats:
+        if self._found is None and len(self._terms) > 1:
+            if not self._with_all_words(slots).size:
+                return np.full(slots.size, missing)
+            self._is_possible = True
+        return super().at(slots, missing)
+
+    def _with_all_words(self, slots: Integers | None) -> Integers:
+        terms = sorted(self._terms.values(), key=_rarity)
+        slots = terms.pop(0).matches().slots if slots is None else slots
+        for term in terms:
+            if slots.size:
+                slots = slots[term.has(slots)]
+        return slots
 
     def _gains(self) -> Matches:
-        node = self._node
-        rarest, *others = sorted(self._terms.values(), key=_rarity)
-        slots = rarest.matches().slots if others else None
-        for term in others:
-            if slots is not None and not len(slots := slots[term.has(slots)]):
-                return NO_MATCHES
-        parts = [self._in_strip(strip) for strip in self._reader.strips if slots is None or _meets(strip, slots)]
-        self._shares = slots, shares = summed(parts)
-        return Matches(slots, node.phrase + node.line * shares**2)
+        if len(self._terms) > 1 and not (self._is_possible or self._with_all_words(None).size):
+            return NO_MATCHES
+        self._shares = slots, shares = summed([self._in_strip(strip) for strip in self._reader.strips])
+        return Matches(slots, self._node.phrase + self._node.line * shares**2)
 
     def _in_strip(self, strip: Strip) -> Matches:
         """The documents that have the phrase, and for each the largest share of a line that it fills."""
@@ -170,9 +182,4 @@ class LineGain(Gain):
         return np.sort(first.take(order[is_first(texts.take(order))]))
 
 
-def _rarity(term: Word) -> tuple[bool, int]:
-    return isinstance(term, InitialsMatcher), term.size
-
-
-def _meets(strip: Strip, slots: Integers) -> bool:
-    return bool(slots.item(0) < strip.end_slot and slots.item(-1) >= strip.first_slot)
+_rarity = attrgetter("is_vague", "size")

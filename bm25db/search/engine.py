@@ -26,14 +26,13 @@ from bm25db.search.primitives import (
     Words,
 )
 from bm25db.search.sums import SumMatcher
-from bm25db.search.terms import InitialsMatcher, TermMatcher, count_term, score_together
+from bm25db.search.terms import InitialsMatcher, TermMatcher, count_term, score_rare
 from bm25db.search.tiers import BestMatcher, Boosted, Later, Rescored, TiersMatcher
 from bm25db.search.values import columns
 from bm25db.search.words.lexicon import IndexedWords
 from bm25db.search.words.rewriting import Rewriter, is_initials
 from bm25db.store import Reader
 
-RARE = 6000  # A term of more documents is scored only if a page needs that.
 _NOTHING = Listed(NO_MATCHES, "")
 
 
@@ -44,6 +43,7 @@ class Engine(IndexedWords):
         super().__init__(reader)
         self._zone = zone
         self._terms: dict[Term, Word] = {}
+        self._outside_phrases: list[Word] = []
 
     def run(self, node: tree.Node, scope: Scope, numbers: bool = False) -> tuple[Node, Matcher]:
         """The node rewritten, and its matcher. With `numbers`, a typed number also finds stored ones."""
@@ -54,8 +54,7 @@ class Engine(IndexedWords):
             return self.bind(again) if (again := rewriter.thorough(node, scope)) else _NOTHING
 
         matcher = self.bind(rewritten)
-        if not isinstance(rewritten, Phrase):  # Its words are scored only where it occurs.
-            self._score_rare_terms(scope)
+        score_rare(self._reader, self._outside_phrases)
         return rewritten, TiersMatcher([matcher, Later(thorough)])
 
     def matcher(self, node: tree.Node, scope: Scope, numbers: bool = False) -> Matcher:
@@ -65,13 +64,14 @@ class Engine(IndexedWords):
         reader, bind = self._reader, self.bind
         match node:
             case Term():
-                return self._term(node)
+                self._outside_phrases.append(term := self._term(node))
+                return term
             case Boost():
                 return Boosted(bind(node.node), node.factor)
             case Tiers():
                 return TiersMatcher(list(map(bind, node.tiers)))
             case Sum():
-                must, should, must_not = (list(map(bind, group)) for group in (node.must, node.should, node.must_not))
+                must, should, must_not = [list(map(bind, group)) for group in (node.must, node.should, node.must_not)]
                 extra, gains = list(map(bind, node.extra + node.typed)), list(map(self.gain, node.gains))
                 return SumMatcher(reader, must, should, extra, must_not, gains, node.gains_match)
             case Phrase():
@@ -89,7 +89,7 @@ class Engine(IndexedWords):
                 return Rescored(reader, bind(node.node), node.functions)
 
     def gain(self, node: Title | Line) -> Gain:
-        terms = {term: self._term(term) for term in node.terms}
+        terms = {term: self._terms.get(term) or self._term(term) for term in node.terms}
         return TitleGain(self._reader, node, terms) if isinstance(node, Title) else LineGain(self._reader, node, terms)
 
     def _term(self, node: Term) -> Word:
@@ -101,11 +101,6 @@ class Engine(IndexedWords):
             self._terms[node] = found
         return found
 
-    def _score_rare_terms(self, scope: Scope) -> None:
-        terms = [term for term in self._terms.values() if isinstance(term, TermMatcher) and term.scored is None]
-        if rare := [term for term in terms if term.size <= RARE and term.node.scope is scope]:
-            score_together(self._reader, rare)
-
     def size(self, fields: Iterable[str] | None = None) -> int:
         known = self._reader.fields
         return (
@@ -115,7 +110,7 @@ class Engine(IndexedWords):
         )
 
     def count(self, words: Words, scope: Scope) -> int:
-        found = self.find(words)
+        found = (len(words) == 1 and self._known.get(words[0])) or self.find(words)
         if found.documents is not None and not (scope.alone and found.ids):
             return found.documents
         if is_initials(words):

@@ -1,7 +1,7 @@
 """Scored documents as two arrays, and what every kind of matcher can do."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -103,7 +103,7 @@ class Highlight(NamedTuple):
     literal: str | None = None  # The characters of an operator, which a document may quote.
 
 
-class Matcher(ABC):
+class Matcher:
     """A primitive node, bound to a commit. However it is asked, a document gets the very same score."""
 
     size: int  # About how many matches it has. That decides only how the best are found.

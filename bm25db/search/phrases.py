@@ -14,7 +14,7 @@ from bm25db.document.records import Record
 from bm25db.search.explanation import Explanation
 from bm25db.search.matches import NO_MATCHES, Highlight, Listed, Matcher, Matches, Wanted, joined
 from bm25db.search.primitives import Phrase, Pieces, Words
-from bm25db.search.terms import InitialsMatcher, TermMatcher, Weighing, weighing_of
+from bm25db.search.terms import InitialsMatcher, TermMatcher, Weighing, score_rare, weighing_of
 from bm25db.search.words.lexicon import IndexedWords
 from bm25db.store import Reader, Strip
 
@@ -94,7 +94,8 @@ class PhraseMatcher(Matcher):
             slots = slots[_quoting(self._reader, self._node.literal, slots)]
         if not len(slots):
             return NO_MATCHES
-        return Matches(slots, np.add.reduce([term.at(slots) for term in self._terms]))
+        score_rare(self._reader, self._terms)
+        return Matches(slots, reduce(np.add, [term.at(slots) for term in self._terms]))
 
     def matches(self, allowed: Mask | None = None) -> Matches:
         slots = self._occurrences

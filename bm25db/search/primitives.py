@@ -29,7 +29,7 @@ Words: TypeAlias = tuple[tuple[str, str], ...]  # A set of indexed words, as som
 TIER_SHARE = 0.9
 
 
-class Scope(Struct, frozen=True, cache_hash=True):
+class Scope(Struct, frozen=True, gc=False, cache_hash=True):
     """The fields that are searched, and how they score. With `alone`, N and n are those of the one field."""
 
     scorer: Scorer
@@ -44,7 +44,7 @@ class Scope(Struct, frozen=True, cache_hash=True):
         return Term(words, self, n, self.scorer.idf(min(n, self.documents), self.documents))
 
 
-class Term(Struct, frozen=True):
+class Term(Struct, frozen=True, gc=False):
     """Some words, scored as one term that n documents have."""
 
     words: Words
@@ -53,7 +53,7 @@ class Term(Struct, frozen=True):
     weight: float
 
 
-class Pieces(Struct, frozen=True):
+class Pieces(Struct, frozen=True, gc=False):
     """One word that is written as several in a row, scored as one term that n documents have.
 
     Each piece has its start and end in the word, in order of start. Any pieces that cover the word will do.
@@ -66,7 +66,7 @@ class Pieces(Struct, frozen=True):
     weight: float = 0.0
 
 
-class Phrase(Struct, frozen=True):
+class Phrase(Struct, frozen=True, gc=False):
     """Terms at these offsets or, with `slop`, in any order with that many positions to spare. It scores their sum.
 
     With `literal`, the stored text must also hold these characters.
@@ -82,14 +82,14 @@ class Phrase(Struct, frozen=True):
         return sum([term.weight for term in self.terms])
 
 
-class Filter(Struct, frozen=True):
+class Filter(Struct, frozen=True, gc=False):
     condition: filters.Filter | tree.Spans
     zone: Zone = None
     score: float = 0.0
     weight: float = 0.0
 
 
-class Title(Struct, frozen=True):
+class Title(Struct, frozen=True, gc=False):
     """A gain for each of the fields that has some of a query, which is `length` words long.
 
     With every term, that is `whole` times the share of the field that the query is. Otherwise it is the sum of the
@@ -103,7 +103,7 @@ class Title(Struct, frozen=True):
     counted: tuple[tuple[Term, float], ...]
 
 
-class Line(Struct, frozen=True):
+class Line(Struct, frozen=True, gc=False):
     """A gain of `phrase` for terms in a row, plus `line` times the square of the largest share of a line that they fill.
 
     One term gains only where it fills its line. A start of one or two letters stands for any word near a completion.
@@ -116,7 +116,7 @@ class Line(Struct, frozen=True):
     line: float
 
 
-class Sum(Struct, frozen=True):
+class Sum(Struct, frozen=True, gc=False):
     """Matches all of `must`, or else any of `should`, and none of `must_not`. The others only add to the score."""
 
     must: tuple["Node", ...] = ()
@@ -132,7 +132,7 @@ class Sum(Struct, frozen=True):
         return sum([clause.weight for clause in self.must + self.should])
 
 
-class Best(Struct, frozen=True):
+class Best(Struct, frozen=True, gc=False):
     """The best score of the options, plus `tie_breaker` times the others."""
 
     options: tuple["Node", ...]
@@ -143,7 +143,7 @@ class Best(Struct, frozen=True):
         return max([option.weight for option in self.options], default=0.0)
 
 
-class Tiers(Struct, frozen=True):
+class Tiers(Struct, frozen=True, gc=False):
     """The score of the first tier that matches. Each ranks below all those before it.
 
     For that, a tier is scaled down until the most that it could score is TIER_SHARE of the lowest score before it.
@@ -156,7 +156,7 @@ class Tiers(Struct, frozen=True):
         return self.tiers[0].weight
 
 
-class Boost(Struct, frozen=True):
+class Boost(Struct, frozen=True, gc=False):
     node: "Node"
     factor: float
 
@@ -165,7 +165,7 @@ class Boost(Struct, frozen=True):
         return self.node.weight * self.factor
 
 
-class Functions(Struct, frozen=True):
+class Functions(Struct, frozen=True, gc=False):
     """Changes the score of each match by its stored values."""
 
     node: "Node"

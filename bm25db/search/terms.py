@@ -16,6 +16,7 @@ from bm25db.store import Counts, InField, Reader, Strip
 # Scoring this many postings takes about as long as looking a term up for a few documents. So a common term is only
 # looked up, until that has cost as much as scoring it all, which is then kept until the next commit.
 LOOKUP_COST = 2000
+_RARE = 6000  # A term of more documents is scored only if a page needs that.
 _WORD_SIZE = 50  # A guess at the documents of a word, where no count is stored.
 
 
@@ -74,6 +75,13 @@ def score_together(reader: Reader, terms: Sequence["TermMatcher"]) -> None:
         reader.cache.put(term.key, term.scored)
 
 
+def score_rare(reader: Reader, terms: Sequence["TermMatcher | InitialsMatcher"]) -> None:
+    """Score those that will be needed whole or cost little, as far as they have the scope of the first."""
+    rare = [term for term in terms if isinstance(term, TermMatcher) and term.scored is None and term.size <= _RARE]
+    if rare:
+        score_together(reader, [term for term in rare if term.node.scope is rare[0].node.scope])
+
+
 def count_term(reader: Reader, ids: tuple[int, ...], scope: Scope) -> int:
     """The documents that have some words, as `Lexicon.count` counts them. They are scored on the way."""
     weighing = weighing_of(reader, scope)
@@ -93,6 +101,8 @@ def _frequencies(reader: Reader, weighing: Weighing, terms: list[tuple[int, ...]
 
 
 class TermMatcher(Matcher):
+    is_vague = False
+
     def __init__(self, reader: Reader, found: Indexed, node: Term) -> None:
         self._reader, self._found, self.node, self.weight, self.ids = reader, found, node, node.weight, found.ids
         self.size = found.documents or _WORD_SIZE * len(found.ids)
@@ -186,6 +196,7 @@ class InitialsMatcher(Flat):
     """The completions of one or two letters. The windows that have any are stored, so no postings are read."""
 
     ids: tuple[int, ...] = ()
+    is_vague = True  # It cannot list its places or titles, so it is asked last.
 
     def __init__(self, reader: Reader, words: IndexedWords, node: Term) -> None:
         self._reader, self._words, self.node, self.weight = reader, words, node, node.weight

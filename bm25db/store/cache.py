@@ -37,7 +37,8 @@ class Cache:
     def get(self, key: Hashable, compute: Callable[[], S]) -> S:
         value: S | None = self.peek(key)
         if value is None:
-            self.put(key, value := compute())
+            value = compute()
+            self.put(key, value)
         return value
 
     def peek(self, key: Hashable) -> Any:

@@ -161,7 +161,8 @@ class Reader(Tables):
 
     def numbers(self, slots: Sequence[int]) -> list[int]:
         strips = self.strips
-        return [(strips[0] if slot < strips[0].end_slot else strips[1]).number(slot) for slot in slots]
+        owners = [strips[0] if slot < strips[0].end_slot else strips[1] for slot in slots]
+        return [strip.numbers.item(slot - strip.first_slot) for slot, strip in zip(slots, owners, strict=True)]
 
     def records(self, slots: Sequence[int], keys: Collection[str] | None = None) -> list[Record]:
         """With `keys`, long texts under other keys may be left out."""

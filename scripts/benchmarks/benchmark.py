@@ -4,7 +4,7 @@
 
 A log has one query a line. One whose queries all start with + or " is run as all-words or phrase queries.
 Each measurement has a process of its own, which warms up on the even lines of a log and times each odd line once.
-Those queries run with `bonuses=False`, like for like; pages have the default ranking. Needs the `benchmark` extra, and
+Everything has default options, unless its row says otherwise. Needs the `benchmark` extra, and
 Linux or macOS. Meilisearch joins the pages if it is on the PATH.
 """
 
@@ -63,7 +63,7 @@ def load(name: str, folder: Path, corpus: Path) -> tuple[float, float]:
 
 
 def search(
-    name: str, folder: Path, warming: list[str], timed: list[str], kind: str, bonuses: bool = False
+    name: str, folder: Path, warming: list[str], timed: list[str], kind: str, bonuses: bool = True
 ) -> tuple[Any, float]:
     with closing(ENGINES[name](folder, **({"bonuses": bonuses} if name == "bm25db" else {}))) as engine:
         engine.search(warming[0], kind)
@@ -84,7 +84,7 @@ def edited(corpus: Path, share: float, most: int | None = None) -> Iterator[Docu
 
 
 def edit_and_search(name: str, folder: Path, corpus: Path, share: float, queries: list[str]) -> Any:
-    with closing(ENGINES[name](folder, **({"bonuses": False} if name == "bm25db" else {}))) as engine:
+    with closing(ENGINES[name](folder)) as engine:
         pairs = zip(edited(corpus, share, EDITS), queries * EDITS, strict=False)
         return spread(
             [milliseconds(engine.replace, [one]) + milliseconds(engine.search, query) for one, query in pairs][10:]
@@ -99,6 +99,17 @@ def edit_and_find(name: str, folder: Path, corpus: Path, share: float) -> Any:
             edits.append(milliseconds(engine.replace, [document | {"title": f"unique{number}"}]))
             searches.append(milliseconds(engine.search, f"unique{number}"))
     return spread(edits[10:]), spread(searches[10:])
+
+
+def after_commits(folder: Path, warming: list[str], timed: list[str]) -> float:
+    with closing(ENGINES["bm25db"](folder)) as engine:
+        for query in warming:
+            engine.search(query)
+        warm, after = sum(milliseconds(engine.search, query) for query in timed[: 2 * EDITS : 2]), 0.0
+        for number, query in enumerate(timed[1 : 2 * EDITS : 2]):
+            engine.replace([{"id": f"note{number}", "title": "Note", "text": warming[number]}])
+            after += milliseconds(engine.search, query)
+    return after / warm
 
 
 def churn(name: str, folder: Path, corpus: Path) -> float:
@@ -178,10 +189,14 @@ def measure(arguments: argparse.Namespace, corpus: Path, work: Path) -> Table:
         for name, (times, memory) in typical(search, able, warming, timed, kind):
             put(f"{label}, ms", name, times)
             put("memory searching, MB", name, max(memory, table.get("memory searching, MB", {}).get(name, 0)))
+        for name, (times, _) in typical(
+            search, [name for name in able if name == "bm25db"], warming, timed, kind, False
+        ):
+            put(f"{label} with `bonuses=False`, ms", name, times)
     _, warming, timed, kind = searches[0]
     if "bm25db" in folders:
-        for name, (times, _) in typical(search, ["bm25db"], warming, timed, kind, True):
-            put(f"{searches[0][0]} with default ranking, ms", name, times)
+        copy = shutil.copytree(folders["bm25db"], work / "copy")
+        put("a query after a commit, times a warm one", "bm25db", isolated(after_commits, copy, warming, timed))
         for label, options in pages.first_times(corpus):
             put(f"{label}, ms", "bm25db", isolated(partial(pages.first_time, **options), folders["bm25db"], timed[0]))
         command, imports = cold_start(folders["bm25db"], " ".join(words(timed[0])))

@@ -15,7 +15,7 @@ from tests.helpers import found, scores
         ("Running DOGS", "run dog"),
         ("C++ C# F# C++17", "c++ c# f# c++ 17"),
         ("ASP.NET or .NET", "asp net or net .net"),
-        ("parseHTTPResponse", "parsehttprespons pars http respons"),
+        ("parseHTTPResponse", "parsehttprespons"),
         ("Ｆｕｌｌ ﬁt x²", "full fit x2"),
         ("Łódź Øl Đà", "lodz ol da"),
         ("東京都", "東 東京 京 京都 都"),

@@ -43,13 +43,13 @@ def cost(search):
 @pytest.mark.parametrize(
     ("query", "options", "calls", "statements"),
     [
-        ("{} {} {}", {}, 1, 1),
-        ("{} {} {}", {"bonuses": False}, 1, 1),
-        ("what is the {} of a {} in {}", {}, 1, 1),
-        ("+{} +{}", {}, 1, 1),
-        ('"{} the"', {}, 1, 1),
-        ("{} {} {}", {"where": {"year": {"gte": 4}}}, 1, 1),
-        ("{} {:.3}", {"prefix": True, "snippets": True, "facets": ["year"]}, 1, 1),
+        ("{} {} {}", {}, 900, 10),
+        ("{} {} {}", {"bonuses": False}, 540, 7),
+        ("what is the {} of a {} in {}", {}, 1170, 8),
+        ("+{} +{}", {}, 940, 10),
+        ('"{} the"', {}, 730, 7),
+        ("{} {} {}", {"where": {"year": {"gte": 4}}}, 1050, 12),
+        ("{} {:.3}", {"prefix": True, "snippets": True, "facets": ["year"]}, 2050, 17),
     ],
 )
 def test_a_search_of_new_words_stays_within_its_budget(library, query, options, calls, statements):

@@ -7,7 +7,7 @@ from bm25db.analysis.folding import normalize
 from bm25db.analysis.loose import is_hashtag
 from bm25db.query.box.text import MINOR, Interpreter, allowed_edits
 from bm25db.query.box.units import placed
-from bm25db.query.tree import Bonuses, Node, Phrase, Word
+from bm25db.query.tree import Bonuses, Bool, Boost, Node, Phrase, Word
 
 MAX_WORDS = 32  # A longer query is a pasted text, which its words alone find.
 SHORTEST_START = 3  # Fewer letters, or a stop word, name no document while they are all that has been typed.
@@ -29,7 +29,7 @@ def with_bonuses(
         return node
     if all(is_stop):
         is_stop = [False] * len(is_stop)
-    quoted = node if isinstance(node, Phrase) and node.offsets == offsets else None
+    quoted = only if isinstance(only := _unwrapped(node), Phrase) and only.offsets == offsets else None
     wanted = [
         Word(spelling, at == unfinished, allowed_edits(spelling) if interpreter.fuzzy and not is_stop[at] else 0)
         for at, spelling in enumerate(spellings)
@@ -46,6 +46,12 @@ def with_bonuses(
         stop_words_lead=interpreter.match_all and any(is_stop),
         boost=boost,
     )
+
+
+def _unwrapped(node: Node) -> Node:
+    if isinstance(node, Bool) and len(node.must + node.should) == 1:
+        return _unwrapped((node.must + node.should)[0])
+    return _unwrapped(node.node) if isinstance(node, Boost) else node
 
 
 def _is_vague(start: str, interpreter: Interpreter) -> bool:

@@ -22,7 +22,7 @@ from bm25db.search.words.compounds import compounds
 from bm25db.store import Reader, TermRow, WordRow, has_stored_set
 
 
-class Indexed(Struct, frozen=True):
+class Indexed(Struct, frozen=True, gc=False):
     """Some indexed words: those with these spellings, and those that start with one of the folded prefixes."""
 
     spellings: Sequence[str]
@@ -66,7 +66,7 @@ class IndexedWords:
             rows[row.word].append(row)
         for text, key in zip(texts, keys, strict=True):
             found[WRITTEN, text] = written = _written(rows[key])
-            is_alike = written.spellings == [text]
+            is_alike = written.spellings == (text,)
             found[TYPED, text] = written if is_alike else _written([row for row in rows[key] if row.spelling == text])
         return found
 
@@ -127,7 +127,8 @@ def _united(parts: list[Indexed]) -> Indexed:
 def _written(rows: list[WordRow]) -> Indexed:
     rows = [row for row in rows if row.spelling[0] != MARK]
     documents = rows[0].documents if len(rows) == 1 else None if rows else 0
-    return Indexed([row.spelling for row in rows], tuple([row.id for row in rows]), documents)
+    _, spellings, ids, _ = zip(*rows, strict=True) if rows else [()] * 4
+    return Indexed(spellings, ids, documents)
 
 
 def _forms(rows: list[TermRow]) -> tuple[Indexed, Indexed]:
@@ -140,6 +141,6 @@ def _forms(rows: list[TermRow]) -> tuple[Indexed, Indexed]:
             else:
                 written[spelling] = id
     return (
-        Indexed(list(written), tuple(written.values()), rows[0].documents if len(rows) == 1 else None),
-        Indexed(list(loose), tuple(loose.values())) if loose else _NONE,
+        Indexed(tuple(written), tuple(written.values()), rows[0].documents if len(rows) == 1 else None),
+        Indexed(tuple(loose), tuple(loose.values())) if loose else _NONE,
     )

@@ -103,6 +103,7 @@ class Rewriter:
     ) -> None:
         self._lexicon, self._zone, self._numbers = lexicon, zone, numbers
         self._known = {} if in_pieces is None else in_pieces
+        self._terms: dict[tuple[Words, Scope], Term] = {}
         self._put_off: list[_Spread] | None = []
 
     def rewrite(self, node: tree.Node, scope: Scope) -> Node:
@@ -163,7 +164,9 @@ class Rewriter:
         return Sum(must, should, extra, tuple([self._node(clause, scope, False) for clause in node.must_not]))
 
     def _term(self, words: Words, scope: Scope) -> Term:
-        return scope.term(words, self._lexicon.count(words, scope))
+        if (term := self._terms.get((words, scope))) is None:
+            self._terms[words, scope] = term = scope.term(words, self._lexicon.count(words, scope))
+        return term
 
     def _word(self, word: tree.Word, itself: Term, looser: list[Words | Node]) -> Node:
         """Its readings, each below the one before."""
@@ -172,7 +175,7 @@ class Rewriter:
             tiers = [scope.term(itself.words, completions.n), completions] if itself.n else [completions]
         tiers += looser
         if word.edits:
-            tiers += filter(self._lexicon.present, readings.misspelt(word))
+            tiers += [words for words in readings.misspelt(word) if self._lexicon.present(words)]
         return self._ranked(tiers, scope) if tiers else itself
 
     def _ranked(self, readings: list[Words | Node], scope: Scope) -> Node:
@@ -194,7 +197,7 @@ class Rewriter:
         )
         words = lexicon.present(readings.respelt(node, lexicon.analyzer))
         looser: list[Words | Node] = [words] if words else []
-        typing = spelling if node.unfinished and spacing.is_code(spelling) else None
+        typing = spelling if not spelling.isalpha() and node.unfinished and spacing.is_code(spelling) else None
         spread = [other for other in node.others if not other.isalpha() and spacing.may_be_spread(other)]
         if self._put_off is not None and isinstance(first, Term) and first.n >= RARE and spelling not in ("", typing):
             self._put_off.append((spelling, False, scope))
@@ -233,7 +236,8 @@ class Rewriter:
         typed = self._as_typed(node, scope)
         gains = self._gains(node, terms) if 1 in node.shares[:-1] or not is_initials(terms[-1].words) else ()
         if typed or gains:
-            inner = inner if isinstance(inner, Sum) else Sum(should=(inner,))
+            if not isinstance(inner, Sum):
+                inner = Sum(should=(inner,)) if isinstance(inner, Term | Tiers) else Sum(must=(inner,))
             asked = [
                 tier for clause in inner.should for tier in (clause.tiers if isinstance(clause, Tiers) else [clause])
             ]
@@ -246,7 +250,7 @@ class Rewriter:
 
     def _closest(self, word: tree.Word, is_alone: bool, scope: Scope) -> Term:
         """The first reading that the index has. Beside other words, an unfinished one stands for its completions too."""
-        term = self._term(readings.itself(word) if is_alone else readings.completed(word), scope)
+        term = self._term(readings.completed(word) if word.prefix and not is_alone else readings.itself(word), scope)
         if term.n:
             return term
         others = readings.completed(word), *readings.misspelt(word)
@@ -270,11 +274,10 @@ class Rewriter:
         total = sum([idf * share for idf, share in zip(idfs, node.shares, strict=True)])
         main = {term: idf for term, idf, share in zip(terms, idfs, node.shares, strict=True) if share == 1}
         factor = TITLE_FACTORS.get(len(main), 0.0)
-        counted = [
-            (term, factor * idf) for term, idf in main.items() if factor and term.n and not is_initials(term.words)
-        ]
+        skipped = terms[-1] if is_initials(terms[-1].words) else None
+        counted = [(term, factor * idf) for term, idf in main.items() if factor and term.n and term is not skipped]
         titles = (Title(node.titles, terms, length, (factor + 1) * total, tuple(counted)),) if node.titles else ()
-        if not all(term.n for term in terms):
+        if 0 in [term.n for term in terms]:
             return titles
         if len(terms) == 1:
             return *titles, Line(terms, offsets, length, 0.0, LONE_WORD * total)

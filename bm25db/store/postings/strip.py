@@ -124,10 +124,6 @@ class Strip:
     def slots(self, places: Integers) -> Integers:
         return (self._table.take(places >> 8) >> _SLOT_SHIFT).view(np.int64)
 
-    def number(self, slot: int) -> int:
-        number: int = self._numbers.item(slot - self.first_slot)
-        return number
-
     def of_slots(self, places: Integers, slots: Integers) -> tuple[Integers, Integers]:
         """Those of some ascending places or entries that belong to some slots, and how many each slot has."""
         offsets = slots - self.first_slot  # Those of another strip are clipped to an empty range.
@@ -215,7 +211,8 @@ class Strip:
         return self._characters.item(window), None if is_last else self._characters.item(window + 1)
 
     @cached_property
-    def _numbers(self) -> Integers:
+    def numbers(self) -> Integers:
+        """The number of each document."""
         return np.concatenate([layout.numbers for layout in self._layouts])
 
     @cached_property
