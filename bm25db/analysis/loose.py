@@ -1,4 +1,4 @@
-"""The looser spellings under which a word is also indexed: "wifi" for Wi-Fi, "20457" for INV20457, "java" for JavaScript.
+"""The looser spellings under which a word is also indexed: "wifi" for Wi-Fi, "java" for JavaScript.
 
 They add no length, are never suggested, and rank below any word that is written so.
 """

@@ -16,7 +16,8 @@ Span: TypeAlias = tuple[Any, Any]  # From the first up to but without the second
 class Word(Struct, frozen=True, gc=False):
     """A word in any inflection, and with it its completions or the words within some edits.
 
-    If `exact`, only its case and accents may differ. A `part` may stand inside a name such as parseInvoice. A star in the spelling stands for any letters.
+    If `exact`, only its case and accents may differ. A `part` may stand inside a name such as parseInvoice.
+    A star in the spelling stands for any letters.
     """
 
     spelling: str

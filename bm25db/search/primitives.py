@@ -104,7 +104,7 @@ class Title(Struct, frozen=True, gc=False):
 
 
 class Line(Struct, frozen=True, gc=False):
-    """A gain of `phrase` for terms in a row, plus `line` times the square of the largest share of a line that they fill.
+    """A gain of `phrase` for terms in a row, plus `line` times the square of the most of a line that they fill.
 
     One term gains only where it fills its line. A start of one or two letters stands for any word near a completion.
     """

@@ -69,7 +69,7 @@ class _Lines:
 
 
 class WordList:
-    """Folded words and terms. It has all those of one commit, and perhaps some that are gone, so look its answers up."""
+    """Folded words and terms. It has all of one commit's, and perhaps some that are gone, so look its answers up."""
 
     def __init__(self, lines: str) -> None:
         self._parts = [_Lines(lines)]

@@ -46,7 +46,7 @@ class IndexedWords:
         self._known: dict[tuple[str, str], Indexed] = reader.remembered("words")
 
     def look_up(self, way: str, texts: Iterable[str]) -> None:
-        """Fetches those that are not remembered, in one statement. FORMS brings LOOSE along, and WRITTEN brings TYPED."""
+        """Fetches those that are not remembered, in one statement. LOOSE comes with FORMS, TYPED with WRITTEN."""
         known = self._known
         if unknown := [text for text in texts if (way, text) not in known]:
             known.update(self._by_term(unknown) if way in (FORMS, LOOSE) else self._by_word(unknown))

@@ -64,7 +64,7 @@ def misspelt(word: tree.Word) -> list[Words]:
 
 
 def in_pieces(spelling: str, unfinished: bool, scope: Scope, analyzer: Analyzer) -> Pieces:
-    """Only the last piece may be inflected. A number may begin or end in a loose spelling: 1.2 in v1.2, 2.5 in 2.5kg."""
+    """Only the last piece may be inflected. A number may begin or end in a loose spelling, as 2.5 in 2.5kg."""
     found = []
     for start, end, pieces in spacing.pieces(spelling, analyzer):
         is_last = end == len(spelling)

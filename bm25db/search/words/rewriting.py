@@ -249,7 +249,7 @@ class Rewriter:
         return Tiers((Sum(must=(inner, *stop_words)), inner))
 
     def _closest(self, word: tree.Word, is_alone: bool, scope: Scope) -> Term:
-        """The first reading that the index has. Beside other words, an unfinished one stands for its completions too."""
+        """The first reading that the index has. Beside other words, an unfinished one includes its completions."""
         term = self._term(readings.completed(word) if word.prefix and not is_alone else readings.itself(word), scope)
         if term.n:
             return term
