@@ -1,12 +1,14 @@
 """The best passages of a page's hits. Of a long text, the postings tell which window to look at."""
 
-from collections import Counter, defaultdict
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import regex
 
+from bm25db.analysis.words import locate
 from bm25db.arrays import Integers, is_first
 from bm25db.document.records import Record
 from bm25db.search.matches import Highlight
@@ -20,6 +22,7 @@ _BLANK = regex.compile(r"[\s。，、]")
 _LAST_BLANK = regex.compile(r"(?r)[\s。，、]")
 
 Lengths: TypeAlias = Mapping[str, int | None]  # By field. None is the whole text.
+_Texts: TypeAlias = dict[str, list[str]]  # Of one hit, by field.
 
 
 class _Region(NamedTuple):
@@ -33,6 +36,13 @@ class _Region(NamedTuple):
     core: range
 
 
+class _Window(NamedTuple):
+    item: int  # Which of its field's texts it is in.
+    items: int  # How many texts with words the field has.
+    start: int
+    end: int | None
+
+
 def snippets_of(
     reader: Reader,
     highlights: Sequence[Highlight],
@@ -44,14 +54,14 @@ def snippets_of(
     """For each hit, a snippet of each field in `lengths`; or, without those, the best one of any searched field."""
     highlights = list({(*one[:4], one.marks, one.literal): one for one in highlights}.values())
     texts = [
-        _telling(record, reader.settings.weights, searched) if lengths is None else list(record.texts(lengths))
+        _telling(record, reader.settings.weights, searched) if lengths is None else _by_field(record.texts(lengths))
         for record in records
     ]
     regions = list(_regions(reader, highlights, slots, texts, lengths))
     marker = Marker([one.text[one.start : one.end] for one in regions], [one.field for one in regions], highlights)
     bounds = marker.marks.texts.searchsorted(np.arange(len(regions) + 1)).tolist()
     starts, merits = marker.marks.starts.tolist(), marker.marks.merits.tolist()
-    longest = [_longest_field(own) for own in texts]
+    longest = [max(own, key=lambda field: sum(map(len, own[field])), default="") for own in texts]
     best: dict[tuple[int, str | None], tuple[float, int, int]] = {}  # The merit, region and mark for each snippet.
     for at, region in enumerate(regions):
         marks = [mark for mark in range(bounds[at], bounds[at + 1]) if region.start + starts[mark] in region.core]
@@ -77,41 +87,41 @@ def marked_whole(text: str, highlights: Sequence[Highlight], field: str) -> Snip
     return cut(field, text, list(map(marker.span, range(len(marker.marks.texts)))), 0, len(text))
 
 
-def _telling(record: Record, fields: Mapping[str, float] | None, searched: Container[str]) -> list[tuple[str, str]]:
+def _by_field(texts: Iterable[tuple[str, str]]) -> _Texts:
+    return {field: list(map(itemgetter(1), own)) for field, own in groupby(texts, itemgetter(0))}
+
+
+def _telling(record: Record, fields: Mapping[str, float] | None, searched: Container[str]) -> _Texts:
     """A file's hit shows its path, so its name or folder is the snippet only if it has no other text."""
-    texts = [(field, text) for field, text in record.texts(fields) if field in searched]
+    texts = {field: own for field, own in _by_field(record.texts(fields)).items() if field in searched}
     path = str(record.document.get("path", "")) if "path" in record.unsearched else ""
-    return [(field, text) for field, text in texts if text not in path] or texts
-
-
-def _longest_field(texts: list[tuple[str, str]]) -> str:
-    sizes: dict[str, int] = defaultdict(int)
-    for field, text in texts:
-        sizes[field] += len(text)
-    return max(sizes, key=sizes.__getitem__, default="")
+    telling = {field: kept for field, own in texts.items() if (kept := [text for text in own if text not in path])}
+    return telling or texts
 
 
 def _regions(
     reader: Reader,
     highlights: Sequence[Highlight],
     slots: list[int],
-    texts: list[list[tuple[str, str]]],
+    texts: list[_Texts],
     lengths: Lengths | None,
 ) -> Iterator[_Region]:
-    margins = {}  # For each text that is too long to analyse, and is its field's only one.
+    margins = {}  # For each field that is too long to analyse.
     for hit, own in enumerate(texts):
-        items = Counter(field for field, _ in own)
-        for field, text in own:
+        for field, items in own.items():
             length = LENGTH if lengths is None else lengths[field]
-            if length and len(text) > _LONG_TEXT + 2 * length and items[field] == 1:
+            if length and sum(map(len, items)) > _LONG_TEXT + 2 * length:
                 margins[hit, field] = length + 50
     windows = _best_windows(reader, highlights, np.array(sorted({slots[hit] for hit, _ in margins}))) if margins else {}
     for hit, own in enumerate(texts):
-        for field, text in own:
-            if (hit, field) not in margins:
-                yield _Region(hit, field, text, 0, len(text), range(len(text)))
+        for field, items in own.items():
+            window = windows.get((slots[hit], field), _Window(0, len(items), 0, 0))
+            if (hit, field) in margins and len(items) != window.items:  # An item without words has no window.
+                items = [text for text in items if any(locate(text))]
+            if (hit, field) not in margins or len(items) != window.items:
+                yield from (_Region(hit, field, text, 0, len(text), range(len(text))) for text in items)
                 continue
-            start, end = windows.get((slots[hit], field), (0, 0))
+            text, start, end = items[window.item], window.start, window.end
             core, margin = range(start, len(text) if end is None else end + 1), margins[hit, field]
             before = _LAST_BLANK.search(text, max(0, start - 2 * margin), max(0, start - margin))
             after = _BLANK.search(text, core.stop + margin, core.stop + 2 * margin)
@@ -122,10 +132,8 @@ def _regions(
             yield _Region(hit, field, text, start, end, core)
 
 
-def _best_windows(
-    reader: Reader, highlights: Sequence[Highlight], slots: Integers
-) -> dict[tuple[int, str], tuple[int, int | None]]:
-    """For each slot and field, the start and end of the first window that has a mark, and most of the query."""
+def _best_windows(reader: Reader, highlights: Sequence[Highlight], slots: Integers) -> dict[tuple[int, str], _Window]:
+    """For each slot and field, the first window that has a mark, and most of the query."""
     found = {}
     names = {field.id: name for name, field in reader.fields.items()}
     for strip in reader.strips:
@@ -139,5 +147,12 @@ def _best_windows(
         marks = np.repeat([one.marks and not one.literal for one in highlights], list(map(len, parts)))
         order = np.lexsort([-np.bincount(inverse, weights), np.bincount(inverse, marks) == 0, texts])
         for at in order[is_first(texts.take(order))].tolist():
-            found[owners.slots.item(at), names[owners.fields.item(at)]] = strip.characters(windows.item(at))
+            slot, field, window = owners.slots.item(at), owners.fields.item(at), windows.item(at)
+            ((segment, _, (offset,)),) = reader.segments.split(np.array([slot]))
+            table = reader.postings.layout(segment).windows
+            own = slice(table.documents.searchsorted(offset.astype(np.uint16)), None)
+            entries = strip.windows_of(np.array([slot]))
+            before = (table.openings[own][: len(entries)] & (table.fields[own][: len(entries)] == field)).cumsum()
+            item = before.item(window - (entries.item(0) >> 8)) - 1
+            found[slot, names[field]] = _Window(item, before.item(-1), *strip.characters(window))
     return found
