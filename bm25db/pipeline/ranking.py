@@ -57,13 +57,15 @@ class Ranking:
         pinned, quotas = self.found.pinned, self.options.diversify
         if not (pinned or quotas):
             return self._by_score(k)
-        depth = k + len(pinned)
-        while True:
-            ranked = self._by_score(depth)
-            kept = self._diversified(ranked)
-            if len(kept.slots) >= k or len(ranked.slots) < depth:
-                break
+        depth, sort = k + len(pinned), self.options.sort
+        ranked = self._by_score(depth)
+        while len((kept := self._diversified(ranked)).slots) < k and len(ranked.slots) == depth:
             depth *= 8
+            if sort and quotas:  # Sorting is dear, so it is spared the matches that no longer have a chance.
+                rest = policy.with_room(self.reader, self._matches, np.setdiff1d(ranked.slots, pinned), quotas)
+                ranked = sorting.first_by(self.reader, rest, sort, depth, self.options.timezone)
+            else:
+                ranked = self._by_score(depth)
         scores = [self._explain_score(slot).value for slot in pinned]
         return Matches(np.append(np.array(pinned, np.int64), kept.slots)[:k], np.append(scores, kept.scores)[:k])
 

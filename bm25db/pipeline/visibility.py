@@ -52,10 +52,8 @@ def _within(reader: Reader, items: Sequence[str | SelectBase]) -> Mask:
     for select in (item for item in items if not isinstance(item, str)):
         table = reader.selects.table_of(select)
         rows += _of_table(reader, table, reader.selects.keys(select))
-    mask = columns.with_ids(reader, rows)
     ids = [item for item in items if isinstance(item, str)]
-    mask[[slot for slots in policy.slots_of(reader, ids) for slot in slots]] = True
-    return mask
+    return columns.with_ids(reader, rows) | policy.with_passages(reader, ids)
 
 
 def _deleted(reader: Reader, table: str) -> list[str]:
