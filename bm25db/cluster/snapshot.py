@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, lru_cache
+from itertools import compress
 from typing import Any
 
 import msgspec
@@ -16,12 +17,12 @@ from bm25db.document.documents import values_at
 from bm25db.document.passages.joining import SPLIT_KEY
 from bm25db.document.passages.splitting import MAX_COPIED_LIST_ITEM, keeps_to_itself
 from bm25db.document.records import decode
-from bm25db.document.values import KINDS, MAPPING, TEXT, collation, composed, order_key
+from bm25db.document.values import KINDS, MAPPING, TEXT, collation, is_text
 from bm25db.document.zones import Zone
 from bm25db.errors import StorageError, UnsupportedError
-from bm25db.query.box.keys import caseless, wording_of
 from bm25db.query.box.text import SynonymTable, synonym_table
-from bm25db.query.filters import Filter, condition
+from bm25db.query.filters import Filter, Like, condition
+from bm25db.query.likeness import form_for, passes, wanted_by
 from bm25db.store import MAX_FIELDS
 
 SAMPLE_RANGE = 1 << 48  # Each document has a number below this, made from its id.
@@ -121,7 +122,11 @@ class Statistics:
         return self._answers[key]
 
     def passing(self, condition: Filter, zone: Zone) -> Json:
-        return values.query_of(condition, zone, self._with_later_passages if self._has_passages else None)
+        def single(one: Any) -> Json:
+            query = self._like(one) if isinstance(one, Like) else values.query_of(one, zone)
+            return self._with_later_passages(one.key, query) if self._has_passages else query
+
+        return values.query_of(condition, zone, single)
 
     def _with_later_passages(self, path: str, passed: Json) -> Json:
         """A passage also passes by a long value of its document, which only the first passage stores."""
@@ -169,26 +174,28 @@ class Statistics:
         counts = self.counts(values.having(key, kind) for kind in KINDS)
         return {kind for kind in KINDS if counts[kind]}
 
-    def texts_equal(self, key: str, text: str) -> list[str]:
-        alike = values.starting(key, f"{values.ORDER}{TEXT}{collation(text)[: values.LONG_TEXT]}\0")
-        return [one for one in self._texts(alike, key) if caseless(one) == caseless(text)]
+    def _like(self, like: Like) -> Json:
+        """The server cannot fold texts as the filter does, so it only finds the likely ones."""
+        key, start = like.key, collation(like.text)[: values.LONG_TEXT]
+        if like.how == "whole":
+            likely = values.starting(key, f"{values.ORDER}{TEXT}{start}\0")
+        elif like.how == "start":
+            likely = _with_letters(key, start)
+        else:
+            likely = any_of(
+                _with_letters(key, wanted_by(like) if "words" in like.how else start), values.with_long_text(key)
+            )
+        texts = self._texts(likely, key)
+        return values.equal_to(key, compress(texts, passes(like, map(form_for(like), map(str, texts)))))
 
-    def texts_starting(self, key: str, start: str) -> list[str]:
-        likely = _with_letters(key, collation(start)[: values.LONG_TEXT])
-        return [one for one in self._texts(likely, key) if caseless(one).startswith(caseless(start))]
-
-    def texts_with(self, key: str, wording: str) -> list[str]:
-        likely = any_of(_with_letters(key, wording), values.with_long_text(key))
-        return [one for one in self._texts(likely, key) if wording in wording_of(one)]
-
-    def _texts(self, query: Json, key: str) -> list[str]:
+    def _texts(self, query: Json, key: str) -> list[Any]:
         """A UUID counts as a text, and a text that spells a date does not. Long ones are read from the documents."""
         found = [one for one, _ in self.labels(query, key)]
         if any(map(values.is_cut, found)):
             found = [one for one in found if not values.is_cut(one)]
             for held in self._holdings.scan(query, values.with_long_text(key)):
                 found += values_at(decode(held.entry.record).document, key)
-        return list(dict.fromkeys(composed(str(one)) for one in found if order_key(one)[0] == TEXT))
+        return list(dict.fromkeys(filter(is_text, found)))
 
     def synonyms(self) -> SynonymTable | None:
         return _synonym_table(self.analyzer, self._resources["synonyms"]) if "synonyms" in self._resources else None

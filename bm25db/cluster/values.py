@@ -151,17 +151,17 @@ def having(path: str, *kinds: int) -> Json:
     return {"terms": {"keys": [f"{KIND}{place_of(path)[1]}{kind}" for kind in kinds]}}
 
 
-def query_of(condition: filters.Filter, zone: Zone, widened: Callable[[str, Json], Json] | None = None) -> Json:
-    """`widened` gets the key and the query of each single condition, and gives the query to use."""
+def query_of(condition: filters.Filter, zone: Zone, single: Callable[[Any], Json] | None = None) -> Json:
+    """`single` gives the query for each condition on one key. `Like` needs it, because it needs the stored texts."""
     match condition:
         case filters.And():
-            return all_of(*(query_of(part, zone, widened) for part in condition.parts))
+            return all_of(*(query_of(part, zone, single) for part in condition.parts))
         case filters.Or():
-            return any_of(*(query_of(part, zone, widened) for part in condition.parts))
+            return any_of(*(query_of(part, zone, single) for part in condition.parts))
         case filters.Not():
-            return all_of(but=[query_of(condition.part, zone, widened)])
-        case _ if widened:
-            return widened(condition.key, query_of(condition, zone))
+            return all_of(but=[query_of(condition.part, zone, single)])
+        case _ if single:
+            return single(condition)
         case filters.Exists():
             return having(condition.key, *KINDS)
         case filters.Prefix():
@@ -170,12 +170,16 @@ def query_of(condition: filters.Filter, zone: Zone, widened: Callable[[str, Json
             return starting(condition.key, TEXT_LABEL + prefix)
         case filters.Between():
             return _in_ranges(condition.key, _ranges(condition.key, condition.bounds, zone))
-    field, start = place_of(condition.key)
-    keys = ((value, order_key(value)) for value in condition.values)
-    equal = [start + ORDER + _sortable(value, order) for value, order in keys if order[0] != DATE]
+    assert isinstance(condition, filters.OneOf)
     periods = (value for value in condition.values if period_of(value))
     ranges = [one for period in periods for one in _ranges(condition.key, [("eq", period)], zone, only_dates=True)]
-    return any_of({"terms": {field: equal}}, *([_in_ranges(condition.key, ranges)] if ranges else []))
+    return any_of(equal_to(condition.key, condition.values), *([_in_ranges(condition.key, ranges)] if ranges else []))
+
+
+def equal_to(path: str, values: Iterable[Any]) -> Json:
+    """Dates are left out."""
+    (field, start), keys = place_of(path), ((value, order_key(value)) for value in values)
+    return {"terms": {field: [start + ORDER + _sortable(value, order) for value, order in keys if order[0] != DATE]}}
 
 
 def _in_ranges(path: str, ranges: list[tuple[str, str]]) -> Json:

@@ -15,6 +15,7 @@ from uuid import UUID
 Key: TypeAlias = tuple[Any, ...]
 
 NUMBER, DATE, TEXT, BOOLEAN, TIME, MAPPING = KINDS = range(6)
+ORDER_START_BYTES = 15
 DAY = 86_400_000_000  # Microseconds.
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -57,6 +58,15 @@ def composed(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
+def caseless(text: str) -> str:
+    return composed(text).casefold()
+
+
+def is_text(value: Any) -> bool:
+    """Whether a stored value is of the kind TEXT."""
+    return (value[4:5] != "-" or as_date(value) is None) if type(value) is str else isinstance(value, UUID)
+
+
 def as_written(value: Any) -> str:
     """The text that JSON has for a single value."""
     if isinstance(value, bool):
@@ -69,6 +79,16 @@ def collation(text: str) -> str:
     if not text.isascii():
         text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold()).translate(_PLAIN_LETTERS)
     return _DIGITS.sub(_sized, text.lower())
+
+
+def order_start(value: Any) -> bytes:
+    """A few bytes that sort as `order_key` does, though far more values share them. A long text is not read through."""
+    if not is_text(value):
+        return b"%d" % order_key(value)[0]
+    text = value if type(value) is str else ""
+    start = collation(text[: text.find(" ", ORDER_START_BYTES) + 1])
+    start = start if len(start) >= ORDER_START_BYTES else collation(text)
+    return b"%d%b" % (TEXT, start.encode()[:ORDER_START_BYTES])
 
 
 def _sized(digits: re.Match[str]) -> str:

@@ -32,15 +32,6 @@ class ReaderCatalog:
     def kinds(self, key: str, read_long: bool = False) -> set[int]:
         return columns.kinds(self._reader, key, read_long)
 
-    def texts_equal(self, key: str, text: str) -> list[str]:
-        return sorted(texts.equal(self._reader, key, text))
-
-    def texts_starting(self, key: str, start: str) -> list[str]:
-        return sorted(texts.with_start(self._reader, key, start))
-
-    def texts_with(self, key: str, wording: str) -> list[str]:
-        return sorted(texts.with_wording(self._reader, key, wording))
-
     def boolean_score(self, key: str, value: bool, options: Options) -> float:
         """The score of a word in a field whose only words are true and false, and whose every length counts as 1."""
         reader, scorer = self._reader, scorer_of(options)

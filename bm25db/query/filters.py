@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 from uuid import UUID
 
 from msgspec import Struct
@@ -22,7 +22,7 @@ MAX_NESTING = 50
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 _UUID = re.compile(r"[0-9a-f]{8}(-?)(?:[0-9a-f]{4}\1){3}[0-9a-f]{12}", re.IGNORECASE)
 _BOUNDS = ("gt", "gte", "lt", "lte")
-_OPERATORS = ("eq", "ne", "in", *_BOUNDS, "exists", "prefix", "under", "not")
+_OPERATORS = ("eq", "ne", "in", *_BOUNDS, "exists", "prefix", "under", "contains", "not")
 
 
 class OneOf(Struct, frozen=True):
@@ -44,6 +44,14 @@ class Prefix(Struct, frozen=True):
     prefix: str
 
 
+class Like(Struct, frozen=True):
+    """Some text under the key has this one, in any case. query/likeness.py tells which texts do."""
+
+    key: str
+    how: Literal["whole", "start", "end", "part", "words", "unfinished words"]
+    text: str
+
+
 class Exists(Struct, frozen=True):
     key: str
 
@@ -60,7 +68,7 @@ class Not(Struct, frozen=True):
     part: "Filter"
 
 
-Filter: TypeAlias = OneOf | Between | Prefix | Exists | And | Or | Not
+Filter: TypeAlias = OneOf | Between | Prefix | Like | Exists | And | Or | Not
 
 EVERYTHING = And(())
 
@@ -114,9 +122,11 @@ def condition(key: str, value: Any, depth: int = 0) -> Filter:
             case "under" if isinstance(operand, str):
                 folder = operand.rstrip("/")
                 parts.append(Or((_one_of(key, [folder]), Prefix(key, folder + "/"))) if operand else Exists(key))
+            case "contains" if isinstance(operand, str):
+                parts.append(Like(key, "part", operand))
             case "not":
                 parts.append(Not(condition(key, operand, depth + 1)))
-            case "in" | "exists" | "prefix" | "under":
+            case "in" | "exists" | "prefix" | "under" | "contains":
                 kind = {"in": "a list", "exists": "True or False"}.get(operator, "text")
                 raise QueryError(f"{operator!r} on {key!r} takes {kind}, not {operand!r:.60}")
             case _ if operator not in _BOUNDS:

@@ -7,10 +7,10 @@ from typing import Any
 import regex
 
 from bm25db.errors import OptionError, QueryError
-from bm25db.query.filters import And, Between, Exists, Filter, Not, OneOf, Or, Prefix, check_key, parse_filter
+from bm25db.query.filters import And, Between, Exists, Filter, Like, Not, OneOf, Or, Prefix, check_key, parse_filter
 
 BLANK = "$"
-Condition = OneOf | Between | Prefix
+Condition = OneOf | Between | Prefix | Like
 
 _NAME = regex.compile(r"\p{L}[\w.-]*(?P<value>:\w[\w.-]*)?")
 
@@ -64,6 +64,8 @@ def _has_time(value: Any) -> bool:
 
 
 def _is_blank(condition: Condition) -> bool:
+    if isinstance(condition, Like):
+        return condition.text == BLANK
     if isinstance(condition, Prefix):
         return condition.prefix in (BLANK, BLANK + "/")  # `under` adds the slash.
     return BLANK in (condition.values if isinstance(condition, OneOf) else dict(condition.bounds).values())

@@ -23,7 +23,7 @@ from bm25db.store.sqlite.sql import Connection
 from bm25db.store.tables.access import Tables
 from bm25db.store.tables.columns import WHOLE_NUMBERS, Columns, Header
 from bm25db.store.tables.dictionary import TermRow, by_term
-from bm25db.store.tables.sorted_values import SortedValues
+from bm25db.store.tables.sorted_values import SortedValues, flattened, unpacked
 from bm25db.store.tables.state import read_state, read_token
 from bm25db.store.tables.vectors import Matrix
 from bm25db.store.word_list import WordList
@@ -68,6 +68,8 @@ class Snapshot:
 
 class Reader(Tables):
     """One commit, through a connection that sees it. A reader never writes."""
+
+    FEW = 0.1  # Of a segment. For more documents, all its long values under a key are read, and kept.
 
     def __init__(self, db: Connection, memory: Memory) -> None:
         self.commit = read_token(db)  # A random number that no other commit has.
@@ -187,13 +189,22 @@ class Reader(Tables):
                 found[names[field]][row] = length
         return dict(found)
 
-    def values(self, segment: Segment, path: str) -> SortedValues:
-        """A segment's values under a key, or under a dotted path. Deleted documents may or may not be among them."""
+    def values(self, segment: Segment, path: str, offsets: Integers | None = None) -> SortedValues:
+        """A segment's values under a key, or under a dotted path. Deleted documents may or may not be among them.
+
+        With a few `offsets`, so may any other documents than those, which saves reading their long values.
+        """
+        is_few = offsets is not None and len(offsets) < self.FEW * segment.size
+        is_unread = not (is_few and self._memory.columns.peek(self._derived_key(segment, path, "values")))
+        if is_few and is_unread and self.has_long_values(segment, path):
+            return SortedValues.of(segment.size, *self._packed(segment, path, offsets))
         key, _, rest = path.partition(".")
         own, outer = self._header(segment, path), self._header(segment, key) if rest else None
         if not (outer or (own and own.long)):
             return self._stored_values(segment, path)
-        return self.derived(segment, path, "values", lambda: self._gather(segment, path))
+        return self.derived(
+            segment, path, "values", lambda: SortedValues.of(segment.size, *self._packed(segment, path, None))
+        )
 
     def presence(self, segment: Segment, path: str) -> SortedValues:
         """Like `values`, but long ones are not read: only which documents have any is right."""
@@ -204,13 +215,16 @@ class Reader(Tables):
 
     def derived(self, segment: Segment, path: str, name: Hashable, compute: Callable[[], S]) -> S:
         """What is computed from a segment's values under a path, kept until those change."""
-        cache, key = self._memory.columns, (segment.token, path, name, *self._headers(segment, path))
+        cache, key = self._memory.columns, self._derived_key(segment, path, name)
         found = cache.get(key, lambda: _Derived(compute(), segment.deletions))
         if not segment.lacks_all(found.deletions):
             cache.drop(key)
             return compute()
         value: S = found.value
         return value
+
+    def _derived_key(self, segment: Segment, path: str, name: Hashable) -> Hashable:
+        return segment.token, path, name, *self._headers(segment, path)
 
     def _headers(self, segment: Segment, path: str) -> list[Header | None]:
         return [self._header(segment, key) for key in dict.fromkeys((path, path.partition(".")[0]))]
@@ -227,20 +241,24 @@ class Reader(Tables):
         version = self._header(segment, key) or segment.size
         return self._memory.columns.get(version, lambda: Columns(self._db).read(segment, key))
 
-    def _gather(self, segment: Segment, path: str) -> SortedValues:
-        """Some documents may have a key with a dot in it, and others a mapping."""
-        key, _, rest = path.partition(".")
-        offsets, values = self._occurrences(segment, path)
-        if rest:
-            outer_offsets, outer_values = self._occurrences(segment, key)
-            offsets, values = offsets + outer_offsets, values + [values_at(value, rest) for value in outer_values]
-        return SortedValues.of(segment.size, offsets, values)
+    def unsorted(self, segment: Segment, path: str, among: Integers | None = None) -> tuple[Integers, list[Any]]:
+        """Each single value, with its document's offset. For long ones that is far faster than `values`."""
+        offsets, values = flattened(*self._packed(segment, path, among))
+        return np.array(offsets, np.intp), list(map(unpacked, values))
 
-    def _occurrences(self, segment: Segment, key: str) -> tuple[list[int], list[Any]]:
+    def _packed(self, segment: Segment, path: str, among: Integers | None) -> tuple[list[int], list[Any]]:
+        key, _, rest = path.partition(".")
+        offsets, values = self._occurrences(segment, path, among)
+        if rest:  # Some documents may have a key with a dot in it, and others a mapping.
+            outer_offsets, outer_values = self._occurrences(segment, key, among)
+            offsets, values = offsets + outer_offsets, values + [values_at(value, rest) for value in outer_values]
+        return offsets, values
+
+    def _occurrences(self, segment: Segment, key: str, among: Integers | None) -> tuple[list[int], list[Any]]:
         stored, header = self._stored_values(segment, key), self._header(segment, key)
         if not (header and header.long):
             return stored.occurrences()
-        offsets = stored.offsets[segment.live().take(stored.offsets)]
+        offsets = stored.offsets[segment.live().take(stored.offsets)] if among is None else np.sort(among)
         records = self.blocks.read_bytes(self.postings.layout(segment).numbers.take(offsets).tolist())
         return offsets.tolist(), [decode_for_indexing(record).document.get(key) for record in records]
 

@@ -136,6 +136,7 @@ def test_bonuses_put_the_same_hit_first(both):
 def test_filters_pass_the_same_documents(both):
     operands = [value for value in VALUES if not isinstance(value, list | dict | None)] + ["2024-03", float("inf")]
     conditions = [{name: one} for one in operands for name in ("eq", "gt", "lte")]
+    conditions += [{"contains": "ILE"}, {"contains": ""}, {"contains": "é"}, {"contains": "1"}]
     conditions += [{"exists": True}, None, {"prefix": "file"}, {"prefix": "2024-"}, {"gte": 1, "lt": 10}, {"ne": "a"}]
     for where in [*({"v": one} for one in conditions), {"v.x": [1, "a"]}, {"id": [3, "4"]}, {"not": {"year": 2001}}]:
         expected, found = (one.ids(where=where, timezone="Europe/Paris") for one in both)

@@ -147,7 +147,7 @@ def test_today_is_the_users(mail):
 @pytest.mark.parametrize(
     "query",
     [
-        *['tags:="two words"', 'from:"ann lee"', "tags:=work", "tags:(work)", "size:>=50", "read:false"],
+        *['tags:="two words"', 'from:"ann lee"', "tags:(=work)", "tags:(work)", "size:>=50", "read:false"],
         *["sent:2024-06..2024-12", "is:unread", "-read:true", "after:2023-12-31", "title:roof", "sent:<today"],
     ],
 )
@@ -291,3 +291,22 @@ def test_operators_are_checked(index, operators, message):
 def test_a_typed_fraction_keeps_all_its_digits(index):
     index.add_many([{"id": "long", "sum": Decimal("0.10000000000000000001")}, {"id": "short", "sum": 0.1}])
     assert (found(index, "sum:0.10000000000000000001"), found(index, "sum:0.1")) == ({"long"}, {"short"})
+
+
+@pytest.mark.parametrize(
+    ("query", "value", "other"),
+    [
+        ("key:=work", "work trip", "work"),
+        ("key:t", True, "maybe"),
+        ("key:2024-0", date(2024, 6, 1), "unknown"),
+        ("key:2024-06-0", 2024, date(2020, 1, 1)),
+        ("after:b", "c", 7),
+    ],
+)
+def test_the_values_of_other_documents_change_no_match(query, value, other):
+    options = {"prefix": True, "operators": {"key": "v", "after": {"v": {"gt": "$"}}}}
+    with Index(":memory:", fields=["text"]) as index:
+        index.add({"id": "a", "text": "leak", "v": value})
+        assert found(index, query, **options) == {"a"}
+        index.add({"id": "b", "text": "leak", "v": other})
+        assert found(index, query, where={"id": "a"}, **options) == {"a"}

@@ -1,16 +1,15 @@
 """What `name:value` means in the search box: which keys and operators a name reaches, and the filter for a value."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from datetime import date
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 from bm25db.analysis import words
-from bm25db.analysis.folding import fold, normalize
-from bm25db.document.values import BOOLEAN, DATE, KINDS, MAPPING, NUMBER, TEXT, TIME, composed
+from bm25db.document.values import BOOLEAN, DATE, KINDS, MAPPING, NUMBER, TEXT, TIME
 from bm25db.query.box import operands
-from bm25db.query.filters import Between, Exists, Filter, OneOf, Prefix, condition, parse_filter
+from bm25db.query.filters import Between, Exists, Filter, Like, OneOf, Prefix, condition, parse_filter
 from bm25db.query.operators import BLANK, Condition, blanks, filled
 from bm25db.query.options import Options
 
@@ -39,15 +38,6 @@ class KeyCatalog(Protocol):
     def kinds(self, key: str) -> Collection[int]:
         """The kinds of values, as in values.py, that live documents have under a key or path."""
 
-    def texts_equal(self, key: str, text: str) -> Iterable[str]:
-        """The texts under a key that are this one, whatever their case."""
-
-    def texts_starting(self, key: str, start: str) -> Iterable[str]:
-        """The texts under a key that start so, whatever their case."""
-
-    def texts_with(self, key: str, wording: str) -> Iterable[str]:
-        """The texts under a key whose `wording_of` contains this."""
-
 
 class Value(NamedTuple):
     """What follows the colon."""
@@ -57,14 +47,10 @@ class Value(NamedTuple):
     star: bool = False  # Whether a star follows.
     unfinished: bool = False
 
-
-def wording_of(text: str, prefix: bool = False) -> str:
-    """Its folded words with spaces round each, so that a phrase is a substring. An unfinished one has none after it."""
-    return "".join(" " + fold(word.spelling) for word in words.split(normalize(text))) + ("" if prefix else " ")
-
-
-def caseless(text: str) -> str:
-    return composed(text).casefold()
+    def starts(self) -> list[str]:
+        """The text and, if it is unfinished, what it was before: on the way to a month, "2024-0" means the year."""
+        is_half = self.unfinished and _HALF_NUMBER.fullmatch(self.text)
+        return [self.text[:end] for end in range(len(self.text), 0, -1)] if is_half else [self.text]
 
 
 class Keys:
@@ -136,9 +122,6 @@ class Keys:
         if self._filters >= MAX_FILTERS or not (value.text or value.star):
             return None
         found = self._filter(name, value)
-        while not found and value.unfinished and len(value.text) > 1 and _HALF_NUMBER.fullmatch(value.text):
-            value = value._replace(text=value.text[:-1])  # On the way to a month, "2024-0" still means the year.
-            found = None if self.field(name) else self._filter(name, value)
         self._filters += bool(found)
         return found
 
@@ -172,25 +155,32 @@ class Keys:
     def _condition(self, key: str, value: Value) -> Filter | None:
         if not value.text:
             return None if value.relation else Exists(key)
-        kinds, text = self.kinds(key) or KINDS, value.text
-        if value.unfinished and BOOLEAN in kinds and TEXT not in kinds:
-            text = next((word for word in operands.BOOLEANS if word.startswith(text.lower())), text)
-        found = [None if value.star else operands.compared(key, kinds, value.relation, text, self.today)]
-        if TEXT in kinds and value.relation in ("", "=") and _UUID.fullmatch(text):
-            found.append(condition(key, [text, *self._catalog.texts_equal(key, text)]))
-        elif TEXT in kinds and value.relation == "=":
-            found.append(condition(key, self._whole(key, value)))
-        elif TEXT in kinds and not value.relation and key not in self.weights and any(words.locate(text)):
-            wording = wording_of(text, value.star or value.unfinished)
-            found.append(condition(key, list(self._catalog.texts_with(key, wording))))
+        kinds = self.kinds(key) or KINDS
+        found = [] if value.star else [self._compared(key, kind, value) for kind in sorted(kinds)]
+        if TEXT in kinds:
+            found.append(self._like(key, value))
         return operands.any_of([one for one in found if one])
 
-    def _whole(self, key: str, value: Value) -> tuple[str, ...]:
-        """An unfinished value that is whole already is not completed, or `=` would mean little as you type."""
-        found = tuple(self._catalog.texts_equal(key, value.text))
-        if value.star or (value.unfinished and not found):
-            return tuple(self._catalog.texts_starting(key, value.text))
-        return found
+    def _compared(self, key: str, kind: int, value: Value) -> Filter | None:
+        """Each kind reads the text by itself, so that the values of other documents change nothing."""
+        texts = value.starts()
+        if value.unfinished and kind == BOOLEAN:
+            texts = [word for word in operands.BOOLEANS if word.startswith(value.text.lower())]
+        return next(
+            filter(None, (operands.compared(key, kind, value.relation, one, self.today) for one in texts)), None
+        )
+
+    def _like(self, key: str, value: Value) -> Filter | None:
+        text, is_open = value.text, value.star or value.unfinished
+        if value.relation in ("", "=") and _UUID.fullmatch(text):
+            return operands.any_of([condition(key, text), Like(key, "whole", text)])
+        if value.relation == "=":
+            return Like(key, "start" if is_open else "whole", text)
+        if value.relation or key in self.weights or not any(words.locate(text)):
+            return None
+        if text.startswith("*"):
+            return Like(key, "part" if is_open else "end", text.strip("*"))
+        return Like(key, "unfinished words" if is_open else "words", text)
 
     def _filling(self, blank: Condition, value: Value) -> Filter | None:
         key, kinds = blank.key, self.kinds(blank.key) or KINDS
@@ -200,11 +190,14 @@ class Keys:
             return operands.any_of([found, OneOf(key, others)]) if found and others else found
         if value.relation or value.star:
             return None
+        if isinstance(blank, Like):
+            return Like(key, blank.how, value.text)
         if isinstance(blank, Prefix):
             return Prefix(key, value.text.rstrip("/") + "/" if blank.prefix != BLANK else value.text)
-        spans = [span for kind in sorted(kinds) if (span := operands.span_of(value.text, kind, self.today))]
-        if set(kinds) == {TEXT}:
-            spans = [operands.Span(value.text, value.text)]
+        readings = ((operands.span_of(text, kind, self.today) for text in value.starts()) for kind in sorted(kinds))
+        spans = [span for reading in readings if (span := next(filter(None, reading), None))]
+        if TEXT in kinds:
+            spans.append(operands.Span(value.text, value.text))
         return operands.any_of(
             [
                 Between(key, tuple(span.bound(name) if end == BLANK else (name, end) for name, end in blank.bounds))

@@ -2,7 +2,6 @@
 
 import re
 from calendar import monthrange
-from collections.abc import Collection
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import NamedTuple
@@ -54,24 +53,20 @@ def span_of(text: str, kind: int, today: date) -> Span | None:
     return None if value is None else Span(value, value)
 
 
-def compared(key: str, kinds: Collection[int], relation: str, text: str, today: date) -> Filter | None:
-    """The filter for `=5`, `>=5`, `5..9`, `5..` or `..9`; None if the text is of none of these kinds."""
+def compared(key: str, kind: int, relation: str, text: str, today: date) -> Filter | None:
+    """The filter for `=5`, `>=5`, `5..9`, `5..` or `..9`; None if the text is not of this kind."""
     low, dots, high = text.partition("..")
     if relation in _RELATIONS:
         typed = {_RELATIONS[relation]: text}
     else:
         typed = {name: end for name, end in (("gte", low), ("lte", high if dots else low)) if end not in ("", "*")}
-    found: list[Filter] = []
-    for kind in sorted(kinds):
-        spans = {name: span for name, end in typed.items() if (span := span_of(end, kind, today))}
-        if not spans or len(spans) < len(typed):
-            continue
-        bounds = dict(span.bound(name) for name, span in spans.items())
-        if len(bounds) == 2 and bounds["gte"] == bounds["lte"]:
-            found.append(OneOf(key, (bounds["gte"],)))
-        elif kind != BOOLEAN:
-            found.append(Between(key, tuple(bounds.items())))
-    return any_of(found)
+    spans = {name: span for name, end in typed.items() if (span := span_of(end, kind, today))}
+    if not spans or len(spans) < len(typed):
+        return None
+    bounds = dict(span.bound(name) for name, span in spans.items())
+    if len(bounds) == 2 and bounds["gte"] == bounds["lte"]:
+        return OneOf(key, (bounds["gte"],))
+    return None if kind == BOOLEAN else Between(key, tuple(bounds.items()))
 
 
 def any_of(filters: list[Filter]) -> Filter | None:

@@ -15,10 +15,11 @@ from bm25db.document.passages.splitting import MAX_COPIED_LIST_ITEM, keeps_to_it
 from bm25db.document.values import DATE, KINDS, MAPPING, NUMBER, TEXT, as_written, composed, order_key, period_of
 from bm25db.document.zones import Zone, name_of, offset_at, wall_clock
 from bm25db.query import filters, tree
+from bm25db.search.values import texts
 from bm25db.store import Reader, Segment, SortedValues
 
 _MANY_OPERANDS = 50  # For more, going through a column's values is faster than looking each operand up.
-_Condition = filters.OneOf | filters.Between | tree.Spans | filters.Prefix
+_Condition = filters.OneOf | filters.Between | tree.Spans | filters.Prefix | filters.Like
 
 
 def passing(reader: Reader, condition: filters.Filter | tree.Spans, zone: Zone = None) -> Mask:
@@ -83,11 +84,15 @@ def _in_segment(reader: Reader, segment: Segment, condition: _Condition | filter
         present = reader.presence(segment, condition.key)
         return present.owners(np.ones(present.count, np.bool_))
 
+    is_long = reader.has_long_values(segment, condition.key)
+
     def compute() -> Mask:
+        if is_long and isinstance(condition, filters.Like):
+            return texts.owners_of_long(reader, segment, condition)
         column = Comparable(reader, segment, condition.key, zone)
         return column.values.owners(column.passing(condition))
 
-    if reader.has_long_values(segment, condition.key):  # They may be too large to keep, while a mask never is.
+    if is_long:  # They may be too large to keep, while a mask never is.
         return reader.derived(segment, condition.key, (repr(condition), name_of(zone)), compute)
     return compute()
 
@@ -116,6 +121,8 @@ class Comparable:
             return np.logical_and.reduce([self.compared(*bound) for bound in condition.bounds])  # type: ignore[no-any-return]
         if isinstance(condition, tree.Spans):
             return self._in_spans(condition)
+        if isinstance(condition, filters.Like):
+            return texts.codes_like(self._reader, self._segment, condition)
         if isinstance(condition, filters.Prefix):
             prefix = composed(condition.prefix)
             return np.array(
@@ -124,10 +131,10 @@ class Comparable:
         wanted, operands = np.zeros(self.values.count, np.bool_), condition.values
         if len(operands) > _MANY_OPERANDS:
             plain = {composed(one) for one in operands if type(one) is str and period_of(one) is None}
-            texts = self.values.of_kind(TEXT)
-            wanted[texts.start : texts.stop] = [
+            codes = self.values.of_kind(TEXT)
+            wanted[codes.start : codes.stop] = [
                 type(one) is str and composed(one) in plain
-                for one in self.values.packed_values[texts.start : texts.stop]
+                for one in self.values.packed_values[codes.start : codes.stop]
             ]
             operands = tuple(one for one in operands if type(one) is not str or period_of(one))
         for operand in operands:
@@ -140,8 +147,8 @@ class Comparable:
         if condition.kind == DATE:
             ordered, codes = values.dates[0], np.arange(values.count)[values.of_kind(DATE).start :]
         else:
-            texts = [as_written(values.value(code)) for code in range(values.of_kind(MAPPING).start)]
-            ordered, codes = sorted(texts), np.array(sorted(range(len(texts)), key=texts.__getitem__), np.int64)
+            written = [as_written(values.value(code)) for code in range(values.of_kind(MAPPING).start)]
+            ordered, codes = sorted(written), np.array(sorted(range(len(written)), key=written.__getitem__), np.int64)
         for first, after in condition.spans:
             start = 0 if first is None else bisect_left(ordered, first)
             stop = len(ordered) if after is None else bisect_left(ordered, after)

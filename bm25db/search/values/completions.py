@@ -5,13 +5,13 @@ from collections import Counter
 import regex
 
 from bm25db.arrays import Mask
-from bm25db.document.values import DATE, collation
-from bm25db.query.box.keys import Keys, Value, caseless
+from bm25db.document.values import BOOLEAN, DATE, NUMBER, TEXT, as_written, caseless, collation
+from bm25db.query.box.keys import Keys, Value
 from bm25db.query.box.operands import DAYS_AGO
 from bm25db.query.facets import Facet
-from bm25db.query.filters import OneOf, Prefix, parse_filter
+from bm25db.query.filters import Like, OneOf, Prefix, parse_filter
 from bm25db.search.values import columns, texts
-from bm25db.search.values.facets import count_facet
+from bm25db.search.values.facets import count_facet, count_values
 from bm25db.store import Reader
 
 LONGEST_VALUE = 100  # Characters. A longer text is prose, of which only words are completed.
@@ -27,7 +27,7 @@ _NEEDS_QUOTES = regex.compile(r"[\s()*~^]|^[=<>]|^[+-](?![0-9])|^//|^(?:AND|OR|N
 _QUOTES = regex.compile('["“”„«»＂]')
 
 
-def values(reader: Reader, keys: Keys, text: str, allowed: Mask) -> list[str] | None:
+def values(reader: Reader, keys: Keys, text: str, allowed: Mask, limit: int) -> list[str] | None:
     """The text with each value that its last filter could get, commonest first. None if it ends in mere words."""
     last = _LAST_VALUE.search(text) if ":" in text else None
     if not (last and keys.knows(name := last["name"])) or text.count('"', 0, last.start("value")) % 2:
@@ -42,8 +42,8 @@ def values(reader: Reader, keys: Keys, text: str, allowed: Mask) -> list[str] | 
         if DATE in keys.kinds(key):
             dates += _dates(reader, keys, name, key, Value(relation, typed), allowed)
         if not blanks or any(isinstance(blank, OneOf | Prefix) and blank.key == key for blank in blanks):
-            counts += texts.starting(reader, key, typed, allowed)
-    found = [value for value in counts if 0 < len(value) <= LONGEST_VALUE and not _QUOTES.search(value)]
+            counts += _starting(reader, key, typed, allowed, max(limit, 1))
+    found = list(counts)
     found.sort(key=lambda value: (not caseless(value).startswith(caseless(typed)), -counts[value], collation(value)))
     fixed = [rest for rest in keys.fixed(name) if rest.startswith(typed.lower())]
     found = [*(rest for rest in fixed if _finds(reader, keys, f"{name}:{rest}".lower(), allowed)), *dates, *found]
@@ -62,6 +62,20 @@ def operators(reader: Reader, keys: Keys, text: str, allowed: Mask) -> list[str]
         for name in names
         if ":" not in name or _finds(reader, keys, name, allowed)
     ]
+
+
+def _starting(reader: Reader, key: str, typed: str, allowed: Mask, limit: int) -> Counter[str]:
+    """The commonest values that start so and, if those are too few, the commonest texts with words that do."""
+
+    def commonest(like: Like, kinds: tuple[int, ...], most: int) -> Counter[str]:
+        """Some values cannot be typed, so more are asked for until enough are left."""
+        counts = count_values(reader, key, allowed, most, lambda one: texts.codes_like(reader, one, like, kinds))
+        written = ((as_written(value), count) for value, count in counts.items())
+        fit = Counter({one: n for one, n in written if 0 < len(one) <= LONGEST_VALUE and not _QUOTES.search(one)})
+        return commonest(like, kinds, 8 * most) if most == len(counts) and len(fit) < 2 * limit else fit
+
+    found = commonest(Like(key, "start", typed), (NUMBER, TEXT, BOOLEAN), 4 * limit)
+    return found if len(found) >= limit else found | commonest(Like(key, "unfinished words", typed), (TEXT,), 4 * limit)
 
 
 def _finds(reader: Reader, keys: Keys, operator: str, allowed: Mask) -> bool:

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from bm25db.document.values import order_key
+from bm25db.document.values import composed, order_key
 
 Typed: TypeAlias = tuple[bool, Any]
 
 
 def typed(value: Any) -> Typed:
-    return isinstance(value, bool), value
+    return isinstance(value, bool), composed(value) if type(value) is str else value
 
 
 def commonest(counted: Counter[Typed], most: int | None) -> Mapping[Any, int]:

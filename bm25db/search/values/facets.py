@@ -1,45 +1,94 @@
 """How many matches have each value under a key, or fall in each period or range."""
 
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bm25db.arrays import Integers, Mask, as_bits, is_first
-from bm25db.document.values import DATE, MAPPING, composed
+from bm25db.document.values import DATE, MAPPING
 from bm25db.document.zones import Zone
 from bm25db.query.facets import Facet
 from bm25db.search.values.columns import Comparable
-from bm25db.search.values.counts import commonest, typed
-from bm25db.store import Reader, SortedValues
+from bm25db.search.values.counts import Typed, commonest, typed
+from bm25db.store import Reader, Segment, SortedValues
 
 _FEW_VALUES = 32
+_MANY_VALUES = 500  # Of more, only those that can be among the commonest become Python objects.
 _NUMPY_UNITS = {"year": "Y", "month": "M", "day": "D"}
+
+
+class _Counted(NamedTuple):
+    """The values that the matches have in one segment."""
+
+    segment: Segment
+    values: SortedValues
+    codes: Integers
+    totals: Integers
 
 
 def count_facet(reader: Reader, facet: Facet, matching: Mask, zone: Zone) -> Mapping[Any, int]:
     """Values come commonest first, and periods and ranges in their own order."""
+    if not (facet.period or facet.edges):
+        return count_values(reader, facet.key, matching, facet.most)
     counts: Counter[Any] = Counter()
     for segment, base in reader.segments.by_id.values():
-        chosen = matching[base : base + segment.size]
-        if not chosen.any():
-            continue
-        column = Comparable(reader, segment, facet.key, zone)
-        if facet.period or facet.edges:
+        if (chosen := matching[base : base + segment.size]).any():
+            column = Comparable(reader, segment, facet.key, zone)
             labels, buckets = _periods(column, facet.period) if facet.period else _ranges(column, facet.edges)
             totals = _count(column.values, chosen, buckets)
             counts.update({labels[at]: totals.item(at) for at in totals.nonzero()[0].tolist()})
-        else:
-            totals = _count(column.values, chosen, None)[: column.values.of_kind(MAPPING).start]
-            for code in totals.nonzero()[0].tolist():
-                value = column.values.value(code)
-                counts[typed(composed(value) if type(value) is str else value)] += totals.item(code)
-    if facet.period:
-        return dict(sorted(counts.items()))
-    if facet.edges:
-        return {edge: counts[edge] for edge in facet.edges}
-    return commonest(counts, facet.most)
+    return dict(sorted(counts.items())) if facet.period else {edge: counts[edge] for edge in facet.edges}
+
+
+def count_values(
+    reader: Reader, key: str, matching: Mask, most: int | None, wanted: Callable[[Segment], Mask] | None = None
+) -> Mapping[Any, int]:
+    """The commonest values of the matches. `wanted` tells for each code of a segment whether it may be one."""
+    parts = []
+    for segment, base in reader.segments.by_id.values():
+        if (chosen := matching[base : base + segment.size]).any():
+            is_long = not wanted and reader.has_long_values(segment, key)
+            values = reader.values(segment, key, chosen.nonzero()[0] if is_long else None)
+            totals = _count(values, chosen, None)[: values.of_kind(MAPPING).start]
+            codes = (totals * wanted(segment)[: len(totals)] if wanted else totals).nonzero()[0]
+            parts.append(_Counted(segment, values, codes, totals.take(codes)))
+    if most and sum(len(part.codes) for part in parts) > _MANY_VALUES:
+        likely, expected = _likely(reader, key, parts, most)
+        if len(counts := _added(likely)) == expected:  # Or else two values have one hash, as -1 and -2 do.
+            return commonest(counts, most)
+    return commonest(_added(parts), most)
+
+
+def _added(parts: list[_Counted]) -> Counter[Typed]:
+    counts: Counter[Typed] = Counter()
+    for _, values, codes, totals in parts:
+        for code, total in zip(codes.tolist(), totals.tolist(), strict=True):
+            counts[typed(values.value(code))] += total
+    return counts
+
+
+def _likely(reader: Reader, key: str, parts: list[_Counted], most: int) -> tuple[list[_Counted], int]:
+    """Only the values that can be among the commonest, told apart by their hashes; and how many those are."""
+
+    def hashes(part: _Counted) -> Integers:
+        def compute() -> Integers:
+            values = map(part.values.value, range(part.values.of_kind(MAPPING).start))
+            return np.fromiter(map(hash, map(typed, values)), np.int64)
+
+        is_long = reader.has_long_values(part.segment, key)  # Its codes then depend on the matches.
+        return (compute() if is_long else reader.derived(part.segment, key, "hashes", compute)).take(part.codes)
+
+    _, numbers = np.unique(np.concatenate(list(map(hashes, parts))), return_inverse=True)
+    totals = np.bincount(numbers, np.concatenate([part.totals for part in parts]))
+    least = np.sort(totals)[-most:][0]
+    kept, by_part = totals > least, np.split(numbers, np.cumsum([len(part.codes) for part in parts[:-1]], dtype=int))
+    for own in by_part:  # Of values that are equally common the lowest win, and codes are in their order.
+        tied = own[totals.take(own) == least]
+        kept[tied[: most + len(tied) - np.count_nonzero(np.bincount(tied))]] = True
+    likely = zip(parts, map(kept.take, by_part), strict=True)
+    return [one._replace(codes=one.codes[own], totals=one.totals[own]) for one, own in likely], int(kept.sum())
 
 
 def _count(values: SortedValues, chosen: Mask, buckets: Integers | None) -> Integers:

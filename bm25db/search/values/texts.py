@@ -1,23 +1,28 @@
 """Looking through the distinct values under a key, for typed filters and their completions."""
 
-from collections import Counter
+from collections.abc import Iterable
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from bm25db.arrays import Mask
+from bm25db.arrays import Integers, Mask
 from bm25db.document.documents import walk
-from bm25db.document.values import BOOLEAN, MAPPING, NUMBER, TEXT, collation, composed
-from bm25db.query.box.keys import caseless, wording_of
+from bm25db.document.values import MAPPING, TEXT, is_text
+from bm25db.query.filters import Like
+from bm25db.query.likeness import form_for, passes, wanted_by
 from bm25db.store import Reader, Segment
+
+_KEPT_START = 24  # Characters of each long text.
 
 
 class _Strings(NamedTuple):
     items: list[str]
+    offsets: Integers = np.zeros(0, np.intp)  # The document of each, unless they go by code.
 
     @property
     def nbytes(self) -> int:
-        return sum(60 + len(item) for item in self.items)
+        return 70 * len(self.items) + sum(map(len, self.items))
 
 
 def paths(reader: Reader, key: str) -> set[str]:
@@ -34,63 +39,41 @@ def paths(reader: Reader, key: str) -> set[str]:
     return {path for segment in reader.segments for path in of(segment)}
 
 
-def equal(reader: Reader, key: str, text: str) -> set[str]:
-    """The texts of live documents that differ from this one in case at most. They are neighbours in a column."""
-    found, order = set(), collation(text)
-    for segment in reader.segments:
-        values = reader.values(segment, key)
-        for code in range(values.equal_to((TEXT, order)).start, values.of_kind(TEXT).stop):
-            if type(stored := values.value(code)) is not str or collation(stored) != order:
-                break
-            if caseless(stored) == caseless(text) and segment.live()[values.offsets[values.codes == code]].any():
-                found.add(stored)
-    return found
+def codes_like(reader: Reader, segment: Segment, like: Like, kinds: Iterable[int] = (TEXT,)) -> Mask:
+    """For each code, whether it is of one of these kinds and, written as a text, passes."""
+    values, form = reader.values(segment, like.key), form_for(like)
+    wanted = np.zeros(values.count, np.bool_)
+    for kind in kinds:
+        codes = values.of_kind(kind)
+
+        def forms(codes: range = codes) -> _Strings:
+            return _Strings([form(str(values.value(code))) for code in codes])
+
+        # Long values are gathered from live documents only, so their count tells one numbering from another.
+        items = reader.derived(segment, like.key, (form, kind, values.count), forms).items if like.text else None
+        wanted[codes.start : codes.stop] = like.how != "whole" if items is None else _marks(like, items)
+    return wanted
 
 
-def with_start(reader: Reader, key: str, start: str) -> set[str]:
-    """The texts that start so, whatever their case, and perhaps some that only deleted documents had."""
-    found, typed = set[str](), caseless(start)
-    for segment in reader.segments:
-        values = reader.values(segment, key)
-        stored = (str(values.value(code)) for code in values.of_kind(TEXT))
-        found.update(text for text in stored if caseless(text).startswith(typed))
-    return found
+def owners_of_long(reader: Reader, segment: Segment, like: Like) -> Mask:
+    """Which documents pass by a long text. Such texts are too large to keep, but their starts rule out most."""
+
+    def read(among: Integers | None, most: int | None = None) -> _Strings:
+        offsets, values = reader.unsorted(segment, like.key, among)
+        are_texts, form = list(map(is_text, values)), form_for(like)
+        return _Strings([form(str(one))[:most] for one in compress(values, are_texts)], offsets.compress(are_texts))
+
+    if like.how in ("whole", "start"):
+        texts = reader.derived(segment, like.key, "starts", lambda: read(None, _KEPT_START))
+        if len(wanted := wanted_by(like)) >= _KEPT_START:
+            likely = texts.offsets.compress([start == wanted[:_KEPT_START] for start in texts.items])
+            texts = read(np.unique(likely[segment.live().take(likely)]))
+    else:
+        texts = read(None)
+    mask = np.zeros(segment.size, np.bool_)
+    mask[texts.offsets[_marks(like, texts.items)]] = True
+    return mask
 
 
-def with_wording(reader: Reader, key: str, wording: str) -> set[str]:
-    """The texts whose `wording_of` contains this one, and perhaps some that only deleted documents had."""
-    found: set[str] = set()
-    for segment in reader.segments:
-        values = reader.values(segment, key)
-        found.update(str(values.value(code)) for code in _codes_with(reader, segment, key, wording))
-    return found
-
-
-def starting(reader: Reader, key: str, typed: str, allowed: Mask) -> Counter[str]:
-    """How many allowed documents have each number or boolean that starts so, and each text with words that do."""
-    found: Counter[str] = Counter()
-    for segment, base in reader.segments.by_id.values():
-        values = reader.values(segment, key)
-        chosen = allowed[base : base + segment.size].take(values.offsets)
-        counts = np.bincount(values.codes[chosen], minlength=values.count).tolist()
-        for code in filter(counts.__getitem__, _codes_with(reader, segment, key, wording_of(typed, prefix=True))):
-            found[composed(str(values.value(code)))] += counts[code]
-        for code in filter(counts.__getitem__, (*values.of_kind(NUMBER), *values.of_kind(BOOLEAN))):
-            if (text := str(values.value(code)).lower()).startswith(typed.lower()):
-                found[text] += counts[code]
-    return found
-
-
-def _codes_with(reader: Reader, segment: Segment, key: str, wording: str) -> list[int]:
-    values = reader.values(segment, key)
-    codes = values.of_kind(TEXT)
-    if not wording:
-        return list(codes)
-    # Long values are gathered from live documents only, so their count tells one numbering from another.
-    wordings = reader.derived(
-        segment,
-        key,
-        ("wordings", values.count),
-        lambda: _Strings([wording_of(str(values.value(code))) for code in codes]),
-    )
-    return [code for code, own in zip(codes, wordings.items, strict=True) if wording in own]
+def _marks(like: Like, forms: list[str]) -> Mask:
+    return np.frombuffer(bytes(passes(like, forms)), np.bool_)

@@ -89,7 +89,7 @@ def suggest(reader: Reader, keys: Keys, text: str, limit: int, allowed: Mask | N
     """The text with its last filter completed, or else its last word, to a word or an operator."""
     known = _VisibleWords(reader, keys, allowed)
     visible = reader.live if allowed is None else reader.live & allowed
-    if (found := completions.values(reader, keys, text, visible)) is None:
+    if (found := completions.values(reader, keys, text, visible, limit)) is None:
         operators = completions.operators(reader, keys, text, visible)
         found = _completed_words(known, keys, text, limit - min(len(operators), limit // 2)) + operators
     return found[:limit]

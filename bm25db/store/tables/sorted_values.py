@@ -53,7 +53,7 @@ class SortedValues:
         return values
 
     def value(self, code: int) -> Any:
-        return _unpacked(self.packed_values[code])
+        return unpacked(self.packed_values[code])
 
     def key(self, code: int) -> Key:
         return order_key(self.value(code))
@@ -141,14 +141,19 @@ class SortedValues:
         )
 
 
+def flattened(offsets: Sequence[int], values: list[Any]) -> tuple[Sequence[int], list[Any]]:
+    """With each item of a list by itself, and without None."""
+    if {list, type(None)}.isdisjoint(map(type, values)):
+        return offsets, values
+    lists = [values_at(value, "") for value in values]
+    offsets = [offset for offset, items in zip(offsets, lists, strict=True) for _ in items]
+    return offsets, [value for items in lists for value in items]
+
+
 def encode(size: int, offsets: Sequence[int], values: list[Any]) -> bytes:
     """From ascending offsets, each with its value as `decode_for_indexing` gives it. Lists are flattened."""
+    offsets, values = flattened(offsets, values)
     types = set(map(type, values))
-    if list in types or type(None) in types:
-        lists = [values_at(value, "") for value in values]
-        offsets = [offset for offset, items in zip(offsets, lists, strict=True) for _ in items]
-        values = [value for items in lists for value in items]
-        types = set(map(type, values))
     # To Python True is 1, and a mapping has no hash, so mixed values are told apart by their bytes.
     items = values if types == {str} or types == {int} else list(map(pack, values))
     by_item = dict(zip(items, values, strict=True))
@@ -169,7 +174,7 @@ def _in_order(by_item: dict[Any, Any], types: set[type]) -> tuple[list[Any], lis
     if types == {str} and not any(map(as_date, (text for text in by_item if text[4:5] == "-"))):
         kinds[TEXT] = len(by_item)
         return sorted(sorted(by_item, key=composed), key=collation), kinds, b""
-    values = {item: _unpacked(value) for item, value in by_item.items()}
+    values = {item: unpacked(value) for item, value in by_item.items()}
     keys = {item: order_key(value) for item, value in values.items()}
     distinct, dates = sorted(keys, key=keys.__getitem__), []
     for item in distinct:
@@ -194,5 +199,5 @@ def _code_type(count: int) -> str:
     return "<u2" if count <= 1 << 16 else "<u4"
 
 
-def _unpacked(value: Any) -> Any:
+def unpacked(value: Any) -> Any:
     return unpack(pack(value)) if type(value) is Ext else value
