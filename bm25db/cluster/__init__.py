@@ -169,7 +169,7 @@ class Cluster(Searchable):
     def _plan(self, query: str, options: Mapping[str, Any]) -> tuple[Plan, Statistics]:
         refuse_unsupported(options)
         self._refuse_other_analysis()
-        snapshot = Statistics(self._holdings)
+        snapshot = Statistics(self._holdings, searching=True)
         return plan_search(snapshot, query, options), snapshot
 
     def _target(self, writes: bool = True, copying: bool = False) -> ClusterTarget:

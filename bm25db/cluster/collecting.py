@@ -3,17 +3,17 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any, TypeVar
 
 from bm25db.cluster import values
 from bm25db.cluster.holdings import record_in, with_ids
-from bm25db.cluster.queries import Translator, scope_of, words_by_rarity
+from bm25db.cluster.lexicon import ClusterLexicon
+from bm25db.cluster.queries import Translator
 from bm25db.cluster.schema import DOCUMENTS, all_of, any_of
 from bm25db.cluster.server import UNREAD, Json, TooManyClausesError
 from bm25db.cluster.snapshot import Statistics
-from bm25db.cluster.words import Scope
 from bm25db.document.documents import values_at
 from bm25db.document.values import DATE, DAY, order_key
 from bm25db.document.zones import changes
@@ -22,8 +22,10 @@ from bm25db.query.facets import Facet
 from bm25db.query.filters import Between
 from bm25db.query.options import Options
 from bm25db.query.plan import Plan
-from bm25db.query.tree import Node, Word
+from bm25db.search.primitives import Node, Tiers
+from bm25db.search.scoring import scorer_of
 from bm25db.search.values.counts import commonest, typed
+from bm25db.search.words.rewriting import Rewriter, scope_of
 
 T = TypeVar("T")
 
@@ -67,13 +69,13 @@ return periods;"""
 
 def collect(plan: Plan, snapshot: Statistics, collector: Callable[["Search"], T], scored: bool = True) -> T:
     """The server limits a query's clauses. So in a long text the commonest words only match, as many as that takes."""
-    node = plan.scored if scored else plan.asked
-    words = words_by_rarity(plan, snapshot, node)
-    scope = scope_of(plan, snapshot)
-    for most in sorted({min(most, len(words)) for most in _SCORED_WORDS}, reverse=True):
-        with suppress(TooManyClausesError):
-            return collector(Search(plan, scope, node, set(words[most:])))
-    return collector(Search(plan, replace(scope, lists_ids=True), node, set(words[min(_SCORED_WORDS) :])))
+    lexicon = ClusterLexicon(snapshot)
+    for most in _SCORED_WORDS:
+        if most == _SCORED_WORDS[0] or most < sum(map(bool, lexicon.counted.values())):
+            with suppress(TooManyClausesError):
+                return collector(Search(plan, lexicon, scored, most))
+    lexicon.lists_ids = True
+    return collector(Search(plan, lexicon, scored, min(_SCORED_WORDS)))
 
 
 def visible(snapshot: Statistics, options: Options) -> Json:
@@ -89,20 +91,45 @@ def visible(snapshot: Statistics, options: Options) -> Json:
 
 
 class Search:
-    """A plan bound to a snapshot. The `unscored` words of `node` match, but add nothing to a score."""
+    """A plan bound to a snapshot. Only the `most` rarest words add to a score."""
 
-    def __init__(self, plan: Plan, scope: Scope, node: Node, unscored: set[Word]) -> None:
-        self.plan, self.snapshot, self._options = plan, scope.snapshot, plan.options
+    def __init__(self, plan: Plan, lexicon: ClusterLexicon, scored: bool, most: int) -> None:
+        self.plan, self.snapshot, self._options, self._lexicon = plan, lexicon.snapshot, plan.options, lexicon
         self._allowed = all_of(visible(self.snapshot, plan.options), but=[with_ids(plan.hide)] if plan.hide else [])
-        translator = Translator(plan, unscored)
-        self._query, self.idfs = translator.bind(node, scope).query, translator.idfs
+        self._tree = plan.scored if scored else plan.asked
+        self._scope = scope_of(lexicon, scorer_of(plan.options), plan.weights)
+        _, self._first = self.snapshot.settled(self._rewritten)
+        self.shown = self._first  # The node that the page's hits match.
+        by_rarity = sorted(filter(lexicon.counted.get, lexicon.counted), key=lexicon.counted.__getitem__)
+        self._unscored = set(by_rarity[most:]) if scored else None
         self.pinned = self._pinned() if plan.pin else []
         self._pins = {"terms": {"_id": [hit["_id"] for hit in self.pinned]}}
-        self._matching = all_of(self._allowed, any_of(self._query, self._pins) if self.pinned else self._query)
+
+    def _rewritten(self) -> tuple[Rewriter, Node]:
+        """A rewriter remembers its answers, guesses too, so each round needs a new one."""
+        self._lexicon.counted.clear()
+        rewriter = Rewriter(self._lexicon, self._options.timezone, self._scope if self.plan.finds_numbers else None)
+        return rewriter, rewriter.rewrite(self._tree, self._scope)
+
+    @cached_property
+    def _thorough(self) -> Node | None:
+        return self.snapshot.settled(lambda: self._rewritten()[0].thorough(self._tree, self._scope))
+
+    @property
+    def _whole(self) -> Node:
+        return Tiers((self._first, self._thorough)) if self._thorough else self._first
+
+    def _query(self, node: Node, scored: bool = True) -> Json:
+        return self.snapshot.settled(lambda: Translator(self._lexicon, self._unscored if scored else None).query(node))
+
+    @cached_property
+    def _matching(self) -> Json:
+        query = self._query(self._thorough or self._first, scored=False)
+        return all_of(self._allowed, any_of(query, self._pins) if self.pinned else query)
 
     def _pinned(self) -> list[Json]:
         """A parent's id stands for its first passage."""
-        query = {"bool": {"filter": [self._allowed, with_ids(self.plan.pin)], "should": self._query}}
+        query = {"bool": {"filter": [self._allowed, with_ids(self.plan.pin)], "should": self._query(self._whole)}}
         hits = self.snapshot.server.hits({"query": query, "sort": "id", "track_scores": True})
         first: dict[str, Json] = {}
         for hit in sorted(hits, key=lambda hit: len(hit["sort"][0])):  # So "a#2" comes before "a#10".
@@ -115,15 +142,24 @@ class Search:
         options = self._options
         if not options.limit:
             return []
+        if not (options.sort or self.pinned):  # What was put off ranks last, so a full page can do without it.
+            hits = self._page(self._first, with_records)
+            if (len(hits) == options.limit and hits[-1]["sort"][0] > 0) or not self._thorough:
+                return hits
+        self.shown = self._whole
+        return self._page(self.shown, with_records)
+
+    def _page(self, node: Node, with_records: bool) -> list[Json]:
+        options = self._options
         skipped = 0 if options.diversify else max(0, options.offset - len(self.pinned))
         start, end = options.offset - skipped, options.offset - skipped + options.limit
-        hits = self._unpinned(with_records, end, skipped)
+        hits = self._unpinned(node, with_records, end, skipped)
         return list(islice(chain(self.pinned, hits), start, min(end, 1 << 62)))
 
-    def _unpinned(self, with_records: bool, wanted: int, skipped: int = 0) -> Iterator[Json]:
+    def _unpinned(self, node: Node, with_records: bool, wanted: int, skipped: int = 0) -> Iterator[Json]:
         options = self._options
         body = {
-            "query": {"bool": {"must": self._query, "filter": self._allowed, "must_not": [self._pins]}},
+            "query": {"bool": {"must": self._query(node), "filter": self._allowed, "must_not": [self._pins]}},
             "sort": [*(self._sort(*key) for key in options.sort), "_score", "added", "id"],
             **({} if with_records or options.diversify else UNREAD),
         }
@@ -156,7 +192,7 @@ class Search:
         if not (quotas := self._options.diversify):
             return self.count()
         if len(quotas) > 1:
-            return len(self.pinned) + sum(1 for _ in self._unpinned(True, wanted=100))
+            return len(self.pinned) + sum(1 for _ in self._unpinned(self._whole, True, wanted=100))
         ((key, most),) = quotas.items()
         script = self._script(_GROUP, key, by_clock=False)
         groups = self.snapshot.groups(all_of(self._matching, but=[self._pins]), {"script": script})

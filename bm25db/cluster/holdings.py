@@ -52,6 +52,7 @@ def version_of(hit: Json) -> dict[str, int]:
 class Holdings:
     def __init__(self, server: Server, settings: Settings) -> None:
         self.server, self.settings, self.analyzer = server, settings, Analyzer(settings.language)
+        self.last_count = 0  # Of the documents, when they were last counted.
 
     def search_if_whole(self, bodies: Sequence[Json] = (), copying: bool = False) -> list[Json]:
         """The same request tells whether the index is fit for use. An unfinished copy is fit only for `copying`."""

@@ -10,7 +10,7 @@ from bm25db.query.options import DEFAULTS
 SUPPORTED = {
     *("k1", "b", "fields", "scorer", "combine", "bonuses", "tie_breaker", "proximity", "match", "fuzzy", "operators"),
     *("limit", "offset", "syntax", "prefix", "synonyms", "where", "within", "sort", "facets", "snippets", "total"),
-    *("select", "timezone", "pin", "hide", "now", "diversify", "wait", "log"),
+    *("select", "timezone", "pin", "hide", "now", "diversify", "wait", "log", "spellings"),
 }
 
 

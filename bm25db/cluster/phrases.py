@@ -1,34 +1,57 @@
 """Words in a row, as queries on positions."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from bm25db.cluster.schema import GAP, all_of
+from bm25db.cluster.schema import GAP, NOTHING, all_of, any_of
 from bm25db.cluster.server import Json
+from bm25db.cluster.snapshot import Statistics
 from bm25db.cluster.tokens import COMPLETED, FIELD, LINE, field_id
-from bm25db.cluster.words import Scope
-from bm25db.search.words.expansion import prefixes
-
-Placed: TypeAlias = Sequence[tuple[Sequence[str], int]]  # The tokens that each word may be, and its offset.
+from bm25db.search.primitives import Scope
 
 _EVERY_COMPLETION = 10_000_000
 
 
-def in_a_row(scope: Scope, words: Placed, slop: int | None = None, line: int = 0) -> Json:
-    """In a searched field. With `line`, within one line of so many words."""
+class Stack(NamedTuple):
+    """The tokens that a word of a phrase may be. The last word may also be any that has one of the `starts`."""
+
+    tokens: tuple[str, ...]
+    starts: tuple[str, ...] = ()
+
+
+Placed: TypeAlias = Sequence[tuple[Stack, int]]  # Each word with its offset.
+
+
+def in_a_row(snapshot: Statistics, scope: Scope, words: Placed, slop: int | None = None) -> Json:
+    *finished, (last, offset) = words
+    whole = finished_row(snapshot, scope, words, slop)
+    if not last.starts:
+        return whole
+    text = _spelt([*finished, (Stack(tuple(kind + one for kind in COMPLETED for one in last.starts)), offset)])
+    phrase = {"match_phrase_prefix": {"words": {"query": text, "max_expansions": _EVERY_COMPLETION, "slop": slop or 0}}}
+    # That kind of query cannot be tied to a field, but its finished words can.
+    is_partial = len(scope.weights) < len(snapshot.weights)
+    return any_of(
+        whole, all_of(phrase, finished_row(snapshot, scope, finished, slop)) if is_partial and finished else phrase
+    )
+
+
+def finished_row(snapshot: Statistics, scope: Scope, words: Placed, slop: int | None = None, line: int = 0) -> Json:
+    """In a searched field, without completions. With `line`, within one line of so many words."""
+    if not all(stack.tokens for stack, _ in words):
+        return NOTHING
     if slop is None:
         rule: Json = _exactly(words)
     else:
         gaps = words[-1][1] + slop + 1 - len(words)
-        rule = {"match": {"query": " ".join("|".join(tokens) for tokens, _ in words), "max_gaps": gaps}}
-    if others := [name for name in scope.snapshot.weights if name not in scope.weights]:
+        rule = {"match": {"query": " ".join("|".join(stack.tokens) for stack, _ in words), "max_gaps": gaps}}
+    fields = dict(scope.weights)
+    if others := [name for name in snapshot.weights if name not in fields]:
         # Each field that is named counts as a clause, so the shorter list is taken.
-        relation, names = (
-            ("containing", [*scope.weights]) if len(scope.weights) <= len(others) else ("not_containing", others)
-        )
+        relation, names = ("containing", [*fields]) if len(fields) <= len(others) else ("not_containing", others)
         rule = _filtered(rule, relation, {"match": {"query": "|".join(FIELD + field_id(name) for name in names)}})
     if line:
-        ends = [([f"{LINE}{line}"], 0), ([LINE], line - 1)]
+        ends = [(Stack((f"{LINE}{line}",)), 0), (Stack((LINE,)), line - 1)]
         rule = _filtered(rule, "contained_by", _exactly(ends[:line]))
     return {"intervals": {"words": rule}}
 
@@ -41,17 +64,6 @@ def _filtered(rule: Json, relation: str, other: Json) -> Json:
     return {"all_of": {"intervals": [rule], "filter": {relation: other}}}
 
 
-def before_completion(
-    scope: Scope, finished: Placed, start: str, offset: int, slop: int | None = None, kinds: str = COMPLETED
-) -> Json:
-    """The finished words, and at `offset` any word that starts so."""
-    text = _spelt([*finished, ([kind + one for kind in kinds for one in sorted(prefixes(start))], offset)])
-    phrase = {"query": text, "max_expansions": _EVERY_COMPLETION, "slop": slop or 0}
-    # That kind of query cannot be tied to a field, but its finished words can.
-    fields = [in_a_row(scope, finished, slop)] if scope.is_partial and finished else []
-    return all_of({"match_phrase_prefix": {"words": phrase}}, *fields)
-
-
 def _spelt(words: Placed) -> str:
-    stacks = {offset: "|".join(tokens) for tokens, offset in words}
+    stacks = {offset: "|".join(stack.tokens) for stack, offset in words}
     return " ".join(stacks.get(offset, GAP) for offset in range(words[-1][1] + 1))

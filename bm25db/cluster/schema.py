@@ -40,7 +40,6 @@ _MAPPING = {
         "counts": {"type": "text", "analyzer": "counted", "norms": False, "index_options": "freqs"},
         "lengths": {"type": "long", "index": False},
         "fields": _KEYWORD,
-        "accented": _KEYWORD,
         "keys": _KEYWORD,
         **{f"values{number}": _KEYWORD for number in range(BUCKETS)},
     },

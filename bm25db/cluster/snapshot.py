@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, lru_cache
 from itertools import compress
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from bm25db.analysis.analyzer import Analyzer
 from bm25db.cluster import values
-from bm25db.cluster.holdings import Holdings
+from bm25db.cluster.holdings import Holdings, record_in
 from bm25db.cluster.schema import DOCUMENTS, all_of, any_of
 from bm25db.cluster.server import Json
 from bm25db.cluster.tokens import LENGTH_BITS, field_number
@@ -23,7 +23,10 @@ from bm25db.errors import StorageError, UnsupportedError
 from bm25db.query.box.text import SynonymTable, synonym_table
 from bm25db.query.filters import Filter, Like, condition
 from bm25db.query.likeness import form_for, passes, wanted_by
+from bm25db.search.phrases import quotes
 from bm25db.store import MAX_FIELDS
+
+T = TypeVar("T")
 
 SAMPLE_RANGE = 1 << 48  # Each document has a number below this, made from its id.
 _SAMPLED = 1 << 15  # Mean lengths are taken from up to about so many documents.
@@ -44,23 +47,30 @@ _TOTALS = {
 class Statistics:
     """Every figure counts live documents only, so scores depend neither on history nor on which replica answers."""
 
-    def __init__(self, holdings: Holdings, copying: bool = False) -> None:
+    def __init__(self, holdings: Holdings, copying: bool = False, searching: bool = False) -> None:
+        """For `searching`, it fetches the lengths at once, from the sample that the last search needed."""
         self.server, self.settings, self.analyzer = holdings.server, holdings.settings, holdings.analyzer
         self.names_fields = self.settings.weights is not None
         self._holdings = holdings
         self._answers: dict[str, Json] = {}
+        self._waiting: list[Json] = []
+        self.guesses = 0  # How often `ask` has had no answer.
+        early = [_sampling(holdings.last_count)] if searching and holdings.last_count else []
         # With no hits to go through, this lists the fields in no time, but also those of deleted documents.
         names = {"terms": {"field": "fields", "min_doc_count": 0, "size": _MOST_FIELDS + 1}}
-        documents, split, resources, fields = holdings.search_if_whole(
+        documents, split, resources, fields, *totals = holdings.search_if_whole(
             [
                 {"size": 0, "query": DOCUMENTS, "track_total_hits": True},
                 {"size": 0, "query": _FIRST_PASSAGES},
                 {"query": {"term": {"kind": "resource"}}},
                 {"size": 0, "query": {"term": {"kind": "resource"}}, "aggs": {"names": names}},
+                *early,
             ],
             copying,
         )
         self.documents: int = documents["hits"]["total"]["value"]
+        holdings.last_count = self.documents
+        self._answers.update(zip(map(repr, early), totals, strict=True))
         self._has_passages = split["hits"]["total"]["value"] > 0
         self._resources = {hit["_id"]: hit["_source"]["data"] for hit in resources["hits"]["hits"]}
         self._fields = sorted(one["key"] for one in fields["aggregations"]["names"]["buckets"])
@@ -86,8 +96,7 @@ class Statistics:
     @cached_property
     def _totals(self) -> dict[int, tuple[int, int]]:
         """The documents and words of each field, in a sample that depends only on the ids."""
-        sample = {"range": {"sample": {"lt": SAMPLE_RANGE >> (self.documents // _SAMPLED).bit_length()}}}
-        (answer,) = self.server.search([{"size": 0, "query": sample, "aggs": {"of": {"scripted_metric": _TOTALS}}}])
+        (answer,) = self.answers([_sampling(self.documents)])
         totals: dict[int, tuple[int, int]] = {}
         for shard in answer["aggregations"]["of"]["value"]:
             for number, documents, words in shard or ():
@@ -107,26 +116,56 @@ class Statistics:
         self._answers |= zip(new, self.server.search(list(new.values())), strict=True)
         return [self._answers[key] for key, _ in keyed]
 
+    def ask(self, body: Json) -> Json | None:
+        """The answer if it is known. Otherwise the caller goes on with a guess, and `settled` calls it again."""
+        if (answer := self._answers.get(repr(body))) is None:
+            self._waiting.append(body)
+            self.guesses += 1
+        return answer
+
+    def settled(self, work: Callable[[], T]) -> T:
+        """Repeat the work until it needs no guess. All that one round asks takes one request."""
+        while True:
+            self._waiting = []
+            result = work()
+            if not self._waiting:
+                return result
+            self.answers(self._waiting)
+
     def counts(self, queries: Iterable[Json]) -> list[int]:
         """How many documents match each query."""
-        answers = self.answers({"size": 0, "query": query, "track_total_hits": True} for query in queries)
+        answers = self.answers(map(counting, queries))
         return [answer["hits"]["total"]["value"] for answer in answers]
 
     def count(self, query: Json) -> int:
         return self.counts([query])[0]
 
-    def by_ids(self, queries: list[Json]) -> Json:
-        """One clause for the documents that match any of the queries."""
-        if (key := repr(queries)) not in self._answers:
-            self._answers[key] = {"terms": {"id": sorted({id for one in queries for id in self._holdings.ids(one)})}}
-        return self._answers[key]
+    def _once(self, key: object, make: Callable[[], Json]) -> Json:
+        if (written := repr(key)) not in self._answers:
+            self._answers[written] = make()
+        return self._answers[written]
+
+    def by_ids(self, query: Json) -> Json:
+        """One clause for the documents that match."""
+        return self._once(("ids", query), lambda: {"terms": {"id": list(self._holdings.ids(query))}})
+
+    def quoting(self, query: Json, literal: str) -> Json:
+        """The matches that have these characters. Only the stored text tells, so they are read."""
+
+        def read() -> Json:
+            hits = self.server.hits({"query": all_of(query, *values.may_quote(literal)), "sort": "id"}, 100)
+            return {
+                "terms": {"_id": [hit["_id"] for hit in hits if quotes(record_in(hit), self.settings.weights, literal)]}
+            }
+
+        return self._once((query, literal), read)
 
     def passing(self, condition: Filter, zone: Zone) -> Json:
         def single(one: Any) -> Json:
             query = self._like(one) if isinstance(one, Like) else values.query_of(one, zone)
             return self._with_later_passages(one.key, query) if self._has_passages else query
 
-        return values.query_of(condition, zone, single)
+        return self._once((condition, zone), lambda: values.query_of(condition, zone, single))
 
     def _with_later_passages(self, path: str, passed: Json) -> Json:
         """A passage also passes by a long value of its document, which only the first passage stores."""
@@ -140,9 +179,10 @@ class Statistics:
         ]
         return any_of(passed, {"terms": {"parent": parents}})
 
-    def extreme_score(self, query: Json, order: str) -> float:
-        (answer,) = self.answers([{"size": 1, "_source": False, "query": query, "sort": {"_score": order}}])
-        return next((float(hit["_score"]) for hit in answer["hits"]["hits"]), 0.0)
+    def extreme_score(self, query: Json, order: str) -> float | None:
+        """None if nothing matches, and as a guess."""
+        answer = self.ask({"size": 1, "_source": False, "query": query, "sort": {"_score": order}})
+        return float(hits[0]["_score"]) if answer and (hits := answer["hits"]["hits"]) else None
 
     def groups(self, query: Json, source: Json, start: str = "", after: str = "") -> Iterator[tuple[str, int]]:
         """Each of the matches' keywords that follows `start + after`, without that start, and how many have it."""
@@ -219,6 +259,15 @@ def _with_letters(key: str, text: str) -> Json:
     field, start = values.place_of(key)
     letters = [letter for letter in text if "a" <= letter <= "z"][:12]
     return {"regexp": {field: ".*".join([f"{start}{values.ORDER}{TEXT}", *letters, ""])}}
+
+
+def _sampling(documents: int) -> Json:
+    sample = {"range": {"sample": {"lt": SAMPLE_RANGE >> (documents // _SAMPLED).bit_length()}}}
+    return {"size": 0, "query": sample, "aggs": {"of": {"scripted_metric": _TOTALS}}}
+
+
+def counting(query: Json) -> Json:
+    return {"size": 0, "query": query, "track_total_hits": True}
 
 
 def with_field(name: str) -> Json:

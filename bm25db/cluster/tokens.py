@@ -2,7 +2,6 @@
 
 `words` has all of a document's texts, with several tokens at each position. A token's first letter says what it is.
 `counts` has the same tokens without positions, each behind the id of its field, and `lengths` has each field's words.
-`accented` leads from a folded word to its stem, where the accents change that: French "arrivée" and "arrivee" differ.
 """
 
 from collections import Counter
@@ -39,14 +38,13 @@ def as_typed(spelling: str) -> str:
 
 
 def analysed(analyzer: Analyzer, documents: Sequence[Sequence[tuple[str, str]]]) -> list[Json]:
-    """For the fields and texts of each document: its `words`, `counts`, `lengths`, `fields` and `accented`."""
+    """For the fields and texts of each document: its `words`, `counts`, `lengths` and `fields`."""
     vocabulary, texts = Vocabulary(), [pair for document in documents for pair in document]
     if not texts:
         return [{} for _ in documents]
     tokens = vocabulary.tokens([text for _, text in texts])
     by_spelling = _tokens_of(analyzer, vocabulary.spellings)
     stacks = ["|".join(own) for own in by_spelling]
-    by_accents = _stems_by_accents(analyzer, vocabulary.spellings)
     numbers, lines = tokens.words.tolist(), _line_tokens(tokens)
     sizes = iter(zip(tokens.counts.tolist(), np.diff(tokens.bounds).tolist(), strict=True))
     found, start = [], 0
@@ -54,7 +52,6 @@ def analysed(analyzer: Analyzer, documents: Sequence[Sequence[tuple[str, str]]])
         words: list[str] = []
         counts: Counter[str] = Counter()
         lengths: Counter[str] = Counter()
-        accented: set[str] = set()
         for (field, _), (size, length) in zip(document, sizes, strict=False):
             if size:
                 id, own, own_lines = field_id(field), numbers[start : start + size], lines[start : start + size]
@@ -65,13 +62,10 @@ def analysed(analyzer: Analyzer, documents: Sequence[Sequence[tuple[str, str]]])
                 words.append("".join(parts))
                 counts.update(id + token for number in own for token in by_spelling[number])
                 lengths[field] += length
-                accented.update(*(by_accents[number] for number in by_accents.keys() & own))
             start += size
         packed = [field_number(name) << LENGTH_BITS | min(n, (1 << LENGTH_BITS) - 1) for name, n in lengths.items()]
         counted = " ".join(f"{token}|{count}" for token, count in counts.items())
-        found.append(
-            {"words": words, "counts": counted, "lengths": packed, "fields": list(lengths), "accented": accented}
-        )
+        found.append({"words": words, "counts": counted, "lengths": packed, "fields": list(lengths)})
     return found
 
 
@@ -83,16 +77,6 @@ def _tokens_of(analyzer: Analyzer, spellings: list[str]) -> list[list[str]]:
         else:
             found.append([*(STEM + term for term in terms), *{FOLDED + fold(spelling), as_typed(spelling)}])
     return found
-
-
-def _stems_by_accents(analyzer: Analyzer, spellings: list[str]) -> dict[int, list[str]]:
-    marked = {at: one for at, one in enumerate(spellings) if not one.startswith(MARK) and fold(one) != one}
-    stems, bare_stems = analyzer.terms([*marked.values()]), analyzer.terms([*map(fold, marked.values())])
-    return {
-        at: [f"{fold(spelling)} {stem}" for stem in own]
-        for (at, spelling), own, bare in zip(marked.items(), stems, bare_stems, strict=True)
-        if own != bare
-    }
 
 
 def _line_tokens(tokens: Tokens) -> list[str | None]:

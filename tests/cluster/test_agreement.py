@@ -315,3 +315,24 @@ def test_odd_keys_and_values_are_read_as_on_a_file(pair):
         assert_same_hits(made, query)
     expected, found = (one.search(where={}, facets="m.v").facets for one in made)
     assert found == expected
+
+
+def test_a_common_word_in_pieces_follows_all_other_hits(pair):
+    documents = [{"id": n, "text": "icecream " + "cone " * n} for n in range(12)]
+    made = pair([{"id": "apart", "text": "ice cream"}, *documents, {"id": "part", "text": "myIcecream"}])
+    for options in {}, {"limit": 5}, {"limit": 3, "offset": 12}, {"sort": "id"}, {"pin": ["3"]}, {"spellings": False}:
+        expected, found = (one.search("icecream", **{"limit": 20, "total": True} | options) for one in made)
+        assert [hit.id for hit in found] == [hit.id for hit in expected], options
+        assert found.total == expected.total == (12 if "spellings" in options else 14)
+    expected, found = (one.search("icecream", limit=20, snippets=True)[-1].snippet.html for one in made)
+    assert found == expected != "ice cream"
+
+
+@pytest.mark.parametrize("scorer", ["bm25", "tfidf"])
+def test_looser_readings_are_scaled_alike(pair, scorer):
+    texts = ["color", "color of a long wall", "colour", "myColor wall", "colorful wall", "colon", "collar", "wall"]
+    made = pair([{"id": text, "text": text} for text in texts])
+    for query, prefix in ("color", False), ("wall color", True), ("color~2 wall", False):
+        expected, found = (scores(one.search(query, prefix=prefix, scorer=scorer, bonuses=False)) for one in made)
+        assert len(found) > 3
+        assert found == pytest.approx(expected, rel=1e-4), query

@@ -413,3 +413,13 @@ def test_another_stemmer_needs_a_rebuild(cluster, url, monkeypatch):
         upgraded.rebuild()
     with Cluster(url) as upgraded:
         assert upgraded.ids("notes") == ["0", "1", "2", "3", "4"]
+
+
+def test_more_words_take_no_more_requests(relay, relayed):
+    words = [f"{first}{last}" for first in ("spring", "neap", "storm") for last in ("tide", "wave", "moon")]
+    relayed.add_many({"id": n, "text": " ".join(words)} for n in range(12))
+    relayed.search("first")
+    for query in words[0], " ".join(words):
+        relay.requests.clear()
+        assert len(relayed.search(query, snippets=True)) == 10
+        assert len(relay.requests) == 3
