@@ -25,7 +25,7 @@ Placed: TypeAlias = Sequence[tuple[Stack, int]]  # Each word with its offset.
 def in_a_row(snapshot: Statistics, scope: Scope, words: Placed, slop: int | None = None) -> Json:
     *finished, (last, offset) = words
     whole = finished_row(snapshot, scope, words, slop)
-    if not last.starts:
+    if not last.starts or not all(stack.tokens for stack, _ in finished):
         return whole
     text = _spelt([*finished, (Stack(tuple(kind + one for kind in COMPLETED for one in last.starts)), offset)])
     phrase = {"match_phrase_prefix": {"words": {"query": text, "max_expansions": _EVERY_COMPLETION, "slop": slop or 0}}}

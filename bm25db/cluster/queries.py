@@ -11,7 +11,7 @@ from bm25db.cluster.schema import NOTHING, all_of, any_of
 from bm25db.cluster.scores import MAX_BOOST, best_of, constant
 from bm25db.cluster.server import Json
 from bm25db.errors import UnsupportedError
-from bm25db.search.primitives import TIER_SHARE, Best, Boost, Filter, Node, Phrase, Pieces, Sum, Term, Tiers
+from bm25db.search.primitives import PATTERN, TIER_SHARE, Best, Boost, Filter, Node, Phrase, Pieces, Sum, Term, Tiers
 from bm25db.search.words.rewriting import is_initials
 
 
@@ -72,9 +72,13 @@ class Translator:
     def _phrase(self, node: Phrase) -> Json:
         if len(terms := self._queries(node.terms)) < len(node.terms):
             return NOTHING
-        row = self.lexicon.phrase([term.words for term in node.terms], node.offsets, node.terms[0].scope, node.slop)
+        lexicon, words, scope = self.lexicon, [term.words for term in node.terms], node.terms[0].scope
+        if any(own[0][0] == PATTERN for own in words):  # The server limits how many words fit one in a phrase.
+            row = lexicon.snapshot.with_phrase(all_of(*(lexicon.finding(own, scope) for own in words)), node)
+        else:
+            row = lexicon.phrase(words, node.offsets, scope, node.slop)
         if node.literal is not None:
-            row = self.lexicon.snapshot.quoting(row, node.literal)
+            row = lexicon.snapshot.quoting(row, node.literal)
         scored = [one for one in terms if not _unscored(one)]
         return {"bool": {"must": scored, "filter": row}} if scored else constant(row, 0)
 

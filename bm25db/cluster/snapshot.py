@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, lru_cache
-from itertools import compress
+from itertools import compress, islice
 from typing import Any, TypeVar
 
 import msgspec
@@ -23,8 +23,10 @@ from bm25db.errors import StorageError, UnsupportedError
 from bm25db.query.box.text import SynonymTable, synonym_table
 from bm25db.query.filters import Filter, Like, condition
 from bm25db.query.likeness import form_for, passes, wanted_by
+from bm25db.search.engine import Engine
 from bm25db.search.phrases import quotes
-from bm25db.store import MAX_FIELDS
+from bm25db.search.primitives import Phrase
+from bm25db.store import MAX_FIELDS, scratch_reader
 
 T = TypeVar("T")
 
@@ -32,6 +34,7 @@ SAMPLE_RANGE = 1 << 48  # Each document has a number below this, made from its i
 _SAMPLED = 1 << 15  # Mean lengths are taken from up to about so many documents.
 _MOST_FIELDS = 4 * MAX_FIELDS
 _GROUPS = 10_000  # In one answer.
+_READ_AT_ONCE = 500  # Documents.
 _FIRST_PASSAGES = values.having(SPLIT_KEY, MAPPING)
 _TOTALS = {
     "init_script": "state.totals = [:]",
@@ -159,6 +162,19 @@ class Statistics:
             }
 
         return self._once((query, literal), read)
+
+    def with_phrase(self, query: Json, phrase: Phrase) -> Json:
+        """The matches that have a phrase which the server cannot run. They are read, and searched as on a file."""
+
+        def read() -> Json:
+            held, ids = self._holdings.scan(query), list[str]()
+            while batch := {one.entry.id: one.entry.record for one in islice(held, _READ_AT_ONCE)}:
+                with scratch_reader(self.analyzer, self.settings.weights, list(batch.items())) as reader:
+                    found = set(Engine(reader).bind(phrase).matches().slots.tolist())
+                    ids += [id for id, slot in reader.slots_of(list(batch)).items() if slot in found]
+            return {"terms": {"id": ids}}
+
+        return self._once(phrase, read)
 
     def passing(self, condition: Filter, zone: Zone) -> Json:
         def single(one: Any) -> Json:

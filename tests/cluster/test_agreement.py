@@ -336,3 +336,10 @@ def test_looser_readings_are_scaled_alike(pair, scorer):
         expected, found = (scores(one.search(query, prefix=prefix, scorer=scorer, bonuses=False)) for one in made)
         assert len(found) > 3
         assert found == pytest.approx(expected, rel=1e-4), query
+
+
+def test_stars_round_several_words_find_them_only_in_a_row(pair):
+    texts = "INV-2024-0042", "INV-2024-00421", "0042 of 2024", "INV-2023-0042", "v1.2", "2 v1"
+    made = pair([{"id": text, "text": text} for text in texts])
+    for query in "*024-0042*", "*024-0042", "2024-*42", "*1.2*":
+        assert_same_hits(made, query)
