@@ -43,8 +43,8 @@ class Cache:
 
     def peek(self, key: Hashable) -> Any:
         value = self._newer.get(key)
-        if value is None and self._older and (value := self._older.pop(key, None)) is not None:
-            self.put(key, value)
+        if value is None and self._older and (older := self._older.pop(key, None)) is not None:
+            self.put(key, value := older)
         return value
 
     def put(self, key: Hashable, value: Sized) -> None:

@@ -22,7 +22,7 @@ from bm25db.search.primitives import Node, Scope, Sum, Tiers
 from bm25db.search.scoring import TFIDF
 from bm25db.store import Reader
 
-SCHEMA = 4  # Raised when a feature's name comes to mean another number.
+SCHEMA = 3  # Raised when a feature's name comes to mean another number.
 MAX_FIELDS = 16
 
 
