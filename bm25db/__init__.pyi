@@ -15,13 +15,13 @@ from .errors import SourceError as SourceError
 from .errors import StorageError as StorageError
 from .errors import UnsupportedError as UnsupportedError
 from .evaluation.collection import Collection as Collection
+from .evaluation.collection import Dataset as Dataset
 from .evaluation.collection import load_collection as load_collection
 from .evaluation.compare import Comparison as Comparison
 from .evaluation.metrics import Evaluation as Evaluation
 from .evaluation.tuning import Tuning as Tuning
 from .index import Index as Index
 from .index.asynchronous import AsyncIndex as AsyncIndex
-from .index.experiments import Dataset as Dataset
 from .index.experiments import ProgressCallback as ProgressCallback
 from .index.searchable import Searchable as Searchable
 from .ingest.folder.crawl import Folder as Folder
@@ -42,8 +42,8 @@ from .ingest.summary import Note as Note
 from .ingest.summary import Planned as Planned
 from .ingest.summary import Summary as Summary
 from .ingest.summary import SyncProgress as SyncProgress
-from .pipeline.learning.log import FeatureLog as FeatureLog
 from .pipeline.learning.ranker import Training as Training
+from .pipeline.log import FeatureLog as FeatureLog
 from .pipeline.results import Hit as Hit
 from .pipeline.results import Location as Location
 from .pipeline.results import Results as Results

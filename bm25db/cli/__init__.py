@@ -57,6 +57,19 @@ def application(first: str = "") -> typer.Typer:
     return app
 
 
+def _run(arguments: list[str]) -> None:
+    """A search without flags has nothing to parse, and Typer takes longer to prepare for that than the search takes."""
+    if len(arguments) < 2 or arguments[0] != "search" or any(word.startswith("-") for word in arguments):
+        application(*arguments[:1])(arguments, prog_name="bm25db")  # It always exits.
+    from bm25db.cli.searching import search
+
+    try:
+        search(db=arguments[1], query=arguments[2:])
+    except KeyboardInterrupt:
+        sys.exit(130)
+    sys.exit(0)
+
+
 def _is_closed_pipe(error: Exception) -> bool:
     """Windows reports a closed pipe as an invalid argument, with no file named."""
     invalid = isinstance(error, OSError) and error.errno == errno.EINVAL and error.filename is None
@@ -71,7 +84,7 @@ def main(arguments: list[str] | None = None) -> None:
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_: note(f"warning: {message}")
-                application(*arguments[:1])(arguments, prog_name="bm25db")
+                _run(arguments)
         finally:
             sys.stdout.flush()
     except (Error, OSError) as error:

@@ -179,6 +179,7 @@ _ONLY_IN_PYTHON = ("now", "vector", "values", "log", "context")
 PAGE = ("limit", "offset", "facets", "snippets", "total", "select")
 
 
+@functools.cache
 def _flag(name: str) -> tuple[Any, Callable[[Any], Any]]:
     """A search option's annotation for Typer, and what turns the flag's value into the option's."""
     option, declared = DECLARED[name], type_of(name)
@@ -197,7 +198,7 @@ def search_flags(*, only: Iterable[str] = DECLARED, without: Iterable[str] = ())
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
         def run(**values: Any) -> None:
-            given = {name: value for name in flags if (value := values.pop(name)) not in (None, [])}
+            given = {name: value for name in flags if (value := values.pop(name, None)) not in (None, [])}
             command(**values, **{name: flags[name][1](value) for name, value in given.items()})
 
         own = list(inspect.signature(command).parameters.values())[:-1]

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 from bm25db.errors import OptionError, SourceError
 
@@ -202,3 +203,12 @@ def _unquoted(cell: str) -> str:
 
 def _bad_line(path: Path, number: int, problem: str) -> SourceError:
     return SourceError(f"{path}, line {number}: {problem}")
+
+
+Dataset: TypeAlias = Collection | str | PathLike[str]
+
+
+def as_collection(dataset: Dataset, split: str) -> Collection:
+    if not isinstance(dataset, Collection | str | PathLike):
+        raise OptionError(f"a dataset is a BEIR folder's path or a Collection, not {type(dataset).__name__}")
+    return dataset if isinstance(dataset, Collection) else load_collection(dataset, split=split)

@@ -13,22 +13,23 @@ from bm25db.document.checks import weight
 from bm25db.errors import StorageError
 from bm25db.index import settings
 from bm25db.index.admin import Administration
-from bm25db.index.asynchronous import AsyncIndex, for_asyncio
 from bm25db.index.documents import Documents
 from bm25db.index.embedding import Embedding
 from bm25db.index.experiments import Experiments, ProgressCallback
 from bm25db.index.searchable import Searchable
 from bm25db.index.searching import Searching
 from bm25db.index.settings import UNSET
-from bm25db.pipeline.learning.log import FeatureLog
+from bm25db.pipeline.log import FeatureLog
 from bm25db.store import bring_up_to_date, open_store
 from bm25db.vectors.embedder import Embeddings, Model
-from bm25db.write.file_target import FileTarget
 from bm25db.write.live import LiveStore
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, AsyncSession, async_scoped_session
     from sqlalchemy.orm import Session, scoped_session
+
+    from bm25db.index.asynchronous import AsyncIndex
+    from bm25db.write.file_target import FileTarget
 
 
 class Index(Documents, Searching, Experiments, Embedding, Administration, Searchable):
@@ -91,7 +92,7 @@ class Index(Documents, Searching, Experiments, Embedding, Administration, Search
     def using(self, bind: "Connection | Session | scoped_session[Any]") -> Self: ...
 
     @overload
-    def using(self, bind: "AsyncConnection | AsyncSession | async_scoped_session[Any]") -> AsyncIndex: ...
+    def using(self, bind: "AsyncConnection | AsyncSession | async_scoped_session[Any]") -> "AsyncIndex": ...
 
     def using(self, bind: Any) -> Any:
         """This index inside the transaction of `bind`, an application's SQLAlchemy connection or session.
@@ -102,9 +103,13 @@ class Index(Documents, Searching, Experiments, Embedding, Administration, Search
         Raises:
             OptionError: The index was not opened on that database's engine.
         """
+        from bm25db.index.asynchronous import for_asyncio
+
         return for_asyncio(self, bind) or self._joining(bind)
 
-    def _target(self, writes: bool = True) -> FileTarget:
+    def _target(self, writes: bool = True) -> "FileTarget":
+        from bm25db.write.file_target import FileTarget  # Programs that only search need not wait for this import.
+
         return FileTarget(self._live)
 
     def _joining(self, bind: Any) -> Self:

@@ -12,8 +12,8 @@ from bm25db.document.checks import whole
 from bm25db.errors import OptionError, StorageError
 from bm25db.follow.catching_up import catch_up
 from bm25db.index.settings import UNSET, storable, weights_of, with_options
+from bm25db.pipeline import learning
 from bm25db.pipeline.catalog import ReaderCatalog
-from bm25db.pipeline.learning.ranker import outdated
 from bm25db.query.box.syntax import check_query
 from bm25db.query.options import Options, StoredOptions
 from bm25db.store import Writer
@@ -44,7 +44,7 @@ class Administration:
         with self._live.read() as reader:
             stats = store.stats(reader)
             if stats["ranker"]:
-                stats["ranker"]["needs_training"] = outdated(reader) is not None
+                stats["ranker"]["needs_training"] = learning.ranker.outdated(reader) is not None
         return stats
 
     def analyze(self, text: str) -> list[dict[str, Any]]:

@@ -1,21 +1,16 @@
 """The methods of `Index` that run judged queries and logged clicks through the pipeline, to measure and learn."""
 
-from collections.abc import Callable, Mapping
-from os import PathLike
-from typing import Any, TypeAlias, Unpack
+from __future__ import annotations
 
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
+
+from bm25db import evaluation
 from bm25db.document.records import Record
 from bm25db.errors import ModelError, OptionError
-from bm25db.evaluation import metrics, tuning
-from bm25db.evaluation.collection import Collection, load_collection
-from bm25db.evaluation.compare import Comparison, compare
-from bm25db.evaluation.metrics import Evaluation
-from bm25db.evaluation.tuning import Tuning
+from bm25db.pipeline import learning
 from bm25db.pipeline.catalog import ReaderCatalog
-from bm25db.pipeline.learning import features
-from bm25db.pipeline.learning import ranker as learning
-from bm25db.pipeline.learning.log import FeatureLog, plain
-from bm25db.pipeline.learning.ranker import Example, Training
+from bm25db.pipeline.log import FeatureLog, plain
 from bm25db.pipeline.ranking import Ranking
 from bm25db.query.options import SCORING, Options, SearchOptions
 from bm25db.query.plan import plan_search, searched_fields, with_defaults
@@ -23,7 +18,13 @@ from bm25db.search.values import policy
 from bm25db.store import Reader
 from bm25db.write.live import LiveStore
 
-Dataset: TypeAlias = Collection | str | PathLike[str]
+if TYPE_CHECKING:
+    from bm25db.evaluation.collection import Collection, Dataset
+    from bm25db.evaluation.compare import Comparison
+    from bm25db.evaluation.metrics import Evaluation, Searcher
+    from bm25db.evaluation.tuning import Tuning
+    from bm25db.pipeline.learning.ranker import Example, Training
+
 ProgressCallback: TypeAlias = Callable[[int, int], object]  # Called with how much is done, and the total.
 
 
@@ -51,7 +52,9 @@ class Experiments:
         """
         with self._live.read() as reader:
             collection = _judged(reader, dataset, split)
-            return metrics.evaluate(self._searcher(reader, collection, options), collection, k=k, depth=depth)
+            return evaluation.metrics.evaluate(
+                self._searcher(reader, collection, options), collection, k=k, depth=depth
+            )
 
     def compare(
         self,
@@ -66,14 +69,16 @@ class Experiments:
 
         `metric` is ndcg@K, precision@K, recall@K, map or mrr. The rest, errors too, is as for `evaluate`.
         """
-        k = metrics.cutoff(metric)
+        k = evaluation.metrics.cutoff(metric)
         with self._live.read() as reader:
             collection = _judged(reader, dataset, split)
             before, after = (
-                metrics.evaluate(self._searcher(reader, collection, side or {}), collection, k=k or 10, depth=k or 1000)
+                evaluation.metrics.evaluate(
+                    self._searcher(reader, collection, side or {}), collection, k=k or 10, depth=k or 1000
+                )
                 for side in (baseline, candidate)
             )
-        return compare(before, after, metric)
+        return evaluation.compare.compare(before, after, metric)
 
     def tune(
         self,
@@ -92,7 +97,7 @@ class Experiments:
             given = {**options, "rerank": False}
             start = Options(with_defaults(ReaderCatalog(reader), given))
             collection = _judged(reader, dataset, split)
-            return tuning.tune(
+            return evaluation.tuning.tune(
                 lambda tried: self._searcher(reader, collection, given | tried),
                 collection,
                 baseline={"k1": start.k1, "b": start.b},
@@ -132,7 +137,7 @@ class Experiments:
                 slots, grades = search.first(search.options.candidates).slots, collection.judgments[id]
                 unseen = dict(grades)  # Only its first passage earns a document's grade.
                 found = [unseen.pop(name(record), 0) for record in reader.records(slots.tolist())]
-                examples.append(Example(text, search.feature_rows(slots), found, list(grades.values())))
+                examples.append(learning.ranker.Example(text, search.feature_rows(slots), found, list(grades.values())))
                 if progress:
                     progress(done, len(collection.queries))
             about = _about(reader) | {
@@ -160,7 +165,7 @@ class Experiments:
         return self._install([example for used, example in examples if used == scoring], about | {"options": scoring})
 
     def _install(self, examples: list[Example], about: dict[str, Any]) -> Training:
-        model, training = learning.train(examples)
+        model, training = learning.ranker.train(examples)
         if training.installed:
             with self._live.write() as writer:
                 writer.resources.write("ranker", model | about)
@@ -170,7 +175,7 @@ class Experiments:
         plan = plan_search(ReaderCatalog(reader), text, {"syntax": False, **options})
         return Ranking(plan, reader, self._live.embeddings)
 
-    def _searcher(self, reader: Reader, collection: Collection, options: Mapping[str, Any]) -> metrics.Searcher:
+    def _searcher(self, reader: Reader, collection: Collection, options: Mapping[str, Any]) -> Searcher:
         ids: dict[int, str] = {}
         name = _namer(collection)
 
@@ -187,13 +192,11 @@ class Experiments:
 
 
 def _about(reader: Reader) -> dict[str, Any]:
-    return {"versions": features.versions(reader), "corpus": features.corpus_state(reader)}
+    return {"versions": learning.features.versions(reader), "corpus": learning.features.corpus_state(reader)}
 
 
 def _judged(reader: Reader, dataset: Dataset, split: str) -> Collection:
-    if not isinstance(dataset, Collection | str | PathLike):
-        raise OptionError(f"a dataset is a BEIR folder's path or a Collection, not {type(dataset).__name__}")
-    collection = dataset if isinstance(dataset, Collection) else load_collection(dataset, split=split)
+    collection = evaluation.collection.as_collection(dataset, split)
     if not policy.slots_of(reader, list({id for grades in collection.judgments.values() for id in grades})):
         raise OptionError("the index holds none of the judged documents; add the collection's corpus first")
     return collection
@@ -217,4 +220,8 @@ def _from_feedback(entry: dict[str, Any]) -> Example | None:
     )
     grades = [int(hit["clicked"]) if hit["grade"] is None else hit["grade"] for hit in hits]
     positions = [hit["position"] for hit in hits if hit["position"] <= reached]
-    return Example(entry["query"], [hit["features"] for hit in hits], grades, grades, positions) if positions else None
+    return (
+        learning.ranker.Example(entry["query"], [hit["features"] for hit in hits], grades, grades, positions)
+        if positions
+        else None
+    )

@@ -9,18 +9,18 @@ from bm25db.document.documents import Document
 from bm25db.document.passages.splitting import Passages, as_passages
 from bm25db.document.records import decode
 from bm25db.index import settings
-from bm25db.ingest.options import SyncOptions, WatchOptions
 from bm25db.pipeline.results import Results
 from bm25db.query.box.syntax import check_query
 from bm25db.query.options import Options, SearchOptions, StoredOptions, Within
 from bm25db.query.plan import rule_key
 from bm25db.search.snippets.snippet import Snippet
 from bm25db.store import Changes
-from bm25db.write.writing import WriteTarget
 
 if TYPE_CHECKING:
+    from bm25db.ingest.options import SyncOptions, WatchOptions
     from bm25db.ingest.source import Source
     from bm25db.ingest.summary import Summary
+    from bm25db.write.writing import WriteTarget
 
 
 class Searchable(ABC):
@@ -93,7 +93,7 @@ class Searchable(ABC):
     def sync(
         self,
         source: "str | os.PathLike[str] | Source | Iterable[Mapping[str, Any]] | None" = None,
-        **options: Unpack[SyncOptions],
+        **options: "Unpack[SyncOptions]",
     ) -> "Summary":
         """Make the index hold what a source holds, reading only what has changed. Returns what was done.
 
@@ -111,7 +111,7 @@ class Searchable(ABC):
         return sync_source(self._target(writes=not options.get("dry_run")), source, options)
 
     def watch(
-        self, source: "str | os.PathLike[str] | Source", **options: Unpack[WatchOptions]
+        self, source: "str | os.PathLike[str] | Source", **options: "Unpack[WatchOptions]"
     ) -> "Generator[Summary, None, None]":
         """Like `sync`, now and after every change, until the event `stop` is set. Yields each summary that has news."""
         from bm25db.ingest.sync.watch import watch_source
@@ -161,7 +161,7 @@ class Searchable(ABC):
         self.close()
 
     @abstractmethod
-    def _target(self, writes: bool = True) -> WriteTarget: ...
+    def _target(self, writes: bool = True) -> "WriteTarget": ...
 
     @abstractmethod
     def get(

@@ -8,7 +8,7 @@ from bm25db.document.documents import as_id
 from bm25db.errors import ModelError
 from bm25db.pipeline import collectors, highlighting
 from bm25db.pipeline.catalog import ReaderCatalog
-from bm25db.pipeline.learning.log import FeatureLog
+from bm25db.pipeline.log import FeatureLog
 from bm25db.pipeline.ranking import Ranking
 from bm25db.pipeline.results import Results
 from bm25db.pipeline.visibility import visible, visible_slots

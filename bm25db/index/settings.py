@@ -5,7 +5,7 @@ from typing import Any
 
 from bm25db.analysis.analyzer import Analyzer, check_language
 from bm25db.errors import OptionError
-from bm25db.pipeline.learning.log import plain
+from bm25db.pipeline.log import plain
 from bm25db.query.box.syntax import check_query
 from bm25db.query.box.units import phrase
 from bm25db.query.options import STORABLE, Options, field_weights

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bm25db.pipeline.learning.ranker import installed, outdated
+from bm25db.pipeline import learning
 from bm25db.query import filters
 from bm25db.query.box.text import SynonymTable, synonym_table
 from bm25db.query.options import Options
@@ -52,11 +52,11 @@ class ReaderCatalog:
         return self._reader.resource("rules") or {}
 
     def ranker_options(self) -> Mapping[str, Any]:
-        options: Mapping[str, Any] = installed(self._reader).model["options"]
+        options: Mapping[str, Any] = learning.ranker.installed(self._reader).model["options"]
         return options
 
     def has_fit_ranker(self) -> bool:
-        return self._reader.resource("ranker") is not None and not outdated(self._reader)
+        return self._reader.resource("ranker") is not None and not learning.ranker.outdated(self._reader)
 
     def may_be_field(self, name: str) -> bool:
         """An index that searches every text learns its fields from its documents, which may leave a key blank."""

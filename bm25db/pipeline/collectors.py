@@ -8,9 +8,9 @@ import numpy as np
 from bm25db.document.documents import selected
 from bm25db.document.records import Record
 from bm25db.document.values import iso_time
-from bm25db.pipeline.learning import features
-from bm25db.pipeline.learning.log import LogEntry, Shown
+from bm25db.pipeline import learning
 from bm25db.pipeline.locations import locations
+from bm25db.pipeline.log import LogEntry, Shown
 from bm25db.pipeline.objects import Rows
 from bm25db.pipeline.ranking import Ranking
 from bm25db.pipeline.results import Hit, Results
@@ -106,6 +106,6 @@ def log_entry(ranking: Ranking, shown: Matches, hits: Results) -> LogEntry:
     options |= {name: getattr(plan.options, name) for name in ("pin", "hide") if name in options}
     options.pop("within", None)  # It may be huge, or a select.
     request = {"query": plan.text, "context": options.pop("context", None), "options": options}
-    request |= {"versions": features.versions(reader), "corpus": features.corpus_state(reader)}
+    request |= {"versions": learning.features.versions(reader), "corpus": learning.features.corpus_state(reader)}
     rows = enumerate(zip(hits, ranking.feature_rows(shown.slots), strict=True), plan.options.offset + 1)
     return LogEntry(request, [Shown(hit.id, position, hit.score, row) for position, (hit, row) in rows])

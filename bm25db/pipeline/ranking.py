@@ -6,8 +6,7 @@ import numpy as np
 
 from bm25db.arrays import Floats, Integers, Mask
 from bm25db.errors import ModelError
-from bm25db.pipeline.learning import features
-from bm25db.pipeline.learning import ranker as learning
+from bm25db.pipeline import learning
 from bm25db.pipeline.retrieval import Retrieval
 from bm25db.query.plan import Plan
 from bm25db.search.explanation import Explanation
@@ -101,7 +100,7 @@ class Ranking:
 
     def _second_stage(self, slots: Integers) -> Floats:
         if self.options.rerank == "learned":
-            return learning.installed(self.reader).scores(self.feature_rows(slots))
+            return learning.ranker.installed(self.reader).scores(self.feature_rows(slots))
         texts = [text_of(record, self.reader.settings) for record in self.reader.records(slots.tolist())]
         given = self._embeddings.reranker(self.options.rerank)(self.plan.question, texts)
         try:
@@ -115,7 +114,7 @@ class Ranking:
         return scores
 
     def feature_rows(self, slots: Integers) -> list[dict[str, float]]:
-        return features.as_rows(features.features(self.found, slots), len(slots))
+        return learning.features.as_rows(learning.features.features(self.found, slots), len(slots))
 
     def best_of(self, slots: list[int]) -> int:
         """The first of these among the hits. If none is shown, one that matches, or else any."""
@@ -152,4 +151,6 @@ class Ranking:
         if self.options.rerank != "learned":
             return Explanation(value, "the reranker's score, in place of", (first,))
         row = self.feature_rows(np.array([slot]))[0]
-        return Explanation(value, "learned ranker, the sum of", learning.installed(self.reader).explain(row, first))
+        return Explanation(
+            value, "learned ranker, the sum of", learning.ranker.installed(self.reader).explain(row, first)
+        )

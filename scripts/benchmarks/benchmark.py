@@ -9,6 +9,7 @@ Linux or macOS. Meilisearch joins the pages if it is on the PATH.
 """
 
 import argparse
+import compileall
 import json
 import multiprocessing
 import os
@@ -31,6 +32,8 @@ from typing import Any
 import pages
 from engines import ENGINES, Document, read, words
 from pages import milliseconds, spread
+
+import bm25db
 
 Table = dict[
     str, dict[str, Any]
@@ -121,12 +124,15 @@ def churn(name: str, folder: Path, corpus: Path) -> float:
     return longest
 
 
-def cold_start(folder: Path, query: str) -> tuple[float, float]:
-    commands = ["-m", "bm25db", "search", str(folder / "index.db"), query], ["-c", "import sqlalchemy, numpy, typer"]
+def cold_start(folder: Path, query: str) -> list[float]:
+    """The times of a search, of one with a flag, and of the imports alone. An install compiles bytecode too."""
+    compileall.compile_dir(Path(bm25db.__file__).parent, quiet=1)
+    plain = ["-m", "bm25db", "search", str(folder / "index.db"), query]
+    commands = plain, [*plain, "--limit=10"], ["-c", "import sqlalchemy, numpy, typer"]
     runs = [
         [milliseconds(subprocess.check_output, [sys.executable, *command]) for command in commands] for _ in range(15)
     ]
-    return median(run[0] for run in runs), median(run[1] for run in runs)
+    return [median(times) for times in zip(*runs, strict=True)]
 
 
 def scaled(corpus: Path, scale: float, out: Path) -> Path:
@@ -199,9 +205,11 @@ def measure(arguments: argparse.Namespace, corpus: Path, work: Path) -> Table:
         put("a query after a commit, times a warm one", "bm25db", isolated(after_commits, copy, warming, timed))
         for label, options in pages.first_times(corpus):
             put(f"{label}, ms", "bm25db", isolated(partial(pages.first_time, **options), folders["bm25db"], timed[0]))
-        command, imports = cold_start(folders["bm25db"], " ".join(words(timed[0])))
+        command, with_flag, imports = cold_start(folders["bm25db"], " ".join(words(timed[0])))
         put("cold command, ms", "bm25db", command)
         put("importing sqlalchemy, numpy and typer, ms", "bm25db", imports)
+        put("cold command, times those imports", "bm25db", command / imports)
+        put("cold command with a flag, times those imports", "bm25db", with_flag / imports)
     if "bm25db" in folders and arguments.scale <= 1:
         folders["worn"] = shutil.copytree(folders["bm25db"], work / "worn")
         put("longest commit while replacing a fifth, ms", "bm25db", isolated(churn, "bm25db", folders["worn"], corpus))

@@ -40,6 +40,11 @@ def test_search_prints_what_the_library_finds(notes):
     assert notes("search", "db", "zeppelin", "--json").json == []
 
 
+@pytest.mark.parametrize("arguments", [["db"], ["db", "spring", "tide"], ["db", ""], ["db", "padle"], ["none", "tide"]])
+def test_a_search_without_flags_is_the_same_as_a_parsed_one(notes, arguments):
+    assert notes("search", *arguments) == notes("search", "--", *arguments)
+
+
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 import tempfile
@@ -98,8 +99,24 @@ def test_a_throwaway_index_leaves_nothing(tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_searching_imports_nothing_heavy(texts, path):
-    texts(a="kayak")
-    program = "import sys, bm25db.cli; bm25db.Index(sys.argv[1]).search('kayak'); print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", program, path], text=True).split()
-    assert {"alembic", "lightgbm", "onnxruntime", "rapidfuzz", "selectolax", "yaml"}.isdisjoint(modules)
+NOT_FOR_A_SEARCH = re.compile(
+    r"(alembic|lightgbm|onnxruntime|rapidfuzz|selectolax|yaml)\b"
+    r"|bm25db\.(cluster|integrations|index\.asynchronous|write\.writing|evaluation\.|pipeline\.learning\.)"
+    r"|bm25db\.ingest\.(?!text$|sql$|sql\.sql_values$|sql\.jsonb$)"  # These only convert names and values.
+)
+
+
+@pytest.mark.parametrize(
+    ("search", "needless"),
+    [
+        ("print(bm25db.Index(path).search('kayak')[0].id)", {"typer", "pydantic"}),
+        ("import bm25db.cli; bm25db.cli.main(['search', path, 'kayak'])", {"pydantic"}),
+        ("import bm25db.cli; bm25db.cli.main(['search', path, 'kayak', '--json'])", set()),
+    ],
+)
+def test_a_search_imports_only_what_it_needs(texts, path, search, needless):
+    texts(canoe="kayak")
+    start = "import atexit, sys, bm25db; path = sys.argv[1]; atexit.register(lambda: print(*sys.modules))"
+    *hits, modules = subprocess.check_output([sys.executable, "-c", f"{start}; {search}", path], text=True).splitlines()
+    assert "canoe" in hits[0]
+    assert [name for name in modules.split() if name in needless or NOT_FOR_A_SEARCH.match(name)] == []
