@@ -68,6 +68,7 @@ class Memory:
         self.matrices: dict[int, Any] = {}
         self.columns = Cache(COLUMN_CACHE_BYTES)
         self.settled: Any = None  # The strip of the segments that small commits leave.
+        self.recent: Any = None  # The recent documents of the commit that was read last.
         self.erased_vectors = Cache(ERASED_VECTORS_BYTES)  # By digest. Their texts may only be moving.
         self._latest: dict[Hashable, tuple[Hashable, Any]] = {}
 

@@ -19,10 +19,12 @@ from bm25db.store.cache import Cache, Memory, Sized
 from bm25db.store.postings.codec import Postings
 from bm25db.store.postings.segments import Segment, Segments, read_segments
 from bm25db.store.postings.strip import Strip
+from bm25db.store.recent.segment import Recent
+from bm25db.store.recent.tables import DictionaryWithRecent, RecentColumns
 from bm25db.store.sqlite.sql import Connection
 from bm25db.store.tables.access import Tables
 from bm25db.store.tables.columns import WHOLE_NUMBERS, Columns, Header
-from bm25db.store.tables.dictionary import TermRow, by_term
+from bm25db.store.tables.dictionary import Dictionary, TermRow, by_term
 from bm25db.store.tables.sorted_values import SortedValues, flattened, unpacked
 from bm25db.store.tables.state import read_state, read_token
 from bm25db.store.tables.vectors import Matrix
@@ -48,11 +50,14 @@ class _Derived(NamedTuple):
 class Snapshot:
     """What all readers of one commit share."""
 
-    def __init__(self, db: Connection, memory: Memory) -> None:
+    def __init__(self, db: Connection, commit: int, memory: Memory) -> None:
         self.state = state = read_state(db)
         self.analyzer = memory.analyzer(state.language)
         self.is_stale = state.analysis != self.analyzer.fingerprint
-        self.segments = Segments(read_segments(db))
+        self.stored = Segments(read_segments(db))
+        self.recent = memory.recent = Recent(db, state, commit, self.analyzer, memory.recent) if state.recent else None
+        self.segments = Segments([*self.stored, self.recent.segment]) if self.recent else self.stored
+        self.computed: dict[Hashable, Any] = {}
         self.has_deletions = any(segment.dead for segment in self.segments)
         self.weights = {name: state.weight(name) for name in (state.fields if state.weights is None else state.weights)}
         self.cache = Cache(TERM_CACHE_BYTES)
@@ -73,8 +78,9 @@ class Reader(Tables):
 
     def __init__(self, db: Connection, memory: Memory) -> None:
         self.commit = read_token(db)  # A random number that no other commit has.
-        self._snapshot = snapshot = memory.keep("snapshot", self.commit, lambda: Snapshot(db, memory))
+        self._snapshot = snapshot = memory.keep("snapshot", self.commit, lambda: Snapshot(db, self.commit, memory))
         self._db, self._state, self._memory = db, snapshot.state, memory
+        recent = snapshot.recent
         self.db = db  # For the strips, which outlast any connection.
         self.analyzer = snapshot.analyzer
         self.is_stale = snapshot.is_stale  # Whether another stemmer or Unicode version wrote the index.
@@ -82,7 +88,11 @@ class Reader(Tables):
         self.segments = snapshot.segments
         self.has_deletions = snapshot.has_deletions
         self.cache = snapshot.cache  # For what is computed from terms. It is dropped at the next commit.
-        self.postings = Postings(db, snapshot.segments, memory.layouts)
+        self.postings = Postings(db, snapshot.segments, memory.layouts, recent.layout if recent else None)
+
+    @property
+    def dictionary(self) -> Dictionary:
+        return DictionaryWithRecent(self._db, recent) if (recent := self._snapshot.recent) else Dictionary(self._db)
 
     @property
     def live(self) -> Mask:
@@ -93,20 +103,21 @@ class Reader(Tables):
     def strips(self) -> list[Strip]:
         """All segments: first those that an earlier commit had too, with what was read of them, then the others."""
         if self._snapshot.strips is None:
-            segments, kept = self.segments, self._memory.settled
+            segments, kept = self._snapshot.stored, self._memory.settled
             if not (
                 kept
                 and len(kept.tokens) >= segments.settled()
                 and kept.tokens == [one.token for one in segments[: len(kept.tokens)]]
             ):
-                kept = self._memory.settled = self._strip(segments[: segments.settled() if kept else None], 0)
-            rest = segments[len(kept.tokens) :]
-            self._snapshot.strips = [kept, self._strip(rest, kept.end_slot)] if rest else [kept] if segments else []
+                kept = self._memory.settled = self._strip(segments[: segments.settled() if kept else None], 0, None)
+            rest = self.segments[len(kept.tokens) :]
+            later = [self._strip(rest, kept.end_slot, self._snapshot.recent)] if rest else []
+            self._snapshot.strips = [kept, *later] if segments else later
         return self._snapshot.strips
 
-    def _strip(self, segments: list[Segment], first_slot: int) -> Strip:
+    def _strip(self, segments: list[Segment], first_slot: int, recent: Recent | None) -> Strip:
         cache = Cache(STRIP_CACHE_BYTES // (8 if first_slot else 1))
-        return Strip(segments, list(map(self.postings.layout, segments)), first_slot, cache)
+        return Strip(segments, list(map(self.postings.layout, segments)), first_slot, cache, recent)
 
     def remembered(self, name: str) -> dict[Any, Any]:
         """A place for small things that hold until the next commit. When it is full, later searches get a new one."""
@@ -117,7 +128,10 @@ class Reader(Tables):
 
     def once(self, name: Hashable, compute: Callable[[], T]) -> T:
         """A value that is computed once for this commit, however large it is."""
-        return self._memory.keep(name, self.commit, compute)
+        if name not in self._snapshot.computed:
+            self._snapshot.computed[name] = compute()
+        value: T = self._snapshot.computed[name]
+        return value
 
     def find_terms(self, terms: Iterable[str]) -> list[TermRow]:
         """Where another stemmer wrote the terms table, the words are grouped in memory, and their documents counted."""
@@ -137,7 +151,11 @@ class Reader(Tables):
         return sum(int(self.live.take(slots[is_first(slots)]).sum()) for slots in found)
 
     def word_list(self) -> WordList:
-        return self._memory.keep("words", self._state.words_token, lambda: WordList(self.dictionary.all_words()))
+        dictionary = self.dictionary
+        stored = self._memory.keep("words", self._state.words_token, lambda: WordList(dictionary.all_words()))
+        if isinstance(dictionary, DictionaryWithRecent):
+            return self.once("words", lambda: stored.plus(dictionary.recent_words()))
+        return stored
 
     def resource(self, name: str, prepare: Callable[[Any], Any] | None = None) -> Any:
         """A stored resource, or what `prepare` makes of it; None if there is none. Callers share the value."""
@@ -229,17 +247,22 @@ class Reader(Tables):
     def _headers(self, segment: Segment, path: str) -> list[Header | None]:
         return [self._header(segment, key) for key in dict.fromkeys((path, path.partition(".")[0]))]
 
+    def _columns(self, segment: Segment) -> Columns | RecentColumns:
+        if (recent := self._snapshot.recent) and segment is recent.segment:
+            return self.once("columns", lambda: RecentColumns(self._db, recent, self._state.weights is None))
+        return Columns(self._db)
+
     def _header(self, segment: Segment, key: str) -> Header | None:
         known = self._snapshot.headers
         if (segment.id, key) not in known:
-            if (header := Columns(self._db).header(segment, key)) is None:
+            if (header := self._columns(segment).header(segment, key)) is None:
                 return None
             known[segment.id, key] = header
         return known[segment.id, key]
 
     def _stored_values(self, segment: Segment, key: str) -> SortedValues:
         version = self._header(segment, key) or segment.size
-        return self._memory.columns.get(version, lambda: Columns(self._db).read(segment, key))
+        return self._memory.columns.get(version, lambda: self._columns(segment).read(segment, key))
 
     def unsorted(self, segment: Segment, path: str, among: Integers | None = None) -> tuple[Integers, list[Any]]:
         """Each single value, with its document's offset. For long ones that is far faster than `values`."""
@@ -265,7 +288,7 @@ class Reader(Tables):
     def stored_keys(self) -> set[str]:
         """The top-level keys of the documents, and perhaps some that only deleted ones had."""
         return self.once(
-            "keys", lambda: {key for one in self.segments for key in Columns(self._db).keys(one)} - {WHOLE_NUMBERS}
+            "keys", lambda: {key for one in self.segments for key in self._columns(one).keys(one)} - {WHOLE_NUMBERS}
         )
 
     def matrix(self, segment: Segment) -> Matrix:

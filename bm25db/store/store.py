@@ -19,6 +19,7 @@ from bm25db.contexts import Finally, contextmanager
 from bm25db.errors import BusyError, DamagedError, OptionError, StorageError
 from bm25db.store.cache import Memory
 from bm25db.store.reader import Reader
+from bm25db.store.recent.rows import SMALL_COMMIT
 from bm25db.store.sqlite import migrate, schema
 from bm25db.store.sqlite.database import Database, OwnFile, ReplacedError
 from bm25db.store.sqlite.guest import Guest, begun, impatient, run_on_its_thread
@@ -143,6 +144,7 @@ class Store:
         """Remove the last traces of deleted documents, and what has expired from the log."""
         with self.read() as reader:
             needed = any(segment.scrubbed < segment.dead for segment in reader.segments) or reader.log.expired()
+            needed = needed or (self.has_written and len(reader._state.recent) > SMALL_COMMIT)
         if needed:
             with self.write(wait=wait, repairing=True) as writer:
                 writer.scrub()

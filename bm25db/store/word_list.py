@@ -78,11 +78,10 @@ class WordList:
         """A list with these too, made without copying this one; None if it is time to read them all anew."""
         first, *recent = self._parts
         words = [*(recent[0].words if recent else ()), *words]
-        if len(words) > _MAX_RECENT:
-            return None
-        longer = WordList("\n".join(sorted(words)))
-        longer._parts.insert(0, first)
-        return longer
+        return None if len(words) > _MAX_RECENT else _joined([first], words)
+
+    def plus(self, words: list[str]) -> "WordList":
+        return _joined(self._parts, words)
 
     def containing(self, part: str) -> list[str]:
         return [word for lines in self._parts for word in lines.containing(part)]
@@ -100,3 +99,9 @@ class WordList:
     def near_starts(self, typed: str) -> list[str]:
         """The beginnings of words that are as long as `typed`, and one edit from it."""
         return list({start for lines in self._parts for start in lines.near_starts(typed)})
+
+
+def _joined(parts: list[_Lines], words: list[str]) -> WordList:
+    longer = WordList("\n".join(sorted(words)))
+    longer._parts[:0] = parts
+    return longer

@@ -1,6 +1,7 @@
 """One write transaction: collects documents, and turns them into segments and exact totals."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from bm25db.analysis.analyzer import Analyzer
@@ -13,10 +14,12 @@ from bm25db.store.merger import SegmentWriter
 from bm25db.store.postings import segments
 from bm25db.store.postings.inversion import Inverted, invert
 from bm25db.store.reader import Reader
+from bm25db.store.recent import rows
+from bm25db.store.recent.rows import RecentRows
 from bm25db.store.sqlite import schema
 from bm25db.store.sqlite.sql import Connection, clear, execute
 from bm25db.store.tables.access import Tables
-from bm25db.store.tables.state import MAX_FIELDS, read_state
+from bm25db.store.tables.state import MAX_FIELDS, new_token, read_state
 from bm25db.store.tables.tally import Tally
 from bm25db.store.tables.vectors import Vector
 
@@ -69,7 +72,7 @@ class Writer(Tables):
         """Drop everything that derives from the stored documents, so that it can be written anew."""
         clear(self._db, *schema.DERIVED)
         self._state.documents, self._state.fields, self._state.next_word = 0, {}, 0
-        self._state.merge, self._state.discarded = None, []
+        self._state.merge, self._state.discarded, self._state.recent, self._state.recent_bytes = None, [], [], 0
         self._segments.segments, self._segments.changed = [], True
 
     def forget_terms(self) -> None:
@@ -143,7 +146,10 @@ class Writer(Tables):
         return True
 
     def _flush_amended(self) -> None:
-        for at, numbers, offsets in self._segments.postings.locate(sorted(self._amended)):
+        stored, recent = self._stored_and_recent(self._amended)
+        if recent:
+            self._state.recent_amendments = new_token()
+        for at, numbers, offsets in self._segments.postings.locate(stored):
             segment, amendments = self._segments.segments[at], [self._amended[number] for number in numbers]
             by_offset = dict(zip(offsets.tolist(), amendments, strict=True))
             for key, values in changed_cells(by_offset, self._state.weights is None).items():
@@ -152,6 +158,11 @@ class Writer(Tables):
                 at, replace(segment, live_bytes=segment.live_bytes + sum(one.growth for one in amendments))
             )
         self._amended = {}
+
+    def _stored_and_recent(self, numbers: Iterable[int]) -> tuple[list[int], list[int]]:
+        ordered = sorted(numbers)
+        first = bisect_left(ordered, self._state.recent[0]) if self._state.recent else len(ordered)
+        return ordered[:first], ordered[first:]
 
     def delete(self, ids: Sequence[str]) -> int:
         if not ids:
@@ -184,10 +195,11 @@ class Writer(Tables):
         return numbers[id], bytes(self.blocks.read_bytes([numbers[id]])[0])
 
     def flush(self) -> None:
-        """Write the collected documents as a segment, and merge for a time that suits their size."""
+        """Write the collected documents, and merge for a time that suits their size."""
         if not (self._arriving or self._leaving or self._amended):
             return
-        self._flush_amended()
+        if self._amended:
+            self._flush_amended()
         if self._leaving:
             self._mask(dict(self._leaving.values()))
             self.blocks.erase({id: number for id, (number, _) in self._leaving.items()})
@@ -195,13 +207,33 @@ class Writer(Tables):
             self._leaving = {}
             self._state.drop_unused_fields()
         if self._arriving:
+            self._write_arriving()
+        if self._segments.changed or self._state.merge or self._state.discarded:
+            self._segments.merge(steps=0 if self.hurried else 1 + self._bytes // _BYTES_PER_STEP)
+        self._arriving, self._vectors, self._bytes = {}, {}, 0
+
+    def _write_arriving(self) -> None:
+        state, records = self._state, list(self._arriving.values())
+        count, size = len(records), sum(map(len, records))
+        is_small = count <= rows.SMALL_COMMIT and rows.fit(count, size)
+        if not (is_small and rows.fit(len(state.recent) + count, state.recent_bytes + size)):
+            self.fold(self.take_recent())
+        if is_small:
+            RecentRows(self._db, state).add(self._store_arriving(), records)
+        else:
             numbers: list[int] = []
-            records = list(self._arriving.values())
             inverted = self._invert(records, meanwhile=lambda: numbers.extend(self._store_arriving()))
             self.append_segment(numbers, records, inverted)
-            del records, inverted  # A merge needs their memory.
-        self._segments.merge(steps=0 if self.hurried else 1 + self._bytes // _BYTES_PER_STEP)
-        self._arriving, self._vectors, self._bytes = {}, {}, 0
+
+    def take_recent(self) -> list[int]:
+        """Drop the rows of the recent documents, whose numbers must then be given to `fold`."""
+        if numbers := self._state.recent:
+            RecentRows(self._db, self._state).remove(numbers)
+        return numbers
+
+    def fold(self, numbers: Sequence[int]) -> None:
+        if numbers:
+            self.append_segment(numbers, self.blocks.read_bytes(numbers))
 
     def _store_arriving(self) -> list[int]:
         numbers = self.blocks.append(self._arriving.values(), self._state.next_number)
@@ -212,7 +244,10 @@ class Writer(Tables):
 
     def _mask(self, leaving: Mapping[int, RecordBytes]) -> None:
         """Take documents, given as records by number, out of the segments and the totals."""
-        for at, numbers, offsets in self._segments.postings.locate(sorted(leaving)):
+        stored, recent = self._stored_and_recent(leaving)
+        if recent:
+            RecentRows(self._db, self._state).remove(recent)
+        for at, numbers, offsets in self._segments.postings.locate(stored):
             records = [leaving[number] for number in numbers]
             self._tally.count(self._invert(records), -1)
             self._segments.put(at, self._segments.segments[at].without(offsets, sum(map(len, records))))
@@ -233,12 +268,16 @@ class Writer(Tables):
     def merge_further(self) -> bool:
         """Work toward the fewest segments, without deleted documents. Returns whether more is to be done."""
         with self.guarded():
+            self.fold(self.take_recent())
             return self._segments.merge(steps=20, thorough=True)
 
     def scrub(self) -> None:
-        """Remove the last traces of deleted documents, and what has expired from the log."""
+        """Remove the last traces of deleted documents, and what has expired from the log. Fold, for a quick start."""
         self.log.expire()
         self._segments.scrub()
+        if len(self._state.recent) > rows.SMALL_COMMIT:
+            self.fold(self.take_recent())
+            self._segments.merge(steps=0)
 
     def save_dictionary(self) -> None:
         before = self._state.words_token
@@ -251,7 +290,8 @@ class Writer(Tables):
         with self.guarded():
             self.flush()
             if self._segments.changed or self._state.encode() != self._saved_state:
-                self.save_dictionary()
+                if self._tally.vocabulary.spellings:
+                    self.save_dictionary()
                 self._state.save(self._db)
                 self._saved_state, self._segments.changed = self._state.encode(), False
 

@@ -98,7 +98,7 @@ class Postings(Layouts):
 
     def write(self, segment: int, tokens: SortedTokens, word_ids: Integers | None = None) -> None:
         """`word_ids` has the stored id for each number that the tokens use, unless those are the ids."""
-        _WRITE(self._db, _posting_rows(segment, tokens, word_ids))
+        _WRITE(self._db, posting_rows(segment, tokens, word_ids))
 
     def drop(self, segment: int, words: range = ALL_WORDS) -> None:
         _DROP(self._db, **_keys_of(segment, words))
@@ -126,7 +126,7 @@ def _keys_of(segment: int, words: range) -> dict[str, int]:
     return {"low": segment << 32 | words.start, "high": (segment << 32) + words.stop - 1}
 
 
-def _posting_rows(segment: int, tokens: SortedTokens, word_ids: Integers | None) -> Iterator[tuple[int, Any, Any]]:
+def posting_rows(segment: int, tokens: SortedTokens, word_ids: Integers | None) -> Iterator[tuple[int, Any, Any]]:
     words, word_bounds, runs = tokens.runs
     places = tokens.places
     packed = places[runs] & 0xFFFFFF00

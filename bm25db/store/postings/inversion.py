@@ -33,6 +33,14 @@ class Windows(NamedTuple):
     openings: Mask  # Whether it is the first of its text.
     starts: Integers  # The offset in that text, in characters, at or just before which it begins.
 
+    def field_totals(self) -> Iterator[tuple[int, int, int]]:
+        """Each field's id, with the documents that have it and their words."""
+        firsts = is_first(self.documents) | is_first(self.fields)
+        fields = self.fields[firsts]
+        documents, words = np.bincount(fields), np.bincount(fields, self.lengths[firsts])
+        for field in documents.nonzero()[0].tolist():
+            yield field, int(documents[field]), int(words[field])
+
 
 class Runs(NamedTuple):
     """Word `words[i]` has the tokens from `bounds[i]` up to `bounds[i + 1]`."""
@@ -82,14 +90,6 @@ class Inverted(SortedTokens):
         is_new_document[bounds[:-1]] = True
         before = np.append([0], is_new_document.cumsum(dtype=np.int32)[bounds[1:] - 1])
         return np.diff(before), documents[is_new_document]
-
-    def field_totals(self) -> Iterator[tuple[int, int, int]]:
-        """Each field's id, with the documents that have it and their words."""
-        firsts = is_first(self.windows.documents) | is_first(self.windows.fields)
-        fields = self.windows.fields[firsts]
-        documents, words = np.bincount(fields), np.bincount(fields, self.windows.lengths[firsts])
-        for field in np.flatnonzero(documents).tolist():
-            yield field, int(documents[field]), int(words[field])
 
 
 def among_windows(tokens: Integers, kept: Mask) -> Integers:

@@ -20,7 +20,7 @@ from sqlalchemy import bindparam, select
 
 from bm25db.arrays import Integers, Mask, find
 from bm25db.store.postings.inversion import Windows
-from bm25db.store.postings.segments import Segment, Segments
+from bm25db.store.postings.segments import RECENT, Segment, Segments
 from bm25db.store.sqlite.compression import compress, decompress
 from bm25db.store.sqlite.schema import lengths
 from bm25db.store.sqlite.sql import Connection, Insert, Statement, damaged
@@ -68,11 +68,13 @@ class Layout:
 class Layouts:
     """Those of some segments. `layouts` is a cache, by segment token."""
 
-    def __init__(self, db: Connection, segments: Segments, layouts: dict[int, Layout]) -> None:
-        self._db, self._segments, self._layouts = db, segments, layouts
+    def __init__(
+        self, db: Connection, segments: Segments, layouts: dict[int, Layout], of_recent: Layout | None = None
+    ) -> None:
+        self._db, self._segments, self._layouts, self._of_recent = db, segments, layouts, of_recent
 
     def layout(self, segment: Segment) -> Layout:
-        layout = self._layouts.get(segment.token)
+        layout = self._of_recent if segment.id == RECENT else self._layouts.get(segment.token)
         if layout is None:
             rows = _READ(self._db, segment=segment.id)
             if not rows:
@@ -95,14 +97,18 @@ class Layouts:
     def write_layout(
         self, segment: int, numbers: Sequence[int] | Integers, windows: Windows, line_ends: Integers
     ) -> None:
-        rows = np.empty(len(windows.documents), _WINDOW_ROW)
-        rows["document"], rows["field"], rows["length"] = windows.documents, windows.fields, windows.lengths
-        steps, lines = _steps(np.array(numbers, "<i8")), _steps(line_ends.astype("<u4"))
-        arrays = steps, rows, np.packbits(windows.openings), lines, windows.starts.astype("<u4")
-        _WRITE(self._db, [(segment, *(compress(array.tobytes()) for array in arrays))])
+        _WRITE(self._db, [(segment, *packed_layout(numbers, windows, line_ends))])
 
     def drop_layout(self, segment: int) -> None:
         _DROP(self._db, segment=segment)
+
+
+def packed_layout(numbers: Sequence[int] | Integers, windows: Windows, line_ends: Integers) -> list[bytes]:
+    rows = np.empty(len(windows.documents), _WINDOW_ROW)
+    rows["document"], rows["field"], rows["length"] = windows.documents, windows.fields, windows.lengths
+    steps, lines = _steps(np.array(numbers, "<i8")), _steps(line_ends.astype("<u4"))
+    arrays = steps, rows, np.packbits(windows.openings), lines, windows.starts.astype("<u4")
+    return [compress(array.tobytes()) for array in arrays]
 
 
 def _steps(values: Integers) -> Integers:

@@ -17,6 +17,7 @@ from bm25db.store.sqlite.sql import Connection, Insert, Statement, replacing
 
 MAX_DOCUMENTS = 1 << 16
 MAX_BYTES = 24 << 20  # Of records. With MAX_DOCUMENTS it bounds a load's memory and a merge's pause.
+RECENT = 1 << 30  # The id under which readers see the documents that are in no stored segment yet.
 
 _READ = Statement(lambda: select(segments).order_by(segments.c.id))
 _WRITE = Insert(segments, replacing)

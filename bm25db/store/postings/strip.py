@@ -5,9 +5,10 @@ the whole strip. Deleted documents are among all answers. Nothing else that a co
 it has read outlast the commits that only add segments behind it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,6 +20,7 @@ from bm25db.store.postings import codec
 from bm25db.store.postings.layout import Layout
 from bm25db.store.postings.prefixes import Prefixes
 from bm25db.store.postings.segments import Segment
+from bm25db.store.recent.segment import Recent
 from bm25db.store.sqlite.sql import Connection, damaged
 
 Ids: TypeAlias = tuple[int, ...]  # Of some words.
@@ -50,9 +52,17 @@ class InField(NamedTuple):
 
 
 class Strip:
-    def __init__(self, segments: Sequence[Segment], layouts: Sequence[Layout], first_slot: int, cache: Cache) -> None:
+    def __init__(
+        self,
+        segments: Sequence[Segment],
+        layouts: Sequence[Layout],
+        first_slot: int,
+        cache: Cache,
+        recent: Recent | None,
+    ) -> None:
+        """`recent` holds the last of the segments, if that is not stored."""
         self.tokens = [segment.token for segment in segments]
-        self._layouts, self._cache = layouts, cache
+        self._layouts, self._cache, self._recent = layouts, cache, recent
         *self._bases, self.end_slot = accumulate((segment.size for segment in segments), initial=first_slot)
         self.first_slot = first_slot
         windows = [layout.read_windows() for layout in layouts]
@@ -78,14 +88,14 @@ class Strip:
         found = dict(zip(terms, map(self._cache.peek, terms), strict=True))
         unread = [words for words, entries in found.items() if entries is None]
         if small := [words for words in unread if len(words) <= codec.FEW_WORDS]:
-            rows = codec.read_entries.few(db, self._ids, [word for words in small for word in words])
+            rows = self._rows(codec.read_entries.few, db, [word for words in small for word in words])
             numbers, entries, ends = self._joined(rows)
             cuts = numbers.searchsorted(list(accumulate([len(words) * len(self._ids) for words in small], initial=0)))
             for words, (start, end) in zip(small, pairwise(ends.take(cuts).tolist()), strict=True):
                 found[words] = entries[start:end].copy()
         for words in unread:
             if found[words] is None:
-                found[words] = self._joined(codec.read_entries(db, self._ids, words))[1]
+                found[words] = self._joined(self._rows(codec.read_entries, db, words))[1]
             if len(words) > 1:
                 found[words].sort()
             self._cache.put(words, found[words])
@@ -95,7 +105,7 @@ class Strip:
         """Every occurrence of some words, ascending. The places of neighbouring words differ by one."""
         found: Integers | None = self._cache.peek((words, "places"))
         if found is None:
-            rows = codec.read_positions(db, self._ids, words)
+            rows = self._rows(codec.read_positions, db, words)
             entries = self._joined(rows)[1]
             found = codec.places_of(entries, rows)
             if len(words) > 1:
@@ -104,6 +114,13 @@ class Strip:
                 self._cache.put(words, entries)
             self._cache.put((words, "places"), found)
         return found
+
+    def _rows(self, read: Callable[..., list[Any]], db: Connection, words: Sequence[int]) -> list[Any]:
+        rows, segments = read(db, self._ids, words), len(self._ids)
+        if self._recent:
+            rows += [((at + 1) * segments - 1, *rest) for at, *rest in self._recent.postings(words)]
+            rows.sort(key=itemgetter(0))
+        return rows
 
     def _joined(self, rows: list[Any]) -> tuple[Integers, Integers, Integers]:
         """The rows' numbers, all their entries, and where among those each row starts and the last one ends."""
@@ -150,9 +167,9 @@ class Strip:
 
     def documents_with_each(self, db: Connection, words: Sequence[int], allowed: Mask) -> Integers:
         """The id of a word for each allowed document that has it."""
-        rows = codec.read_keyed(db, self._ids, words)
+        rows = self._rows(codec.read_keyed, db, words)
         slots = self.slots(self._joined(rows)[1])
-        ids = np.array([key & 0xFFFFFFFF for _, _, key in rows], np.int64).repeat([len(row[1]) >> 2 for row in rows])
+        ids = np.array([row[-1] & 0xFFFFFFFF for row in rows], np.int64).repeat([len(row[1]) >> 2 for row in rows])
         found: Integers = ids[(is_first(slots) | is_first(ids)) & allowed.take(slots)]
         return found
 
@@ -162,6 +179,8 @@ class Strip:
         def read() -> NDArray[np.uint8]:
             stored = zip(self._ids, self._sizes, strict=True)
             parts = [np.unpackbits(Prefixes(db).windows(id, size, prefix), count=size) for id, size in stored]
+            if self._recent:
+                parts[-1] = self._recent.windows_starting(prefix).view(np.uint8)
             return np.packbits(np.concatenate(parts))
 
         return np.unpackbits(self._cache.get(prefix, read), count=len(self._table)).view(np.bool_)

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import Column, Float, Index, Integer, LargeBinary, MetaData, Numeric, Table, Text
 
-REVISION = "0002"  # The head of migrations/. Comparing with it spares importing Alembic.
+REVISION = "0003"  # The head of migrations/. Comparing with it spares importing Alembic.
 APPLICATION_ID = 0x424D3235  # "BM25" marks a file as ours alone.
 PREFIX = "bm25db_"
 
@@ -53,6 +53,7 @@ lengths = _table(
     lines=LargeBinary,
     starts=LargeBinary,
 )
+recent = _table("recent", {"number": Integer}, token=Integer, data=LargeBinary)
 prefixes = _table("prefixes", {"segment": Integer, "last": Text}, names=Text, data=LargeBinary)
 columns = _table("columns", {"segment": Integer, "key": Text}, token=Integer, long=Integer, data=LargeBinary)
 
@@ -75,7 +76,8 @@ impressions = _table(
     optional=("grade",),
 )
 
-DERIVED = columns, terms, words, segments, postings, prefixes, lengths  # What can be written anew from the blocks.
+# What can be written anew from the blocks.
+DERIVED = columns, terms, words, segments, postings, prefixes, lengths, recent
 
 Index("bm25db_claims_by_item", claims.c.source, claims.c.key)
 Index("bm25db_joins_by_key", joins.c.source, joins.c.key)

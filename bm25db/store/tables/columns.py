@@ -61,7 +61,7 @@ def presence(values: list[Any]) -> list[Any]:
     return [True if type(value) is str or values_at(value, "") else None for value in values]
 
 
-def _are_long(key: str, values: list[Any]) -> bool:
+def are_long(key: str, values: list[Any]) -> bool:
     return key != WHOLE_NUMBERS and len(pack(values)) > MAX_MEAN_BYTES * len(values)
 
 
@@ -92,7 +92,7 @@ class Columns:
     def write_key(
         self, segment: int, size: int, key: str, offsets: Sequence[int], values: list[Any], long: bool = False
     ) -> None:
-        long = long or _are_long(key, values)
+        long = long or are_long(key, values)
         data = encode(size, offsets, presence(values) if long else values)
         _WRITE(self._db, [(segment, key, new_token(), long, compress(data))])
 
@@ -100,7 +100,7 @@ class Columns:
         """Give the documents at some offsets new values. None takes a value away, and a column goes with its last."""
         header, offsets = self.header(segment, key), sorted(offset for offset in new if new[offset] is not None)
         old, values = self.read(segment, key), [new[offset] for offset in offsets]
-        long = header.long if header else bool(values) and _are_long(key, values)
+        long = header.long if header else bool(values) and are_long(key, values)
         changed = np.zeros(segment.size, np.bool_)
         changed[list(new)] = True
         data = old.replaced(changed, SortedValues.of(segment.size, offsets, presence(values) if long else values))

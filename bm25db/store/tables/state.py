@@ -137,6 +137,9 @@ class State(Settings):
     next_number: int = 0
     next_word: int = 0
     words_token: int = 0  # Changes when the index gains a word.
+    recent: list[int] = []  # The numbers of the documents that are in no segment yet.
+    recent_bytes: int = 0  # Of their records.
+    recent_amendments: int = 0  # Changes when one of them is changed in place.
     merge: Merge | None = None
     discarded: list[int] = []  # The ids of former segments that still have postings.
     resources: dict[str, str] = {}  # The digest of each row of the resources table.
@@ -156,6 +159,14 @@ class State(Settings):
                 self.fields[name] = Field(id)
             ids.append(self.fields[name].id)
         return ids
+
+    def add_to_totals(self, documents: int, fields: Iterable[tuple[int, int, int]], sign: int) -> None:
+        """Add (1) or take away (-1) some documents. `fields` has each id, with its documents and their words."""
+        self.documents += sign * documents
+        by_id = {field.id: field for field in self.fields.values()}
+        for id, having, words in fields:
+            by_id[id].documents += sign * having
+            by_id[id].words += sign * words
 
     def without_room(self, accepted: Iterable[Record], records: Iterable[Record]) -> dict[str, str]:
         """The id of each record whose keys would be too many fields, after those that are accepted, with a message."""

@@ -9,17 +9,18 @@ import numpy as np
 
 from bm25db.arrays import Mask, union
 from bm25db.document.documents import id_of, pack, unpack
-from bm25db.document.records import Record
+from bm25db.document.records import Record, decode_for_indexing
 from bm25db.errors import DamagedError
 from bm25db.store.postings.codec import Postings
 from bm25db.store.postings.inversion import Inverted, among_windows, invert
 from bm25db.store.postings.prefixes import AFTER_ALL, Prefixes, among_kept, joined, packed, prefix_windows
 from bm25db.store.postings.segments import Segment
 from bm25db.store.reader import Reader
+from bm25db.store.recent.rows import RecentRows, inverted_row
 from bm25db.store.sqlite import schema
 from bm25db.store.sqlite.sql import execute
 from bm25db.store.tables.columns import Columns, by_key, presence
-from bm25db.store.tables.dictionary import by_term
+from bm25db.store.tables.dictionary import Dictionary, by_term
 from bm25db.store.tables.sorted_values import SortedValues
 from bm25db.store.tables.state import Field, State
 from bm25db.store.tables.tally import Tally
@@ -33,8 +34,9 @@ _ID_SHOWN = 200  # Characters.
 def check(reader: Reader) -> list[str]:
     audit = _Audit(reader)
     problems = _attempt("the file", audit.pages)
-    for segment in reader.segments:
+    for segment in reader._snapshot.stored:
         problems += _attempt(f"segment {segment.id}", lambda: audit.segment(segment))  # noqa: B023
+    problems += _attempt("the recent documents", audit.recent)
     problems += _attempt("the totals", audit.totals) + _attempt("the tables", audit.tables)
     return problems + _attempt("the followed tables", audit.rows)
 
@@ -71,7 +73,7 @@ class _Audit:
     def __init__(self, reader: Reader) -> None:
         self._reader, self._db = reader, reader._db
         self._postings = Postings(self._db, reader.segments, {})  # From the file, not from a cache.
-        self._stored = reader._state
+        self._stored, self._dictionary = reader._state, Dictionary(self._db)
         self._state: State = copy.deepcopy(reader._state)
         self._state.documents = 0
         self._state.fields = {name: Field(field.id) for name, field in reader._state.fields.items()}
@@ -91,7 +93,7 @@ class _Audit:
             yield "its row in the segments table is wrong"
         self._last_number = layout.numbers[-1]
         numbers = layout.numbers[live].tolist()
-        tally = Tally(self._reader.dictionary, self._state, self._reader.analyzer)
+        tally = Tally(self._dictionary, self._state, self._reader.analyzer)
         inverted = invert(self._reader.blocks.read_bytes(numbers), self._state, tally.vocabulary)
         tally.count(inverted, 1)
         self._terms.update(dict(zip(tally.terms, tally.term_changes.tolist(), strict=True)))
@@ -105,15 +107,31 @@ class _Audit:
         if kept.sum() == size and list(packed(size, stored)) != list(packed(size, expected)):
             yield "the windows of short prefixes differ from those of the documents"
 
-        documents = [record.document for record in inverted.records]
-        ids = [id_of(unpack(pack(document))) for document in documents]
+        if wrong := list(self._wrong_columns(segment, inverted.records)):
+            yield f"the filter values differ for {_some(wrong)}"
+        yield from self._registered(numbers, inverted.records)
+
+    def recent(self) -> Iterator[str]:
+        stored, numbers = RecentRows(self._db, self._state).read(), self._stored.recent
+        if [number for number, _, _ in stored] != numbers or (numbers and numbers[0] <= self._last_number):
+            yield "they are not those that the state lists"
+            return
+        records = self._reader.blocks.read_bytes(numbers)
+        for (number, _, row), record in zip(stored, records, strict=True):
+            expected, windows = inverted_row(record, self._state)
+            self._state.add_to_totals(1, windows.field_totals(), 1)
+            self._last_number, expected.size = number, row.size  # A change in place leaves the size as it was.
+            if row != expected:
+                yield f"the postings differ for document {number}"
+        yield from self._registered(numbers, list(map(decode_for_indexing, records)))
+
+    def _registered(self, numbers: list[int], records: list[Record]) -> Iterator[str]:
+        """Check the ids of some documents, and count their vectors."""
+        ids = [id_of(unpack(pack(record.document))) for record in records]
         registered = self._reader.blocks.numbers_of(ids)
         if wrong := [id for id, number in zip(ids, numbers, strict=True) if registered.get(id) != number]:
             yield f"the documents table is wrong for {_some(wrong)}"
-        if wrong := list(self._wrong_columns(segment, inverted.records)):
-            yield f"the filter values differ for {_some(wrong)}"
-
-        sizes = dict(self._reader.vectors.sizes(segment.first, int(layout.numbers[-1])))
+        sizes = dict(self._reader.vectors.sizes(numbers[0], numbers[-1])) if numbers else {}
         width = 4 * self._state.embedding.dimension if self._state.embedding else 0
         self._vectors += sum(bool(width and sizes.get(number) and sizes[number] % width == 0) for number in numbers)
 
@@ -135,13 +153,13 @@ class _Audit:
             yield f"the document count is {self._stored.documents}, not {self._state.documents}"
         if wrong := [name for name, field in self._state.fields.items() if self._stored.fields.get(name) != field]:
             yield f"the total lengths differ for {_some(wrong)}"
-        words = self._reader.dictionary.words_starting("")
+        words = self._dictionary.words_starting("")
         if spelt := _differing({(row.word, row.spelling): row.documents for row in words}, self._words):
             yield f"the words table differs for {_some([spelling for _, spelling in spelt])}"
         if self._last_number >= self._stored.next_number or any(row.id >= self._stored.next_word for row in words):
             yield "the next document number or word id is already in use"
         if not self._reader.is_stale:  # Another stemmer's terms are not used.
-            terms = list(self._reader.dictionary.all_terms())
+            terms = list(self._dictionary.all_terms())
             if wrong := _differing({row.term: row.documents for row in terms}, self._terms):
                 yield f"the document frequencies differ for {_some(wrong)}"
             if wrong := _differing({row.term: row.words for row in terms}, by_term(words, self._reader.analyzer)):

@@ -57,6 +57,7 @@ def _full_segments(stored: Iterator[tuple[int, RecordBytes]]) -> Iterator[dict[i
 def reanalyse(writer: Writer, progress: Reporter = None) -> None:
     """Bring an index that other rules, another stemmer or another Unicode version wrote in line with this one."""
     before, now = writer.settings.analysis, writer.analyzer.fingerprint
+    recent = writer.take_recent() if before.rules == now.rules else []
     if before.rules != now.rules or (before.unicode != now.unicode and _splits_otherwise(writer.reader())):
         rebuild(writer, writer.analyzer, progress=progress)
         return
@@ -74,6 +75,7 @@ def reanalyse(writer: Writer, progress: Reporter = None) -> None:
     groups = sorted(by_term(words, writer.analyzer).items())
     writer.dictionary.add_to_terms((term, count(spellings), spellings) for term, spellings in groups)
     writer.settings.analysis = now
+    writer.fold(recent)
 
 
 def _splits_otherwise(reader: Reader) -> bool:

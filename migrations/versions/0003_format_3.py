@@ -1,0 +1,20 @@
+"""Format 3: a row for each document of a small commit.
+
+The transaction that runs this revision writes the tables that derive from the stored documents anew, because the
+rules of analysis have changed too.
+"""
+
+from alembic import op
+from sqlalchemy import Column, Integer, LargeBinary
+
+revision = "0003"
+down_revision = "0002"
+
+
+def upgrade() -> None:
+    op.create_table(
+        "bm25db_recent",
+        Column("number", Integer, primary_key=True),
+        Column("token", Integer, nullable=False),
+        Column("data", LargeBinary, nullable=False),
+    )
