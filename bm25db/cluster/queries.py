@@ -11,7 +11,19 @@ from bm25db.cluster.schema import NOTHING, all_of, any_of
 from bm25db.cluster.scores import MAX_BOOST, best_of, constant
 from bm25db.cluster.server import Json
 from bm25db.errors import UnsupportedError
-from bm25db.search.primitives import PATTERN, TIER_SHARE, Best, Boost, Filter, Node, Phrase, Pieces, Sum, Term, Tiers
+from bm25db.search.primitives import (
+    PATTERN,
+    TIER_SHARE,
+    BestOf,
+    Filter,
+    InOrder,
+    Node,
+    Pieces,
+    Scaled,
+    Sum,
+    Term,
+    Tiers,
+)
 from bm25db.search.words.rewriting import is_initials
 
 
@@ -51,17 +63,17 @@ class Translator:
             case Pieces() | Filter():  # Pieces have no count of occurrences.
                 score = node.score if isinstance(node, Filter) else node.weight
                 return constant(self.lexicon.matching(node), 0 if self.unscored is None else score)
-            case Phrase():
+            case InOrder():
                 return self._phrase(node)
             case Sum():
                 return self._sum(node)
-            case Best():
+            case BestOf():
                 return best_of(_merged(self._queries(node.options)), node.tie_breaker)
             case Tiers():
                 return self._tiers(node)
-            case Boost() if not node.factor:
+            case Scaled() if not node.factor:
                 return Translator(self.lexicon).query(node.node)
-            case Boost():
+            case Scaled():
                 factor = min(node.factor, MAX_BOOST / self.boost)
                 return _boosted(replace(self, boost=self.boost * max(1, factor)).query(node.node), factor)
         raise UnsupportedError("a cluster cannot run a `request`")
@@ -69,7 +81,7 @@ class Translator:
     def _queries(self, nodes: Iterable[Node]) -> list[Json]:
         return [query for query in map(self.query, nodes) if query != NOTHING]
 
-    def _phrase(self, node: Phrase) -> Json:
+    def _phrase(self, node: InOrder) -> Json:
         if len(terms := self._queries(node.terms)) < len(node.terms):
             return NOTHING
         lexicon, words, scope = self.lexicon, [term.words for term in node.terms], node.terms[0].scope
@@ -123,15 +135,15 @@ class Translator:
                 return most if most < math.inf else highest(self.query(node), "desc") or 0.0
             case Filter():
                 return node.score
-            case Phrase():
+            case InOrder():
                 return sum(map(self._ceiling, node.terms))
             case Sum():
                 gains = sum(highest(scores.gain(self.lexicon, one), "desc") or 0.0 for one in node.gains)
                 return gains + sum(map(self._ceiling, node.must + node.should + node.extra + node.typed))
-            case Best():
+            case BestOf():
                 return (sum if node.tie_breaker else max)([0.0, *map(self._ceiling, node.options)])
             case Tiers():
                 return max(map(self._ceiling, node.tiers))
-            case Boost():
+            case Scaled():
                 return node.factor and min(node.factor, MAX_BOOST) * self._ceiling(node.node)
         return node.weight

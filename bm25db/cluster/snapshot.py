@@ -25,7 +25,7 @@ from bm25db.query.filters import Filter, Like, condition
 from bm25db.query.likeness import form_for, passes, wanted_by
 from bm25db.search.engine import Engine
 from bm25db.search.phrases import quotes
-from bm25db.search.primitives import Phrase
+from bm25db.search.primitives import InOrder
 from bm25db.store import MAX_FIELDS, scratch_reader
 
 T = TypeVar("T")
@@ -163,7 +163,7 @@ class Statistics:
 
         return self._once((query, literal), read)
 
-    def with_phrase(self, query: Json, phrase: Phrase) -> Json:
+    def with_phrase(self, query: Json, phrase: InOrder) -> Json:
         """The matches that have a phrase which the server cannot run. They are read, and searched as on a file."""
 
         def read() -> Json:

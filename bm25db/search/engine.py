@@ -10,14 +10,14 @@ from bm25db.search.bonuses import Gain, LineGain, TitleGain
 from bm25db.search.matches import NO_MATCHES, Flat, Listed, Matcher
 from bm25db.search.phrases import PhraseMatcher, PiecesMatcher, Word
 from bm25db.search.primitives import (
-    Best,
-    Boost,
+    BestOf,
     Filter,
     Functions,
+    InOrder,
     Line,
     Node,
-    Phrase,
     Pieces,
+    Scaled,
     Scope,
     Sum,
     Term,
@@ -66,7 +66,7 @@ class Engine(IndexedWords):
             case Term():
                 self._outside_phrases.append(term := self._term(node))
                 return term
-            case Boost():
+            case Scaled():
                 return Boosted(bind(node.node), node.factor)
             case Tiers():
                 return TiersMatcher(list(map(bind, node.tiers)))
@@ -74,11 +74,11 @@ class Engine(IndexedWords):
                 must, should, must_not = [list(map(bind, group)) for group in (node.must, node.should, node.must_not)]
                 extra, gains = list(map(bind, node.extra + node.typed)), list(map(self.gain, node.gains))
                 return SumMatcher(reader, must, should, extra, must_not, gains, node.gains_match)
-            case Phrase():
+            case InOrder():
                 return PhraseMatcher(reader, node, list(map(self._term, node.terms)))
             case Pieces():
                 return PiecesMatcher(reader, self, node)
-            case Best():
+            case BestOf():
                 return BestMatcher(list(map(bind, node.options)), node.tie_breaker)
             case Filter():
                 passing = columns.passing(reader, node.condition, node.zone) & reader.live

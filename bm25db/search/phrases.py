@@ -13,7 +13,7 @@ from bm25db.arrays import Floats, Integers, Mask, common, is_first, ranges, unio
 from bm25db.document.records import Record
 from bm25db.search.explanation import Explanation
 from bm25db.search.matches import NO_MATCHES, Highlight, Listed, Matcher, Matches, Wanted, joined
-from bm25db.search.primitives import Phrase, Pieces, Words
+from bm25db.search.primitives import InOrder, Pieces, Words
 from bm25db.search.terms import InitialsMatcher, TermMatcher, Weighing, score_rare, weighing_of
 from bm25db.search.words.lexicon import IndexedWords
 from bm25db.store import Reader, Strip
@@ -65,7 +65,7 @@ def starts_in(strip: Strip, weighing: Weighing, first: Integers, last: Integers)
 class PhraseMatcher(Matcher):
     """Its words are scored only in the documents where it occurs."""
 
-    def __init__(self, reader: Reader, node: Phrase, terms: list[Word]) -> None:
+    def __init__(self, reader: Reader, node: InOrder, terms: list[Word]) -> None:
         self._reader, self._node, self._terms = reader, node, terms
         self.size, self.weight = min([term.size for term in terms]), node.weight
 

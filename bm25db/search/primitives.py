@@ -66,7 +66,7 @@ class Pieces(Struct, frozen=True, gc=False):
     weight: float = 0.0
 
 
-class Phrase(Struct, frozen=True, gc=False):
+class InOrder(Struct, frozen=True, gc=False):
     """Terms at these offsets or, with `slop`, in any order with that many positions to spare. It scores their sum.
 
     With `literal`, the stored text must also hold these characters.
@@ -132,7 +132,7 @@ class Sum(Struct, frozen=True, gc=False):
         return sum([clause.weight for clause in self.must + self.should])
 
 
-class Best(Struct, frozen=True, gc=False):
+class BestOf(Struct, frozen=True, gc=False):
     """The best score of the options, plus `tie_breaker` times the others."""
 
     options: tuple["Node", ...]
@@ -156,7 +156,7 @@ class Tiers(Struct, frozen=True, gc=False):
         return self.tiers[0].weight
 
 
-class Boost(Struct, frozen=True, gc=False):
+class Scaled(Struct, frozen=True, gc=False):
     node: "Node"
     factor: float
 
@@ -173,6 +173,6 @@ class Functions(Struct, frozen=True, gc=False):
     weight: float = 0.0
 
 
-Node: TypeAlias = Term | Pieces | Phrase | Filter | Sum | Best | Tiers | Boost | Functions
+Node: TypeAlias = Term | Pieces | InOrder | Filter | Sum | BestOf | Tiers | Scaled | Functions
 
 NOTHING = Sum()

@@ -17,7 +17,7 @@ from bm25db.store import Reader
 MAX_SCORE = 1e100  # Boosts and functions multiply, and must not overflow.
 
 
-class _Group(Matcher):
+class _Combined(Matcher):
     """Matches what any of its parts does."""
 
     def __init__(self, parts: Sequence[Matcher]) -> None:
@@ -40,7 +40,7 @@ class _Group(Matcher):
             yield from part.highlights()
 
 
-class TiersMatcher(_Group):
+class TiersMatcher(_Combined):
     """A lower tier is read only for the documents that the higher ones lack."""
 
     def __init__(self, tiers: Sequence[Matcher]) -> None:
@@ -111,7 +111,7 @@ class TiersMatcher(_Group):
         return f"ranks below closer matches, so {self._factor(tier):g} times", [self._parts[tier].explain(slot)]
 
 
-class BestMatcher(_Group):
+class BestMatcher(_Combined):
     def __init__(self, options: Sequence[Matcher], tie_breaker: float) -> None:
         super().__init__([option for option in options if option.size])
         self._tie_breaker = tie_breaker
@@ -136,7 +136,7 @@ class BestMatcher(_Group):
         return f"the best{others} of", [option.explain(slot) for option in self._parts]
 
 
-class Boosted(_Group):
+class Boosted(_Combined):
     def __init__(self, inner: Matcher, factor: float) -> None:
         self._parts, self._inner, self._factor = (inner,), inner, factor
         self.size, self.weight = inner.size, min(inner.weight * factor, MAX_SCORE)
@@ -158,7 +158,7 @@ class Boosted(_Group):
         return (f"{self._factor:g} times", [self._inner.explain(slot)]) if self._factor else ("matches, unscored", [])
 
 
-class Rescored(_Group):
+class Rescored(_Combined):
     """Applies function scores, in order."""
 
     def __init__(self, reader: Reader, inner: Matcher, functions: Sequence[Function], now: int = 0) -> None:

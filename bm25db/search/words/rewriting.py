@@ -31,14 +31,14 @@ from bm25db.search.primitives import (
     START,
     TYPED,
     WRITTEN,
-    Best,
-    Boost,
+    BestOf,
     Filter,
     Functions,
+    InOrder,
     Line,
     Node,
-    Phrase,
     Pieces,
+    Scaled,
     Scope,
     Sum,
     Term,
@@ -127,7 +127,7 @@ class Rewriter:
             case tree.Word():
                 return self._word(node, self._term(readings.itself(node), scope), [])
             case tree.Boost():
-                return Boost(self._node(node.node, scope, loose), node.factor)
+                return Scaled(self._node(node.node, scope, loose), node.factor)
             case tree.Bool():
                 return self._sum(node, scope, loose)
             case tree.Bonuses():
@@ -135,13 +135,13 @@ class Rewriter:
             case tree.Phrase():
                 self._lexicon.look_up(WRITTEN, [word.spelling for word in node.words if word.exact])
                 terms = tuple([self._term(readings.completed(word), scope) for word in node.words])
-                return Phrase(terms, node.offsets, node.slop, node.literal)
+                return InOrder(terms, node.offsets, node.slop, node.literal)
             case tree.Best():
-                return Best(tuple(self._node(option, scope, loose) for option in node.options), node.tie_breaker)
+                return BestOf(tuple(self._node(option, scope, loose) for option in node.options), node.tie_breaker)
             case tree.Synonyms():  # A rare synonym must not outscore the word that was typed.
                 original, *others = (self._node(option, scope, loose) for option in (node.original, *node.others))
                 shares = (SYNONYM_SHARE * min(1, original.weight / (other.weight or 1)) for other in others)
-                return Best((original, *map(Boost, others, shares)))
+                return BestOf((original, *map(Scaled, others, shares)))
             case tree.Fields() if scope.alone:  # Within one field's own score, naming a field can only rule a word out.
                 return self._node(node.node, scope, loose) if scope.weights[0][0] in dict(node.weights) else NOTHING
             case tree.Fields():
@@ -245,7 +245,7 @@ class Rewriter:
             inner = replace(inner, typed=typed, gains=gains, gains_match=all(map(asked.__contains__, main)))
         if not node.stop_words_lead:
             return inner
-        stop_words = [Boost(term, 0) for term, share in zip(terms, node.shares, strict=True) if share < 1]
+        stop_words = [Scaled(term, 0) for term, share in zip(terms, node.shares, strict=True) if share < 1]
         return Tiers((Sum(must=(inner, *stop_words)), inner))
 
     def _closest(self, word: tree.Word, is_alone: bool, scope: Scope) -> Term:
@@ -263,7 +263,7 @@ class Rewriter:
         lexicon.look_up(TYPED, [spelling for group in groups for spelling in group])
         for group in filter(None, groups):
             terms = tuple([self._term(((LOOSE if one[0] == "#" else TYPED, one),), scope) for one in group])
-            found.append(Boost(Sum(must=terms) if len(terms) > 1 else terms[0], TYPED_FORM * node.boost))
+            found.append(Scaled(Sum(must=terms) if len(terms) > 1 else terms[0], TYPED_FORM * node.boost))
         return tuple(found)
 
     def _gains(self, node: tree.Bonuses, terms: tuple[Term, ...]) -> tuple[Title | Line, ...]:
