@@ -20,7 +20,7 @@ from bm25db.index.searchable import Searchable
 from bm25db.index.searching import Searching
 from bm25db.index.settings import UNSET
 from bm25db.pipeline.log import FeatureLog
-from bm25db.store import bring_up_to_date, open_store
+from bm25db.store import DEFAULT_MEGABYTES, bring_up_to_date, open_store
 from bm25db.vectors.embedder import Embeddings, Model
 from bm25db.write.live import LiveStore
 
@@ -47,6 +47,7 @@ class Index(Documents, Searching, Experiments, Embedding, Administration, Search
         timeout: How many seconds a write waits for other writers.
         journal: "wal", or "delete" for a network share. It is stored.
         embedder: The model or function that made the index's vectors, if the index cannot load it by name.
+        memory: Megabytes for all caches and write buffers together. They take only what they need of it.
         progress: Called with the documents done and their total while a file of an older release is upgraded.
 
     Raises:
@@ -65,10 +66,12 @@ class Index(Documents, Searching, Experiments, Embedding, Administration, Search
         timeout: float = 30,
         journal: Literal["wal", "delete"] | None = None,
         embedder: Model | None = None,
+        memory: float = DEFAULT_MEGABYTES,
         progress: ProgressCallback | None = None,
     ) -> None:
         embeddings, initial = Embeddings(embedder), settings.initial_settings(fields, language, journal)
-        store = open_store(path, initial if create else None, readonly, weight("timeout", timeout), progress)
+        timeout, memory = weight("timeout", timeout), weight("memory", memory)
+        store = open_store(path, initial if create else None, readonly, timeout, progress, memory)
         try:
             with store.read() as reader:
                 settings.refuse_contradiction(reader.settings, fields, language)

@@ -2,6 +2,7 @@
 
 # mypy: implicit-reexport
 # ruff: noqa: F401
+from bm25db.store.cache import DEFAULT_MEGABYTES, Memory
 from bm25db.store.followed.application import Application
 from bm25db.store.followed.aside import Cause
 from bm25db.store.followed.declarations import ROWID, Declarations, Join

@@ -1,5 +1,6 @@
 """What readers keep in memory. Results are never among it."""
 
+from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from typing import Any, Protocol, TypeVar
@@ -8,8 +9,7 @@ from bm25db.analysis.analyzer import Analyzer
 from bm25db.store.postings.layout import Layout
 from bm25db.store.postings.segments import Segment
 
-COLUMN_CACHE_BYTES = 256 << 20
-ERASED_VECTORS_BYTES = 128 << 20
+DEFAULT_MEGABYTES = 320
 _ENTRY_BYTES = 500  # The Python objects round each value.
 
 
@@ -49,6 +49,8 @@ class Cache:
 
     def put(self, key: Hashable, value: Sized) -> None:
         size = value.nbytes + _ENTRY_BYTES
+        if size > 2 * self._half:
+            return
         if self._used + size > self._half:
             self._older, self._newer, self._used = self._newer, {}, 0
         self._newer[key] = value
@@ -60,16 +62,20 @@ class Cache:
 
 
 class Memory:
-    """What outlives a commit. All of it is keyed by a random token or a digest, which a rollback cannot repeat."""
+    """What outlives a commit, and the shares of the budget. All of it is keyed by a random token or a digest, which a rollback cannot repeat."""
 
-    def __init__(self) -> None:
+    def __init__(self, megabytes: float = DEFAULT_MEGABYTES) -> None:
+        self.megabytes, percent = megabytes, int(megabytes * (1 << 20)) // 100
+        self.for_writing, self.for_terms, self.for_postings = 40 * percent, 20 * percent, 15 * percent  # Bytes.
+        self.for_snippets = 5 * percent
+        self.snippet_words: deque[Any] = deque(maxlen=1)  # Whoever uses them takes them out, so no two threads do.
         self.analyzer = cache(Analyzer)  # By language.
         self.layouts: dict[int, Layout] = {}
         self.matrices: dict[int, Any] = {}
-        self.columns = Cache(COLUMN_CACHE_BYTES)
+        self.columns = Cache(15 * percent)
         self.settled: Any = None  # The strip of the segments that small commits leave.
         self.recent: Any = None  # The recent documents of the commit that was read last.
-        self.erased_vectors = Cache(ERASED_VECTORS_BYTES)  # By digest. Their texts may only be moving.
+        self.erased_vectors = Cache(5 * percent)  # By digest. Their texts may only be moving.
         self._latest: dict[Hashable, tuple[Hashable, Any]] = {}
 
     def keep(self, name: Hashable, version: Hashable, compute: Callable[[], T]) -> T:

@@ -4,7 +4,7 @@ Until a merge is whole, searches use its sources. Its target has the id of the f
 over, which keeps the order of ids.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -16,10 +16,10 @@ from bm25db.document.records import decode_for_indexing
 from bm25db.store.cache import Memory
 from bm25db.store.postings.codec import ALL_WORDS, Postings
 from bm25db.store.postings.inversion import Inverted, SortedTokens, Windows, among_windows
-from bm25db.store.postings.layout import Layout
+from bm25db.store.postings.layout import Layout, locate
 from bm25db.store.postings.merging import bulk, next_merge
 from bm25db.store.postings.prefixes import AFTER_ALL, Prefixes, among_kept, joined, prefix_windows
-from bm25db.store.postings.segments import Segment, Segments, read_segments
+from bm25db.store.postings.segments import Segment, read_segments
 from bm25db.store.sqlite.sql import Connection
 from bm25db.store.tables.blocks import Blocks
 from bm25db.store.tables.columns import Columns
@@ -37,10 +37,10 @@ class SegmentWriter:
         self._db, self._state, self._memory = db, state, memory
         self.segments, self.changed = read_segments(db), False
         self._columns, self._prefixes = Columns(db), Prefixes(db)
+        self.postings = Postings(db, memory.layouts)
 
-    @property
-    def postings(self) -> Postings:
-        return Postings(self._db, Segments(self.segments), self._memory.layouts)
+    def locate(self, numbers: Sequence[int]) -> Iterator[tuple[int, list[int], Integers]]:
+        return locate(self.segments, self.postings.layout, numbers)
 
     def append(
         self, numbers: Sequence[int], size: int, inverted: Inverted, ids: Integers, folded: Sequence[str]

@@ -17,7 +17,8 @@ from bm25db.document.documents import values_at
 from bm25db.document.records import LONG_TEXT, Record, decode, decode_for_indexing
 from bm25db.store.cache import Cache, Memory, Sized
 from bm25db.store.postings.codec import Postings
-from bm25db.store.postings.segments import Segment, Segments, read_segments
+from bm25db.store.postings.layout import Layout, locate
+from bm25db.store.postings.segments import RECENT, Segment, Segments, read_segments
 from bm25db.store.postings.strip import Strip
 from bm25db.store.recent.segment import Recent
 from bm25db.store.recent.tables import DictionaryWithRecent, RecentColumns
@@ -31,8 +32,6 @@ from bm25db.store.tables.vectors import Matrix
 from bm25db.store.word_list import WordList
 
 _REMEMBERED = 30_000
-TERM_CACHE_BYTES = 100 << 20
-STRIP_CACHE_BYTES = 60 << 20
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Sized)
@@ -55,12 +54,14 @@ class Snapshot:
         self.analyzer = memory.analyzer(state.language)
         self.is_stale = state.analysis != self.analyzer.fingerprint
         self.stored = Segments(read_segments(db))
-        self.recent = memory.recent = Recent(db, state, commit, self.analyzer, memory.recent) if state.recent else None
-        self.segments = Segments([*self.stored, self.recent.segment]) if self.recent else self.stored
+        recent = (
+            [Segment(RECENT, commit, state.recent[0], len(state.recent), state.recent_bytes)] if state.recent else []
+        )
+        self.segments = Segments([*self.stored, *recent])
         self.computed: dict[Hashable, Any] = {}
         self.has_deletions = any(segment.dead for segment in self.segments)
         self.weights = {name: state.weight(name) for name in (state.fields if state.weights is None else state.weights)}
-        self.cache = Cache(TERM_CACHE_BYTES)
+        self.cache = Cache(memory.for_terms)
         self.headers: dict[tuple[int, str], Header] = {}  # Of the columns, by segment and key.
         self.remembered: dict[str, dict[Any, Any]] = {}
         self.strips: list[Strip] | None = None
@@ -80,7 +81,6 @@ class Reader(Tables):
         self.commit = read_token(db)  # A random number that no other commit has.
         self._snapshot = snapshot = memory.keep("snapshot", self.commit, lambda: Snapshot(db, self.commit, memory))
         self._db, self._state, self._memory = db, snapshot.state, memory
-        recent = snapshot.recent
         self.db = db  # For the strips, which outlast any connection.
         self.analyzer = snapshot.analyzer
         self.is_stale = snapshot.is_stale  # Whether another stemmer or Unicode version wrote the index.
@@ -88,11 +88,11 @@ class Reader(Tables):
         self.segments = snapshot.segments
         self.has_deletions = snapshot.has_deletions
         self.cache = snapshot.cache  # For what is computed from terms. It is dropped at the next commit.
-        self.postings = Postings(db, snapshot.segments, memory.layouts, recent.layout if recent else None)
+        self.postings = Postings(db, memory.layouts)
 
     @property
     def dictionary(self) -> Dictionary:
-        return DictionaryWithRecent(self._db, recent) if (recent := self._snapshot.recent) else Dictionary(self._db)
+        return DictionaryWithRecent(self._db, self._recent()) if self._state.recent else Dictionary(self._db)
 
     @property
     def live(self) -> Mask:
@@ -111,13 +111,13 @@ class Reader(Tables):
             ):
                 kept = self._memory.settled = self._strip(segments[: segments.settled() if kept else None], 0, None)
             rest = self.segments[len(kept.tokens) :]
-            later = [self._strip(rest, kept.end_slot, self._snapshot.recent)] if rest else []
+            later = [self._strip(rest, kept.end_slot, self._recent() if self._state.recent else None)] if rest else []
             self._snapshot.strips = [kept, *later] if segments else later
         return self._snapshot.strips
 
     def _strip(self, segments: list[Segment], first_slot: int, recent: Recent | None) -> Strip:
-        cache = Cache(STRIP_CACHE_BYTES // (8 if first_slot else 1))
-        return Strip(segments, list(map(self.postings.layout, segments)), first_slot, cache, recent)
+        cache = Cache(self._memory.for_postings * (1 if first_slot else 7) // 8)
+        return Strip(segments, list(map(self.layout, segments)), first_slot, cache, recent)
 
     def remembered(self, name: str) -> dict[Any, Any]:
         """A place for small things that hold until the next commit. When it is full, later searches get a new one."""
@@ -128,10 +128,17 @@ class Reader(Tables):
 
     def once(self, name: Hashable, compute: Callable[[], T]) -> T:
         """A value that is computed once for this commit, however large it is."""
-        if name not in self._snapshot.computed:
-            self._snapshot.computed[name] = compute()
-        value: T = self._snapshot.computed[name]
+        known = self._snapshot.computed
+        value: T = known[name] if name in known else known.setdefault(name, compute())  # All threads get the same.
         return value
+
+    def _recent(self) -> Recent:
+        recent = self.once("recent", lambda: Recent(self._db, self._state, self.analyzer, self._memory.recent))
+        self._memory.recent = recent
+        return recent
+
+    def layout(self, segment: Segment) -> Layout:
+        return self._recent().layout if segment.id == RECENT else self.postings.layout(segment)
 
     def find_terms(self, terms: Iterable[str]) -> list[TermRow]:
         """Where another stemmer wrote the terms table, the words are grouped in memory, and their documents counted."""
@@ -174,7 +181,7 @@ class Reader(Tables):
         numbers = self.blocks.numbers_of(ids)
         slots = {
             number: self.segments.bases[at] + offset
-            for at, own, offsets in self.postings.locate(sorted(numbers.values()))
+            for at, own, offsets in locate(self.segments, self.layout, sorted(numbers.values()))
             for number, offset in zip(own, offsets.tolist(), strict=True)
         }
         return {id: slots[number] for id, number in numbers.items()}
@@ -248,8 +255,8 @@ class Reader(Tables):
         return [self._header(segment, key) for key in dict.fromkeys((path, path.partition(".")[0]))]
 
     def _columns(self, segment: Segment) -> Columns | RecentColumns:
-        if (recent := self._snapshot.recent) and segment is recent.segment:
-            return self.once("columns", lambda: RecentColumns(self._db, recent, self._state.weights is None))
+        if segment.id == RECENT:
+            return self.once("columns", lambda: RecentColumns(self._db, self._recent(), self._state.weights is None))
         return Columns(self._db)
 
     def _header(self, segment: Segment, key: str) -> Header | None:
@@ -282,7 +289,7 @@ class Reader(Tables):
         if not (header and header.long):
             return stored.occurrences()
         offsets = stored.offsets[segment.live().take(stored.offsets)] if among is None else np.sort(among)
-        records = self.blocks.read_bytes(self.postings.layout(segment).numbers.take(offsets).tolist())
+        records = self.blocks.read_bytes(self.layout(segment).numbers.take(offsets).tolist())
         return offsets.tolist(), [decode_for_indexing(record).document.get(key) for record in records]
 
     def stored_keys(self) -> set[str]:
@@ -297,7 +304,7 @@ class Reader(Tables):
         assert model is not None
         token, deletions, matrix = self._memory.matrices.get(segment.token, (None, None, None))
         if token != model.token or not segment.lacks_all(deletions):
-            matrix = self.vectors.matrix(self.postings.layout(segment).numbers, model.dimension)
+            matrix = self.vectors.matrix(self.layout(segment).numbers, model.dimension)
             self._memory.matrices[segment.token] = model.token, segment.deletions, matrix
         assert isinstance(matrix, Matrix)
         return matrix

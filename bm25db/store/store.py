@@ -17,7 +17,7 @@ import sqlalchemy
 
 from bm25db.contexts import Finally, contextmanager
 from bm25db.errors import BusyError, DamagedError, OptionError, StorageError
-from bm25db.store.cache import Memory
+from bm25db.store.cache import DEFAULT_MEGABYTES, Memory
 from bm25db.store.reader import Reader
 from bm25db.store.recent.rows import SMALL_COMMIT
 from bm25db.store.sqlite import migrate, schema
@@ -49,9 +49,9 @@ class _Usage:
 
 
 class Store:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, megabytes: float = DEFAULT_MEGABYTES) -> None:
         self._database = database
-        self._memory = Memory()
+        self._memory = Memory(megabytes)
         self._current = _Current()
         self._usage = _Usage()
         self._closed = False
@@ -165,7 +165,7 @@ class Store:
                         self._database.empty_log(wait)
         finally:
             self._database.close()
-            self._memory = Memory()
+            self._memory = Memory(self._memory.megabytes)
 
 
 def is_url(target: object) -> bool:
@@ -175,7 +175,12 @@ def is_url(target: object) -> bool:
 
 
 def open_store(
-    target: object, initial: Settings | None, readonly: bool, timeout: float, progress: Reporter = None
+    target: object,
+    initial: Settings | None,
+    readonly: bool,
+    timeout: float,
+    progress: Reporter = None,
+    megabytes: float = DEFAULT_MEGABYTES,
 ) -> Store:
     """`initial` are the settings of an index that turns out to be new. Without it, the index must exist."""
     if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
@@ -198,7 +203,7 @@ def open_store(
     except BaseException:
         Store(database).close(tidy=False)
         raise
-    return Store(database)
+    return Store(database, megabytes)
 
 
 @cache

@@ -149,7 +149,7 @@ class Writer(Tables):
         stored, recent = self._stored_and_recent(self._amended)
         if recent:
             self._state.recent_amendments = new_token()
-        for at, numbers, offsets in self._segments.postings.locate(stored):
+        for at, numbers, offsets in self._segments.locate(stored):
             segment, amendments = self._segments.segments[at], [self._amended[number] for number in numbers]
             by_offset = dict(zip(offsets.tolist(), amendments, strict=True))
             for key, values in changed_cells(by_offset, self._state.weights is None).items():
@@ -247,7 +247,7 @@ class Writer(Tables):
         stored, recent = self._stored_and_recent(leaving)
         if recent:
             RecentRows(self._db, self._state).remove(recent)
-        for at, numbers, offsets in self._segments.postings.locate(stored):
+        for at, numbers, offsets in self._segments.locate(stored):
             records = [leaving[number] for number in numbers]
             self._tally.count(self._invert(records), -1)
             self._segments.put(at, self._segments.segments[at].without(offsets, sum(map(len, records))))

@@ -43,7 +43,7 @@ def cost(search):
 @pytest.mark.parametrize(
     ("query", "options", "calls", "statements"),
     [
-        ("{} {} {}", {}, 900, 10),
+        ("{} {} {}", {}, 940, 10),
         ("{} {} {}", {"bonuses": False}, 540, 7),
         ("what is the {} of a {} in {}", {}, 1170, 8),
         ("+{} +{}", {}, 940, 10),

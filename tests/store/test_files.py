@@ -184,7 +184,7 @@ def test_restore_reads_the_first_format(index, tmp_path):
 
 
 def test_a_refused_restore_changes_nothing(path, copy, tmp_path):
-    sql(copy, "DELETE FROM bm25db_postings")
+    sql(copy, "DELETE FROM bm25db_recent")
     engine = sqlalchemy.create_engine(f"sqlite:///{tmp_path / 'app.db'}", poolclass=sqlalchemy.NullPool)
     with Index(engine) as guest, pytest.raises(StorageError, match="application's database"):
         guest.restore(path)

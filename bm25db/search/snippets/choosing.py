@@ -149,7 +149,7 @@ def _best_windows(reader: Reader, highlights: Sequence[Highlight], slots: Intege
         for at in order[is_first(texts.take(order))].tolist():
             slot, field, window = owners.slots.item(at), owners.fields.item(at), windows.item(at)
             ((segment, _, (offset,)),) = reader.segments.split(np.array([slot]))
-            table = reader.postings.layout(segment).windows
+            table = reader.layout(segment).windows
             own = slice(table.documents.searchsorted(offset.astype(np.uint16)), None)
             entries = strip.windows_of(np.array([slot]))
             before = (table.openings[own][: len(entries)] & (table.fields[own][: len(entries)] == field)).cumsum()

@@ -10,7 +10,7 @@ Each is compressed by itself.
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 
@@ -20,7 +20,7 @@ from sqlalchemy import bindparam, select
 
 from bm25db.arrays import Integers, Mask, find
 from bm25db.store.postings.inversion import Windows
-from bm25db.store.postings.segments import RECENT, Segment, Segments
+from bm25db.store.postings.segments import Segment
 from bm25db.store.sqlite.compression import compress, decompress
 from bm25db.store.sqlite.schema import lengths
 from bm25db.store.sqlite.sql import Connection, Insert, Statement, damaged
@@ -66,33 +66,19 @@ class Layout:
 
 
 class Layouts:
-    """Those of some segments. `layouts` is a cache, by segment token."""
+    """`layouts` is a cache, by segment token."""
 
-    def __init__(
-        self, db: Connection, segments: Segments, layouts: dict[int, Layout], of_recent: Layout | None = None
-    ) -> None:
-        self._db, self._segments, self._layouts, self._of_recent = db, segments, layouts, of_recent
+    def __init__(self, db: Connection, layouts: dict[int, Layout]) -> None:
+        self._db, self._layouts = db, layouts
 
     def layout(self, segment: Segment) -> Layout:
-        layout = self._of_recent if segment.id == RECENT else self._layouts.get(segment.token)
+        layout = self._layouts.get(segment.token)
         if layout is None:
             rows = _READ(self._db, segment=segment.id)
             if not rows:
                 raise damaged(f"the lengths of segment {segment.id} are missing")
             self._layouts[segment.token] = layout = Layout(*rows[0])
         return layout
-
-    def locate(self, numbers: Sequence[int]) -> Iterator[tuple[int, list[int], Integers]]:
-        """For ascending numbers: the list index of each segment that has some, those numbers, and their offsets."""
-        firsts = [segment.first for segment in self._segments]
-        for at, group in groupby(numbers, lambda number: bisect_right(firsts, number) - 1):
-            own = list(group)
-            offsets, present = find(
-                self.layout(self._segments[at]).numbers if at >= 0 else np.zeros(0, int), np.array(own)
-            )
-            if not present.all():
-                raise damaged("a document is in no segment")
-            yield at, own, offsets
 
     def write_layout(
         self, segment: int, numbers: Sequence[int] | Integers, windows: Windows, line_ends: Integers
@@ -101,6 +87,19 @@ class Layouts:
 
     def drop_layout(self, segment: int) -> None:
         _DROP(self._db, segment=segment)
+
+
+def locate(
+    segments: Sequence[Segment], layout: Callable[[Segment], Layout], numbers: Sequence[int]
+) -> Iterator[tuple[int, list[int], Integers]]:
+    """For ascending numbers: the list index of each segment that has some, those numbers, and their offsets."""
+    firsts = [segment.first for segment in segments]
+    for at, group in groupby(numbers, lambda number: bisect_right(firsts, number) - 1):
+        own = list(group)
+        offsets, present = find(layout(segments[at]).numbers if at >= 0 else np.zeros(0, int), np.array(own))
+        if not present.all():
+            raise damaged("a document is in no segment")
+        yield at, own, offsets
 
 
 def packed_layout(numbers: Sequence[int] | Integers, windows: Windows, line_ends: Integers) -> list[bytes]:

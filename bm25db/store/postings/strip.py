@@ -116,7 +116,8 @@ class Strip:
         return found
 
     def _rows(self, read: Callable[..., list[Any]], db: Connection, words: Sequence[int]) -> list[Any]:
-        rows, segments = read(db, self._ids, words), len(self._ids)
+        segments = len(self._ids)
+        rows = [] if self._recent and segments == 1 else read(db, self._ids, words)
         if self._recent:
             rows += [((at + 1) * segments - 1, *rest) for at, *rest in self._recent.postings(words)]
             rows.sort(key=itemgetter(0))

@@ -14,7 +14,6 @@ from bm25db.document.records import Record
 from bm25db.store.postings.codec import posting_rows
 from bm25db.store.postings.inversion import SortedTokens
 from bm25db.store.postings.layout import Layout, packed_layout
-from bm25db.store.postings.segments import RECENT, Segment
 from bm25db.store.recent.rows import RecentRow, RecentRows, windows_of
 from bm25db.store.sqlite.sql import Connection, damaged
 from bm25db.store.tables.dictionary import folded
@@ -75,7 +74,7 @@ class Spellings:
 class Recent:
     """Only the rows that an `earlier` one lacks are read."""
 
-    def __init__(self, db: Connection, state: State, commit: int, analyzer: Analyzer, earlier: "Recent | None") -> None:
+    def __init__(self, db: Connection, state: State, analyzer: Analyzer, earlier: "Recent | None") -> None:
         table, self._amendments = RecentRows(db, state), state.recent_amendments
         kept = earlier._still_valid(state.recent, analyzer) if earlier else {}
         rows = table.read(max(kept, default=0))
@@ -87,7 +86,6 @@ class Recent:
         self._documents: dict[int, _Document] = kept | new
         if list(self._documents) != state.recent:
             raise damaged("the postings of a recent document are missing")
-        self.segment = Segment(RECENT, commit, state.recent[0], len(state.recent), state.recent_bytes)
         records = earlier.records if earlier and earlier._amendments == self._amendments else {}
         self.records: dict[int, Record] = {number: records[number] for number in kept if number in records}
         self._stored_ids: dict[int, int] = {}

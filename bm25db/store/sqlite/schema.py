@@ -57,6 +57,8 @@ recent = _table("recent", {"number": Integer}, token=Integer, data=LargeBinary)
 prefixes = _table("prefixes", {"segment": Integer, "last": Text}, names=Text, data=LargeBinary)
 columns = _table("columns", {"segment": Integer, "key": Text}, token=Integer, long=Integer, data=LargeBinary)
 
+corrections = _table("corrections", {"segment": Integer, "key": Text}, token=Integer, data=LargeBinary)
+
 resources = _table("resources", {"name": Text}, data=LargeBinary)
 marks = _table("marks", {"source": Text, "key": Text}, mark=Text)
 claims = _table("claims", {"id": Text}, source=Text, key=Text)
@@ -64,6 +66,7 @@ queue = _table("queue", {"id": Integer}, source=Text, key=LargeBinary, optional=
 joins = _table("joins", {"source": Text, "route": Integer, "value": Numeric, "key": LargeBinary})
 
 vectors = _table("vectors", {"number": Integer}, data=LargeBinary, digest=Text, optional=("digest",))
+codes = _table("codes", {"first": Integer}, token=Integer, data=LargeBinary)
 requests = _table("requests", {"id": Text}, time=Float, data=LargeBinary)
 impressions = _table(
     "impressions",
@@ -77,7 +80,7 @@ impressions = _table(
 )
 
 # What can be written anew from the blocks.
-DERIVED = columns, terms, words, segments, postings, prefixes, lengths, recent
+DERIVED = columns, corrections, terms, words, segments, postings, prefixes, lengths, recent
 
 Index("bm25db_claims_by_item", claims.c.source, claims.c.key)
 Index("bm25db_joins_by_key", joins.c.source, joins.c.key)

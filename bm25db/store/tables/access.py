@@ -28,6 +28,10 @@ class Tables:
         return self._state
 
     @property
+    def memory(self) -> Memory:
+        return self._memory
+
+    @property
     def document_count(self) -> int:
         return self._state.documents
 

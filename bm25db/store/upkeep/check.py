@@ -72,7 +72,7 @@ def postings_differences(
 class _Audit:
     def __init__(self, reader: Reader) -> None:
         self._reader, self._db = reader, reader._db
-        self._postings = Postings(self._db, reader.segments, {})  # From the file, not from a cache.
+        self._postings = Postings(self._db, {})  # From the file, not from a cache.
         self._stored, self._dictionary = reader._state, Dictionary(self._db)
         self._state: State = copy.deepcopy(reader._state)
         self._state.documents = 0
