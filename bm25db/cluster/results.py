@@ -8,7 +8,7 @@ from bm25db.document.records import Record, decode
 from bm25db.pipeline import collectors
 from bm25db.pipeline.locations import located, paths_of
 from bm25db.pipeline.results import Results
-from bm25db.search.engine import Engine
+from bm25db.search.engine import SearchEngine
 from bm25db.store import scratch_reader
 
 
@@ -37,5 +37,5 @@ def _source(hit: Json) -> str:
 def _add_snippets(search: Search, hits: Results, records: list[Record], packed: list[bytes]) -> None:
     plan, snapshot, ids = search.plan, search.snapshot, [record.id for record in records]
     with scratch_reader(snapshot.analyzer, snapshot.settings.weights, list(zip(ids, packed, strict=True))) as reader:
-        matcher, slots = Engine(reader).bind(search.shown), reader.slots_of(ids)
+        matcher, slots = SearchEngine(reader).bind(search.shown), reader.slots_of(ids)
         collectors.add_snippets(hits, reader, matcher, [slots[id] for id in ids], records, plan)

@@ -23,7 +23,7 @@ from bm25db.errors import StorageError, UnsupportedError
 from bm25db.query.box.text import SynonymTable, synonym_table
 from bm25db.query.filters import Filter, Like, condition
 from bm25db.query.likeness import form_for, passes, wanted_by
-from bm25db.search.engine import Engine
+from bm25db.search.engine import SearchEngine
 from bm25db.search.phrases import quotes
 from bm25db.search.primitives import Phrase
 from bm25db.store import MAX_FIELDS, scratch_reader
@@ -170,7 +170,7 @@ class Statistics:
             held, ids = self._holdings.scan(query), list[str]()
             while batch := {one.entry.id: one.entry.record for one in islice(held, _READ_AT_ONCE)}:
                 with scratch_reader(self.analyzer, self.settings.weights, list(batch.items())) as reader:
-                    found = set(Engine(reader).bind(phrase).matches().slots.tolist())
+                    found = set(SearchEngine(reader).bind(phrase).matches().slots.tolist())
                     ids += [id for id, slot in reader.slots_of(list(batch)).items() if slot in found]
             return {"terms": {"id": ids}}
 

@@ -4,7 +4,7 @@ from bm25db.analysis.analyzer import Analyzer
 from bm25db.document.records import encode
 from bm25db.errors import OptionError
 from bm25db.query.plan import Plan
-from bm25db.search.engine import Engine
+from bm25db.search.engine import SearchEngine
 from bm25db.search.scoring import BM25
 from bm25db.search.snippets.choosing import marked_whole
 from bm25db.search.snippets.snippet import Snippet
@@ -24,7 +24,7 @@ def highlight(plan: Plan, analyzer: Analyzer, text: object, field: str | None) -
         encode({"id": start, _FIELD: valid[start : start + _PIECE + _OVERLAP]}) for start in range(0, len(text), _PIECE)
     ]
     with scratch_reader(analyzer, {_FIELD: 1.0}, pieces) as reader:
-        engine = Engine(reader)
+        engine = SearchEngine(reader)
         every = list(engine.matcher(plan.asked, scope_of(engine, BM25(), {_FIELD: 1.0})).highlights())
     anywhere = [one for one in every if _FIELD in one.fields]
     if field:

@@ -9,7 +9,7 @@ from bm25db.arrays import Floats, Integers, Mask
 from bm25db.pipeline.visibility import among, visible
 from bm25db.query import tree
 from bm25db.query.plan import Plan
-from bm25db.search.engine import Engine
+from bm25db.search.engine import SearchEngine
 from bm25db.search.explanation import Explanation
 from bm25db.search.matches import NO_MATCHES, Matcher, Matches
 from bm25db.search.scoring import scorer_of
@@ -28,7 +28,7 @@ class Retrieval:
 
     def __init__(self, plan: Plan, reader: Reader, embeddings: Embeddings) -> None:
         self.plan, self.reader, options = plan, reader, plan.options
-        self.engine = Engine(reader, options.timezone)
+        self.engine = SearchEngine(reader, options.timezone)
         self.scope = scope_of(self.engine, scorer_of(options), plan.weights)
         self.allowed = self._allowed()
         self.pinned = self._pinned()

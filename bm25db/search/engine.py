@@ -36,7 +36,7 @@ from bm25db.store import Reader
 _NOTHING = Listed(NO_MATCHES, "")
 
 
-class Engine(IndexedWords):
+class SearchEngine(IndexedWords):
     """One search's access to one commit. It is the `Lexicon` of its own rewriting."""
 
     def __init__(self, reader: Reader, zone: Zone = None) -> None:

@@ -16,7 +16,7 @@ from bm25db.errors import OptionError
 from bm25db.pipeline.retrieval import Retrieval
 from bm25db.query import tree
 from bm25db.query.box.text import near_pairs
-from bm25db.search.engine import Engine
+from bm25db.search.engine import SearchEngine
 from bm25db.search.matches import Matcher, kth
 from bm25db.search.primitives import Node, Scope, Sum, Tiers
 from bm25db.search.scoring import TFIDF
@@ -85,7 +85,7 @@ def _of_text(found: Retrieval, slots: Integers) -> Iterator[tuple[str, Floats]]:
         yield "cosine below best", best(found.cosine) - cosine
 
 
-def _bonuses(engine: Engine, node: Node, slots: Integers) -> dict[str, Floats]:
+def _bonuses(engine: SearchEngine, node: Node, slots: Integers) -> dict[str, Floats]:
     found = {f"bonus:{name}": np.zeros(len(slots)) for name in ("title", "phrase", "line", "typed form")}
     if isinstance(node := node.tiers[-1] if isinstance(node, Tiers) else node, Sum):
         found |= {

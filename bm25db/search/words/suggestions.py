@@ -18,7 +18,7 @@ from bm25db.query.box.keys import Keys
 from bm25db.query.box.syntax import blanked, parse
 from bm25db.query.box.text import Interpreter, allowed_edits
 from bm25db.query.box.units import phrase
-from bm25db.search.engine import Engine
+from bm25db.search.engine import SearchEngine
 from bm25db.search.matches import Matcher
 from bm25db.search.primitives import FORMS
 from bm25db.search.scoring import BM25
@@ -36,7 +36,7 @@ class _VisibleWords:
     """The words of the live documents that pass a filter. What a filter hides is neither offered nor counted."""
 
     def __init__(self, reader: Reader, keys: Keys, allowed: Mask | None) -> None:
-        self.reader, self.engine = reader, Engine(reader)
+        self.reader, self.engine = reader, SearchEngine(reader)
         self._scope = scope_of(self.engine, BM25(), keys.weights)
         self._hides_fields = len(keys.weights) < len(reader.weights)
         self.allowed = allowed
