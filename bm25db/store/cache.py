@@ -62,7 +62,7 @@ class Cache:
 
 
 class Memory:
-    """What outlives a commit, and the shares of the budget. All of it is keyed by a random token or a digest, which a rollback cannot repeat."""
+    """The shares of the budget, and what outlives a commit. That is keyed by what a rollback cannot repeat."""
 
     def __init__(self, megabytes: float = DEFAULT_MEGABYTES) -> None:
         self.megabytes, percent = megabytes, int(megabytes * (1 << 20)) // 100

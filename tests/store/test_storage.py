@@ -5,13 +5,14 @@ import re
 import sqlite3
 import subprocess
 import sys
+import tracemalloc
 
 import pytest
 import sqlalchemy
 import zstandard
 
-from bm25db import Index
-from tests.helpers import found, sql
+from bm25db import Index, OptionError
+from tests.helpers import found, ids, sql
 
 
 def test_a_search_reads_only_its_own_terms_postings(path, tiny):
@@ -173,3 +174,29 @@ def test_versions_in_one_commit_while_an_unsearched_text_grows_long(path, notes,
         index.add_many(versions)
         assert (index.get(1), index.check()) == (versions[-1], [])
         assert index.count(where={"note": versions[-1]["note"], "n": len(notes) - 1}) == 1
+
+
+def test_the_memory_budget_bounds_what_searches_keep_and_changes_no_answer(path):
+    chance = random.Random(0)
+    words = [f"w{number}x" for number in range(60)]
+    with Index(path) as index:
+        index.add_many({"id": id, "text": " ".join(chance.sample(words, 30)), "n": id} for id in range(6000))
+
+    def searched(memory):
+        with Index(path, memory=memory) as index:
+            index.search("w0x", snippets=True, where={"n": {"gt": 5}})
+            tracemalloc.start()
+            pages = [ids(index.search(f'"{word} w1x" {word}', where={"n": {"gt": 5}})) for word in words]
+            kept = tracemalloc.get_traced_memory()[0]
+            tracemalloc.stop()
+        return pages, kept
+
+    (small_pages, small), (large_pages, large) = searched(1), searched(320)
+    assert small_pages == large_pages and small < 1 << 20 < large / 2
+
+
+@pytest.mark.parametrize("memory", [-1, "lots", None, float("nan")])
+def test_a_budget_is_a_number(path, memory):
+    with pytest.raises(OptionError, match="memory"):
+        Index(path, memory=memory)
+    assert not path.exists()

@@ -14,7 +14,7 @@ from bm25db.document.records import Record
 from bm25db.search.matches import Highlight
 from bm25db.search.snippets.marking import Marker
 from bm25db.search.snippets.snippet import Snippet, cut
-from bm25db.store import Reader
+from bm25db.store import Memory, Reader
 
 LENGTH = 200  # Characters.
 _LONG_TEXT = 3000
@@ -58,7 +58,9 @@ def snippets_of(
         for record in records
     ]
     regions = list(_regions(reader, highlights, slots, texts, lengths))
-    marker = Marker([one.text[one.start : one.end] for one in regions], [one.field for one in regions], highlights)
+    marker = Marker(
+        [one.text[one.start : one.end] for one in regions], [one.field for one in regions], highlights, reader.memory
+    )
     bounds = marker.marks.texts.searchsorted(np.arange(len(regions) + 1)).tolist()
     starts, merits = marker.marks.starts.tolist(), marker.marks.merits.tolist()
     longest = [max(own, key=lambda field: sum(map(len, own[field])), default="") for own in texts]
@@ -83,7 +85,7 @@ def snippets_of(
 
 
 def marked_whole(text: str, highlights: Sequence[Highlight], field: str) -> Snippet:
-    marker = Marker([text], [None], highlights)
+    marker = Marker([text], [None], highlights, Memory())
     return cut(field, text, list(map(marker.span, range(len(marker.marks.texts)))), 0, len(text))
 
 

@@ -1,7 +1,6 @@
 """Finding a query's words and phrases in some texts. All of them are analysed at once, at array speed."""
 
 from array import array
-from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -16,8 +15,8 @@ from bm25db.arrays import Floats, Integers, Mask, union
 from bm25db.search import phrases
 from bm25db.search.matches import Highlight, Wanted
 from bm25db.search.words.rewriting import LINE, PHRASE
+from bm25db.store import Memory
 
-_KNOWN_BYTES = 20 << 20
 CLOSE_WORDS = 24  # Matches within so many words count as together.
 _TEXT_SHIFT = 32  # A place is `text << 32 | position` here, so that no phrase spans two texts.
 _MOST_MARKED = 1_000_000  # Words of one phrase. Only a text that repeats itself has more.
@@ -58,15 +57,14 @@ class _KnownWords(Vocabulary):
         return table.take(among)
 
 
-_idle: deque[_KnownWords] = deque(maxlen=1)  # Whoever uses it takes it out, so no two threads do.
-
-
 class Marker:
     """`fields` has the field of each text, or None for one in which every highlight counts."""
 
-    def __init__(self, texts: list[str], fields: Sequence[str | None], highlights: Sequence[Highlight]) -> None:
+    def __init__(
+        self, texts: list[str], fields: Sequence[str | None], highlights: Sequence[Highlight], memory: Memory
+    ) -> None:
         try:
-            self._vocabulary = _idle.pop()
+            self._vocabulary: _KnownWords = memory.snippet_words.pop()
         except IndexError:
             self._vocabulary = _KnownWords()
         self._texts = texts
@@ -98,8 +96,8 @@ class Marker:
                 merits += gains
         self._starts, self._ends, self._first_positions = tokens.chunks_at(tokens.positions.take(chosen))
         self.marks = Marks(self._owners.take(chosen), self._starts, merits, chosen)
-        if self._vocabulary.weight < _KNOWN_BYTES:
-            _idle.append(self._vocabulary)
+        if self._vocabulary.weight < memory.for_snippets:
+            memory.snippet_words.append(self._vocabulary)
 
     def _find(self, highlight: Highlight, searched: Mask) -> Integers:
         """The tokens that a word or phrase takes up, ascending."""
