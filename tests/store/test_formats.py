@@ -118,10 +118,12 @@ def test_format_2(path):
     engine.dispose()
 
 
-def test_the_ranker_of_format_2(path):
+def test_the_ranker_of_format_2_is_kept_and_asks_for_training_under_the_new_analysis(path):
     pytest.importorskip("lightgbm")
     with Index(shutil.copyfile(FIXTURES / "format-2.db", path)) as index:
-        assert index.search("topic3", rerank="learned")[0].document["stars"] == 4
+        assert index.stats()["ranker"]["features"] and index.search("topic3")
+        with pytest.raises(ModelError, match=r"analyzer .* `train` again"):
+            index.search("topic3", rerank="learned")
 
 
 def test_settings_vectors_and_the_log_go_on_working(old):
