@@ -5,8 +5,9 @@ from itertools import pairwise
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from bm25db.document.checks import count
+from bm25db.document.checks import check_of, count
 from bm25db.document.values import DATE, NUMBER, kinds_of, order_key, period_of
 from bm25db.errors import OptionError
 from bm25db.query.filters import Operand, check_key, check_operand
@@ -19,13 +20,26 @@ class Facet(Struct, frozen=True):
     most: int | None = None  # Only so many of the commonest values.
     period: str = ""  # Count by year, month or day.
     edges: tuple[Operand, ...] = ()  # Count by range, from each of these up to the next.
+    exclude_own: bool = False  # Count without the condition that `where` has directly under this key.
+    missing: bool = False  # Count those without a value too.
 
 
 def parse_facets(name: str, given: Any) -> tuple[Facet, ...]:
     if not isinstance(given, Mapping):
         keys = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
         given = dict.fromkeys(map(check_key, keys))
-    return tuple(_facet(check_key(key), how) for key, how in given.items())
+    return tuple((_in_full if isinstance(how, Mapping) else _facet)(check_key(key), how) for key, how in given.items())
+
+
+def _in_full(key: str, settings: Mapping[str, Any]) -> Facet:
+    if unknown := [name for name in settings if name not in ("by", "exclude_own", "missing")]:
+        raise OptionError(f"the facet {key!r} takes 'by', 'exclude_own' and 'missing', not {unknown[0]!r:.60}")
+    switches = {
+        name: check_of(bool)(f"{name!r} of the facet {key!r}", value)
+        for name, value in settings.items()
+        if name != "by" and value is not None
+    }
+    return replace(_facet(key, settings.get("by")), **switches)
 
 
 def _facet(key: str, how: Any) -> Facet:

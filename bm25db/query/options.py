@@ -59,6 +59,12 @@ def _each(check: Callable[[Any], Any]) -> Check:
     )
 
 
+def _key(name: str, value: Any) -> str:
+    if not isinstance(value, str) or not value:
+        raise OptionError(f"{name} is the name of one stored key, not {value!r:.60}")
+    return check_key(value)
+
+
 def _sort_key(key: Any) -> tuple[str, bool]:
     """The key, and whether it descends."""
     return check_key(check_key(key).removeprefix("-")), key.startswith("-")
@@ -192,8 +198,10 @@ class SearchOptions(StoredOptions, total=False):
     within: Annotated[Within, Option(None, "Only these ids, or the keys that a select gives, may be found.", _within)]
     wait: Annotated[bool | None, Option(True, "Wait until changed rows of followed tables are indexed.")]
     sort: Annotated[Keys | None, Option((), "Order by stored keys; a leading minus descends.", _each(_sort_key))]
+    group: Annotated[str | None, Option(None, "Give one hit for each value of this key.", _key)]
+    inner: Annotated[Whole | None, Option(0, "How many of its group's best hits each hit carries.")]
     facets: Annotated[
-        Mapping[str, int | str | Sequence[Any] | None] | Keys | None,
+        Mapping[str, int | str | Sequence[Any] | Mapping[str, Any] | None] | Keys | None,
         Option((), "Count all matches by their values under some keys, or by period or range.", parse_facets),
     ]
     snippets: Annotated[
