@@ -114,6 +114,8 @@ def _listed(given: list[str]) -> list[str]:
 
 
 def _facets(given: list[str]) -> dict[str, Any]:
+    if given[0].lstrip().startswith("{") and len(given) == 1:
+        return dict(from_json(given[0], "--facets"))
     parts = (item.partition("=") for item in _listed(given))
     return {
         key: list(map(typed, how.split("/"))) if "/" in how else typed(how) if how else None for key, _, how in parts
@@ -149,7 +151,7 @@ _SPELLINGS = {
         lambda given: {"and": list(map(_condition, given))}, "tags=sea, 'year>=2020', kind!=draft, path^=docs/, or JSON"
     ),
     "sort": _Spelling(_listed, "--sort=-year"),
-    "facets": _Spelling(_facets, "tags, tags=10, sent=month, size=0/100/1000", ("--facets", "--facet")),
+    "facets": _Spelling(_facets, "tags, tags=10, sent=month, size=0/100/1000, or JSON", ("--facets", "--facet")),
     "snippets": _Spelling(kind=bool, help="Give each hit its best passage, with matches marked."),
     "select": _Spelling(_listed, "title,year"),
     "timezone": _Spelling(example="Europe/Paris", kind=str),
@@ -176,7 +178,7 @@ _SPELLINGS = {
     "min_similarity": _Spelling(_number, "0.3, or auto", kind=str),
 }
 _ONLY_IN_PYTHON = ("now", "vector", "values", "log", "context")
-PAGE = ("limit", "offset", "facets", "snippets", "total", "select")
+PAGE = ("limit", "offset", "facets", "snippets", "total", "select", "inner")
 
 
 @functools.cache

@@ -87,7 +87,9 @@ def show_results(results: Results, as_json: bool, first_rank: int) -> None:
         show_json({"hits": hits, **about} if about else hits)
         return
     for rank, hit in enumerate(results, first_rank):
-        _show_hit(rank, hit)
+        _show_hit(str(rank), hit)
+        for place, inner in enumerate(hit.inner[1:], 2):  # The first is the hit itself.
+            _show_hit(f"{rank}.{place}", inner)
     for key, counts in results.facets.items():
         print(safe(f"{key}: " + ", ".join(f"{value} ({count})" for value, count in counts.items())))
     if results.total is not None:
@@ -99,6 +101,8 @@ def show_results(results: Results, as_json: bool, first_rank: int) -> None:
 def _as_json(hit: Hit, request_id: str | None) -> dict[str, Any]:
     found: dict[str, Any] = {"id": hit.id, "score": hit.score, "document": hit.document}
     found |= _sides(hit)
+    if hit.count:
+        found |= {"count": hit.count, "inner": [_as_json(inner, None) for inner in hit.inner]}
     if hit.snippet:
         found["snippet"] = {key: getattr(hit.snippet, key) for key in ("field", "text", "spans", "html", "start")}
     if hit.location and hit.location != Location():
@@ -110,12 +114,13 @@ def _sides(hit: Hit) -> dict[str, float]:
     return {name: score for name in ("keyword_score", "similarity") if (score := getattr(hit, name)) is not None}
 
 
-def _show_hit(rank: int, hit: Hit) -> None:
+def _show_hit(rank: str, hit: Hit) -> None:
     title, location = hit.document.get("title"), hit.location or Location()
     # A file's path says more than its id, but a message or record shares its file with others.
     names_id = title and not (location.path and hit.id.endswith(printable(Path(location.path).name)))
     label = (f"{safe(hit.id)}, " if names_id else "") + f"{hit.score:.2f}" + (", pinned" if hit.pinned else "")
     label += "".join(f", {name.removesuffix('_score')} {score:.2f}" for name, score in _sides(hit).items())
+    label += f", {hit.count:,} in its group" if hit.count else ""
     typer.echo(
         f"{rank}. {typer.style(safe(str(title or hit.id))[:200], bold=True)}  {typer.style(f'({label})', dim=True)}"
     )

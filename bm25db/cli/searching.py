@@ -41,7 +41,7 @@ def count(db: Database, query: Query = None, **options: Any) -> None:
         print(index.count(" ".join(query) if query else None, **options))
 
 
-@search_flags(without=("facets", "snippets", "total", "select"))
+@search_flags(without=("facets", "snippets", "total", "select", "inner"))
 def ids(db: Database, query: Query = None, as_json: Json = False, **options: Any) -> None:
     """List the ids of all hits, in order."""
     with existing(db) as index:
@@ -96,7 +96,7 @@ def _show_texts(lines: list[str], value: Any, as_json: bool) -> None:
         print(*map(safe, lines), sep="\n")
 
 
-@search_flags(only=(*PAGE, *VISIBLE, "mode", "min_similarity", "diversify"))
+@search_flags(only=(*PAGE, *VISIBLE, "mode", "min_similarity", "diversify", "group"))
 def similar(db: Database, id: Id, as_json: Json = False, **options: Any) -> None:
     """Show the documents that are most like one."""
     options.setdefault("snippets", not as_json)

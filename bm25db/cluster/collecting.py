@@ -15,7 +15,7 @@ from bm25db.cluster.schema import DOCUMENTS, all_of, any_of
 from bm25db.cluster.server import UNREAD, Json, TooManyClausesError
 from bm25db.cluster.snapshot import Statistics
 from bm25db.document.documents import values_at
-from bm25db.document.values import DATE, DAY, order_key
+from bm25db.document.values import DATE, DAY, MAPPING, order_key
 from bm25db.document.zones import changes
 from bm25db.errors import UnsupportedError
 from bm25db.query.facets import Facet
@@ -50,7 +50,7 @@ _SORT_KEY = (
     + """if (found.isEmpty()) return params.descends ? '' : '9';
 return params.descends ? Collections.max(found) : Collections.min(found);"""
 )
-_NO_GROUP = "9"
+_NO_GROUP = "9"  # After every kind of value. Mappings, the last kind, form no group either.
 _GROUP = (  # As in `_diversified`, where a date's zone does not set it apart.
     _KEYWORDS
     + f"""found.replaceAll(own -> own.startsWith('{DATE}z') ? '{DATE}c' + own.substring(2) : own);
@@ -196,7 +196,7 @@ class Search:
         ((key, most),) = quotas.items()
         script = self._script(_GROUP, key, by_clock=False)
         groups = self.snapshot.groups(all_of(self._matching, but=[self._pins]), {"script": script})
-        return len(self.pinned) + sum(count if group == _NO_GROUP else min(count, most) for group, count in groups)
+        return len(self.pinned) + sum(count if group >= str(MAPPING) else min(count, most) for group, count in groups)
 
     def facet(self, facet: Facet) -> Mapping[Any, int]:
         if facet.period:
@@ -222,7 +222,7 @@ def _diversified(hits: Iterator[Json], key: str, most: int) -> Iterator[Json]:
     """A document without the key is always kept, and one with a list counts under its lowest value."""
     seen: Counter[Any] = Counter()
     for hit in hits:
-        group = min(map(order_key, values_at(record_in(hit).document, key)), default=None)
+        group = min(map(order_key, values_at(record_in(hit).document, key)), default=(MAPPING,))
         seen[group] += 1
-        if group is None or seen[group] <= most:
+        if group == (MAPPING,) or seen[group] <= most:
             yield hit

@@ -31,3 +31,7 @@ def _is_default(name: str, value: Any) -> bool:
 def refuse_unsupported(options: Mapping[str, Any]) -> None:
     if names := unsupported(options):
         raise UnsupportedError(f"a cluster cannot search with the option {names[0]!r}")
+    facets = options.get("facets")
+    for key, how in facets.items() if isinstance(facets, Mapping) else ():
+        if isinstance(how, Mapping) and (names := [name for name in ("exclude_own", "missing") if how.get(name)]):
+            raise UnsupportedError(f"a cluster cannot count the facet {key!r} with {names[0]!r}")

@@ -16,7 +16,9 @@ def results_of(search: Search) -> Results:
     options, hits = search.plan.options, search.page()
     packed = [base64.b64decode(hit["_source"]["record"]) for hit in hits]
     records = list(map(decode, packed))
-    found = collectors.hits_of(records, [hit["_score"] or 0.0 for hit in hits], options, len(search.pinned))
+    found = collectors.hits_of(records, [hit["_score"] or 0.0 for hit in hits], options)
+    for hit in found[: max(0, len(search.pinned) - options.offset)]:
+        hit.pinned = True
     if options.snippets and found:
         _add_snippets(search, found, records, packed)
         paths = paths_of(search.snapshot.resource("sources"))

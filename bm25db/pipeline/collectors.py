@@ -1,6 +1,7 @@
 """What callers want from a ranking: a page, a count, facets, ids, or an entry for the log."""
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -33,10 +34,28 @@ def page(ranking: Ranking) -> Matches:
 
 def results(ranking: Ranking, shown: Matches, classes: Mapping[str, type]) -> Results:
     """The hits of a page, with the snippets, facets and total that the plan asks for. `classes` are as for `Rows`."""
+    options, reader = ranking.options, ranking.reader
+    hits = _hits(ranking, shown)
+    if options.group and hits:
+        _add_groups(ranking, hits, shown)
+    if options.facets:
+        hits.facets = facets(ranking)
+    if options.total:
+        hits.total = ranking.total()
+    if reader.settings.follows:
+        hits._rows = Rows(reader, [hit.id for hit in hits], classes)
+        hits.pending = 0 if options.wait else pending(reader)
+        hits.set_aside = reader.set_aside.count()
+    return hits
+
+
+def _hits(ranking: Ranking, shown: Matches) -> Results:
     options, reader, slots = ranking.options, ranking.reader, shown.slots.tolist()
     needs_all = options.select is None or options.snippets is True
     records = reader.records(slots, None if needs_all else {*options.select, *(options.snippets or ())})
-    hits = hits_of(records, shown.scores.tolist(), options, len(ranking.found.pinned))
+    hits = hits_of(records, shown.scores.tolist(), options)
+    for hit, slot in zip(hits, slots, strict=True) if ranking.pinned else ():
+        hit.pinned = slot in ranking.found.pinned
     if ranking.found.cosine:
         by_words, by_meaning = ranking.found.sides(shown.slots)
         for hit, slot in zip(hits, slots, strict=True):
@@ -49,23 +68,24 @@ def results(ranking: Ranking, shown: Matches, classes: Mapping[str, type]) -> Re
             strict=True,
         ):
             hit.location = location
-    if options.facets:
-        hits.facets = facets(ranking)
-    if options.total:
-        hits.total = ranking.total()
-    if reader.settings.follows:
-        hits._rows = Rows(reader, [hit.id for hit in hits], classes)
-        hits.pending = 0 if options.wait else pending(reader)
-        hits.set_aside = reader.set_aside.count()
     return hits
 
 
-def hits_of(records: list[Record], scores: list[float], options: Options, pinned: int) -> Results:
+def _add_groups(ranking: Ranking, hits: Results, shown: Matches) -> None:
+    groups, sizes = ranking.groups.take(shown.slots), np.bincount(ranking.groups[ranking.matching])
+    for hit, size in zip(hits, sizes.take(groups).tolist(), strict=True):
+        hit.count, hit.inner = size, []
+    if ranking.options.inner:
+        parts = ranking.inner(groups)
+        inner = iter(_hits(ranking, Matches(*map(np.concatenate, zip(*parts, strict=True)))))
+        for hit, part in zip(hits, parts, strict=True):
+            hit.inner = list(islice(inner, len(part.slots)))
+
+
+def hits_of(records: list[Record], scores: list[float], options: Options) -> Results:
     hits = Results([Hit(record.id, score, record.document) for record, score in zip(records, scores, strict=True)])
     for hit in () if options.select is None else hits:
         hit.document = selected(hit.document, options.select)
-    for hit in hits[: max(0, pinned - options.offset)]:
-        hit.pinned = True
     return hits
 
 
@@ -81,14 +101,16 @@ def add_snippets(
 
 
 def count(ranking: Ranking) -> int:
-    return int(np.count_nonzero(ranking.matching))
+    return ranking.count()
 
 
 def facets(ranking: Ranking) -> dict[str, Mapping[Any, int]]:
-    options = ranking.options
-    return {
-        facet.key: count_facet(ranking.reader, facet, ranking.matching, options.timezone) for facet in options.facets
-    }
+    options, counts = ranking.options, {}
+    for facet in options.facets:
+        counted = ranking.without_filter_on(facet.key) if facet.exclude_own else ranking
+        groups = counted.groups if options.group else None
+        counts[facet.key] = count_facet(ranking.reader, facet, counted.matching, options.timezone, groups)
+    return counts
 
 
 def ids(ranking: Ranking) -> list[str]:

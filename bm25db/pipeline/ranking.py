@@ -1,16 +1,19 @@
-"""The final order of hits: the best of the first stage, reranked or sorted, diversified, and below the pinned ones."""
+"""The final order of hits: the best of the first stage, reranked or sorted, grouped, and below the pinned ones."""
 
+from copy import copy
 from functools import cached_property
 
 import numpy as np
+from msgspec.structs import replace
 
-from bm25db.arrays import Floats, Integers, Mask
-from bm25db.errors import ModelError
+from bm25db.arrays import Floats, Integers, Mask, sorted_with_order, union
+from bm25db.errors import ModelError, OptionError
 from bm25db.pipeline import learning
 from bm25db.pipeline.retrieval import Retrieval
+from bm25db.query.filters import parse_filter
 from bm25db.query.plan import Plan
 from bm25db.search.explanation import Explanation
-from bm25db.search.matches import NO_MATCHES, Matches
+from bm25db.search.matches import NO_MATCHES, Matches, joined
 from bm25db.search.values import policy, sorting
 from bm25db.store import Reader
 from bm25db.vectors.embedder import Embeddings, text_of
@@ -22,6 +25,21 @@ class Ranking:
     def __init__(self, plan: Plan, reader: Reader, embeddings: Embeddings) -> None:
         self.plan, self.reader, self.options = plan, reader, plan.options
         self.found, self._embeddings = Retrieval(plan, reader, embeddings), embeddings
+        self.pinned, self._quotas = self.found.pinned, self.options.diversify
+        if key := self.options.group:  # A group is shown as its first hit, and `diversify` chooses among those.
+            self._quotas = {key: 1} | {other: most for other, most in self._quotas.items() if other != key}
+            self.pinned = policy.diversified(reader, self._pins, {key: 1}).slots.tolist()
+        elif self.options.inner:
+            raise OptionError("`inner` needs `group`, the key whose values make the groups")
+
+    def without_filter_on(self, key: str) -> "Ranking":
+        """The same search without `where[key]`. What is nested stays: applications put access filters there."""
+        where = self.plan.given.get("where") or {}
+        if key not in where or key in ("and", "or", "not"):
+            return self
+        options = copy(self.options)  # They cannot be checked anew: `within` may have been an iterator.
+        vars(options)["where"] = parse_filter({other: where[other] for other in where if other != key})
+        return Ranking(replace(self.plan, options=options), self.reader, self._embeddings)
 
     @cached_property
     def matching(self) -> Mask:
@@ -36,24 +54,60 @@ class Ranking:
         mask[self.found.pinned] = True
         return mask
 
+    @cached_property
+    def groups(self) -> Integers:
+        """For each slot that is `matching`, the number of its group, from 0."""
+        slots, numbers = self.matching.nonzero()[0], np.zeros(len(self.matching), np.int64)
+        numbers[slots] = np.unique(policy.groups_of(self.reader, self.options.group, slots), return_inverse=True)[1]
+        return numbers
+
+    def count(self) -> int:
+        """How many documents match, or how many groups do."""
+        return len(union(self.groups[self.matching])) if self.options.group else int(np.count_nonzero(self.matching))
+
+    def inner(self, groups: Integers) -> list[Matches]:
+        """The first hits of each of these groups, in the order that they would have without `group`."""
+        options, k = self.options, self.options.inner
+        reranked, shift = self._reranked if options.rerank and not options.sort else (NO_MATCHES, 0.0)
+        ahead = joined(self._pins, reranked.where(~np.isin(reranked.slots, self.found.pinned)))
+        rest = self._matches.where(np.isin(self.groups.take(self._matches.slots), groups))
+        rest = rest.where(~np.isin(rest.slots, ahead.slots))
+        numbers, order = sorted_with_order(self.groups.take(rest.slots))
+        found = []
+        for group in groups.tolist():
+            at = order[numbers.searchsorted(group) : numbers.searchsorted(group, "right")]
+            own = Matches(rest.slots.take(at), rest.scores.take(at))
+            own = sorting.first_by(self.reader, own, options.sort, k, options.timezone) if options.sort else own.top(k)
+            first = ahead.where(self.groups.take(ahead.slots) == group)
+            slots, scores = joined(first, Matches(own.slots, own.scores + shift))
+            found.append(Matches(slots[:k], scores[:k]))
+        return found
+
+    @cached_property
+    def _pins(self) -> Matches:
+        pinned = self.found.pinned
+        return Matches(np.array(pinned, np.int64), np.array([self._explain_score(slot).value for slot in pinned]))
+
     def total(self) -> int:
         """How many hits all pages have together."""
-        pinned, quotas = self.found.pinned, self.options.diversify
-        if not quotas:
-            return int(np.count_nonzero(self.matching))
+        pinned, quotas = self.pinned, self._quotas
+        if not self.options.diversify:
+            return self.count()
         # Under one quota, the order decides which hits stay but not how many.
         ranked = self._matches if len(quotas) == 1 else self._by_score(self.reader.segments.slots)
         return len(pinned) + len(self._diversified(ranked).slots)
 
     def _diversified(self, ranked: Matches) -> Matches:
         unpinned = ranked.where(~np.isin(ranked.slots, self.found.pinned))
-        return policy.diversified(self.reader, unpinned, self.options.diversify)
+        if self.options.group and self.pinned:
+            unpinned = unpinned.where(~np.isin(self.groups.take(unpinned.slots), self.groups.take(self.pinned)))
+        return policy.diversified(self.reader, unpinned, self._quotas)
 
     def first(self, k: int) -> Matches:
         """The first k hits in their final order."""
         if not k:
             return NO_MATCHES
-        pinned, quotas = self.found.pinned, self.options.diversify
+        pinned, quotas = self.pinned, self._quotas
         if not (pinned or quotas):
             return self._by_score(k)
         depth, sort = k + len(pinned), self.options.sort
@@ -128,14 +182,10 @@ class Ranking:
         if found.allowed is not None and not found.allowed[slot]:
             return Explanation(0.0, "no hit: the option `hide` or a rule hides it")
         score = self._explain_score(slot)
-        if slot in found.pinned:
-            return Explanation(score.value, f"pinned at position {found.pinned.index(slot) + 1}", (score,))
-        if (
-            self.options.diversify
-            and slot in self._matches.slots
-            and slot not in self.first(len(self._matches.slots)).slots
-        ):
-            return Explanation(score.value, f"not shown: better hits use up {self.options.diversify}", (score,))
+        if slot in self.pinned:
+            return Explanation(score.value, f"pinned at position {self.pinned.index(slot) + 1}", (score,))
+        if self._quotas and slot in self._matches.slots and slot not in self.first(self.reader.segments.slots).slots:
+            return Explanation(score.value, f"not shown: better hits use up {self._quotas}", (score,))
         return score
 
     def _explain_score(self, slot: int) -> Explanation:

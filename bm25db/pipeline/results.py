@@ -1,6 +1,6 @@
 """What a search returns."""
 
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, overload
@@ -46,6 +46,8 @@ class Hit:
         location: Where its best match is, if `snippets` was asked for.
         keyword_score: Its score by words in hybrid mode, or in semantic mode if it has no vector; otherwise None.
         similarity: In hybrid and semantic mode, its cosine with the query; None if it has no vector.
+        count: With `group`, how many matches its group has; otherwise None.
+        inner: With `group`, the first `inner` hits of its group, starting with this document.
     """
 
     id: str
@@ -57,14 +59,16 @@ class Hit:
     location: Location | None = None
     keyword_score: float | None = None
     similarity: float | None = None
+    count: int | None = None
+    inner: Sequence["Hit"] = ()
 
 
 class Results(list[Hit]):
     """The hits of one page, best first.
 
     Attributes:
-        facets: For each key in the option `facets`, how many of all matches have each value.
-        total: How many documents match, if the option `total` is set.
+        facets: For each key in the option `facets`, how many of all matches, or groups, have each value.
+        total: How many documents or groups match, if the option `total` is set.
         request_id: What `FeatureLog.feedback` takes, if the search was logged.
         pending: After a search with `wait=False`, how many followed rows have changes that it has not seen.
         set_aside: How many followed rows could not be indexed, so that no search finds them. `check` says why.

@@ -371,9 +371,12 @@ def test_what_a_cluster_cannot_do_is_refused_by_name(cluster, url, run):
         with pytest.raises(UnsupportedError, match=name):
             getattr(cluster, name)()
     options = {"mode": "hybrid", "vector": [1.0], "rerank": "learned", "functions": [{"field": "n"}], "context": 1}
-    for name, value in options.items():
+    for name, value in (options | {"group": "n", "inner": 2}).items():
         with pytest.raises(UnsupportedError, match=name):
             cluster.search("x", **{name: value})
+    for name in "exclude_own", "missing":
+        with pytest.raises(UnsupportedError, match=name):
+            cluster.search("x", facets={"n": {name: True}})
     with pytest.raises(UnsupportedError, match="mode"):
         cluster.configure(mode="hybrid")
     assert "`optimize` works on an index in a file" in run("optimize", url).err

@@ -14,10 +14,13 @@ def typed(value: Any) -> Typed:
 
 
 def commonest(counted: Counter[Typed], most: int | None) -> Mapping[Any, int]:
-    """A dict, unless that would merge a boolean with a number."""
     least = counted.most_common(most)[-1][1] if most and counted else 0
     common = [(value, count) for value, count in counted.items() if count >= least]
-    counts = sorted(common, key=lambda item: (-item[1], order_key(item[0][1])))[:most]
+    return as_mapping(sorted(common, key=lambda item: (-item[1], order_key(item[0][1])))[:most])
+
+
+def as_mapping(counts: Sequence[tuple[Typed, int]]) -> Mapping[Any, int]:
+    """A dict, unless that would merge a boolean with a number."""
     plain = {value: count for (_, value), count in counts}
     return plain if len(plain) == len(counts) else _TypedCounts(counts)
 

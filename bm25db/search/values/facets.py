@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bm25db.arrays import Integers, Mask, as_bits, is_first
+from bm25db.arrays import Integers, Mask, as_bits, is_first, union
 from bm25db.document.values import DATE, MAPPING
 from bm25db.document.zones import Zone
 from bm25db.query.facets import Facet
-from bm25db.search.values.columns import Comparable
-from bm25db.search.values.counts import Typed, commonest, typed
+from bm25db.query.filters import Exists
+from bm25db.search.values.columns import Comparable, passing
+from bm25db.search.values.counts import Typed, as_mapping, commonest, typed
 from bm25db.store import Reader, Segment, SortedValues
 
 _FEW_VALUES = 32
@@ -28,10 +29,32 @@ class _Counted(NamedTuple):
     totals: Integers
 
 
-def count_facet(reader: Reader, facet: Facet, matching: Mask, zone: Zone) -> Mapping[Any, int]:
-    """Values come commonest first, and periods and ranges in their own order."""
-    if not (facet.period or facet.edges):
-        return count_values(reader, facet.key, matching, facet.most)
+def count_facet(
+    reader: Reader, facet: Facet, matching: Mask, zone: Zone, groups: Integers | None = None
+) -> Mapping[Any, int]:
+    """Values come commonest first, and periods and ranges in their own order.
+
+    With `groups`, which has the group of each matching slot as a number below 2**32, those are counted.
+    """
+    counts: Mapping[Any, int]
+    if facet.period or facet.edges:
+        found = (
+            _by_bucket(reader, facet, matching, zone)
+            if groups is None
+            else _groups(reader, facet, matching, zone, groups)
+        )
+        counts = dict(sorted(found.items())) if facet.period else {edge: found[edge] for edge in facet.edges}
+    elif groups is None:
+        counts = count_values(reader, facet.key, matching, facet.most)
+    else:
+        counts = commonest(_groups(reader, facet, matching, zone, groups), facet.most)
+    if facet.missing and (lacking := matching & ~passing(reader, Exists(facet.key))).any():
+        missing = int(lacking.sum()) if groups is None else len(union(groups[lacking]))
+        return as_mapping([(typed(value), count) for value, count in (*counts.items(), (None, missing))])
+    return counts
+
+
+def _by_bucket(reader: Reader, facet: Facet, matching: Mask, zone: Zone) -> Counter[Any]:
     counts: Counter[Any] = Counter()
     for segment, base in reader.segments.by_id.values():
         if (chosen := matching[base : base + segment.size]).any():
@@ -39,7 +62,32 @@ def count_facet(reader: Reader, facet: Facet, matching: Mask, zone: Zone) -> Map
             labels, buckets = _periods(column, facet.period) if facet.period else _ranges(column, facet.edges)
             totals = _count(column.values, chosen, buckets)
             counts.update({labels[at]: totals.item(at) for at in totals.nonzero()[0].tolist()})
-    return dict(sorted(counts.items())) if facet.period else {edge: counts[edge] for edge in facet.edges}
+    return counts
+
+
+def _groups(reader: Reader, facet: Facet, matching: Mask, zone: Zone, groups: Integers) -> Counter[Any]:
+    """For each value, period or range, how many groups have a match with it. A group may span segments."""
+    numbers: dict[Any, int] = {}
+    pairs = [np.zeros(0, np.int64)]
+    for segment, base in reader.segments.by_id.values():
+        if not (chosen := matching[base : base + segment.size]).any():
+            continue
+        column = Comparable(reader, segment, facet.key, zone)
+        values, occurrences = column.values, chosen.take(column.values.offsets)
+        codes, owners = values.codes[occurrences], groups[base:].take(values.offsets[occurrences])
+        if facet.period or facet.edges:
+            labels, buckets = _periods(column, facet.period) if facet.period else _ranges(column, facet.edges)
+            found = buckets.take(codes)
+            counted = found >= 0
+        else:
+            counted = codes < values.of_kind(MAPPING).start
+            used = np.bincount(codes[counted], minlength=values.count) > 0
+            labels = [typed(values.value(code)) for code in used.nonzero()[0].tolist()]
+            found = (used.cumsum() - 1).take(codes)
+        own = np.array([numbers.setdefault(label, len(numbers)) for label in labels], np.int64)
+        pairs.append(own.take(found[counted]) << 32 | owners[counted])
+    totals = np.bincount(union(*pairs) >> 32, minlength=len(numbers)).tolist()
+    return Counter({label: total for label, total in zip(numbers, totals, strict=True) if total})
 
 
 def count_values(
