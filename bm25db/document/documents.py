@@ -110,13 +110,17 @@ def storable(value: Any, depth: int = 0) -> Any:
     if isinstance(value, UUID):
         return msgspec.msgpack.Ext(_UUID, value.hex.encode())
     if isinstance(value, float | Decimal):
+        if value.is_nan() if isinstance(value, Decimal) else math.isnan(value):
+            return None
         if not math.isfinite(value):
             raise ValueError(f"{value} is not a finite number (use None for a missing value)")
         return float(value) if isinstance(value, float) else msgspec.msgpack.Ext(_DECIMAL, str(value).encode())
+    if kind.__name__ in ("NaTType", "NAType"):  # Like NaN, they are pandas' empty cells.
+        return None
     if isinstance(value, date | time):
         code = _DATETIME if isinstance(value, datetime) else _DATE if isinstance(value, date) else _TIME
         text = value.isoformat()
-        _PARSERS[code](text)  # A subclass may print what cannot be read back, as pandas' NaT does.
+        _PARSERS[code](text)  # A subclass may print what cannot be read back.
         return msgspec.msgpack.Ext(code, text.encode())
     if isinstance(value, str):
         return str.__str__(value)

@@ -5,9 +5,10 @@ import json
 from decimal import Decimal
 from uuid import UUID
 
+import numpy as np
 import pytest
 
-from bm25db import DocumentError, Index, QueryError, RecordFile
+from bm25db import Index, Q, QueryError, RecordFile
 from bm25db.document.documents import to_json
 from tests.helpers import found, ids
 
@@ -75,8 +76,22 @@ def test_a_named_field_searches_them(index):
 
 
 @pytest.mark.parametrize("text", ["NaN", "sNaN"])
-def test_what_is_not_a_number_is_refused(index, text):
-    with pytest.raises(DocumentError):
-        index.add({"id": 1, "price": Decimal(text)})
+def test_what_is_not_a_number_is_missing_and_no_operand(index, text):
+    index.add({"id": 1, "price": Decimal(text)})
+    assert index.get(1) == {"id": 1, "price": None}
     with pytest.raises(QueryError):
         index.search("", where={"price": Decimal(text)})
+
+
+def test_an_empty_cell_is_a_missing_value(index):
+    index.add({"id": 1, "note": float("nan"), "sizes": [np.float32("nan"), 2], "day": np.datetime64("NaT"), "price": 3})
+    index.update(1, {"price": float("nan")})
+    assert index.get(1) == {"id": 1, "note": None, "sizes": [None, 2], "day": None, "price": None}
+
+
+def test_the_empty_cells_of_a_data_frame(index):
+    pandas = pytest.importorskip("pandas")
+    index.add({"id": 1, "day": pandas.NaT, "count": pandas.NA, "note": "bent"})
+    index.update(1, {"note": pandas.NA})
+    assert index.get(1) == {"id": 1, "day": None, "count": None, "note": None}
+    assert index.ids(Q.where({"day": {"lt": pandas.Timestamp("2024-01-01")}})) == []

@@ -74,7 +74,7 @@ def test_delete_tells_what_there_was(texts):
         ({"id": True}, "an id is"),
         ({"id": "\ud800"}, "an id is"),
         ("text", "a document is a mapping"),
-        ({"id": "b", "size": float("nan")}, "'size', nan"),
+        ({"id": "b", "size": float("inf")}, "'size', inf"),
         ({"id": "b", "blob": b"x"}, "'blob', a value of type bytes"),
         ({"id": "b", "tags": {"a"}}, "type set"),
         ({"id": "b", "text": "\ud800"}, "'b' cannot be stored"),
