@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Collection, Mapping
-from datetime import date
+from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 from bm25db.analysis import words
 from bm25db.document.values import BOOLEAN, DATE, KINDS, MAPPING, NUMBER, TEXT, TIME
 from bm25db.query.box import operands
+from bm25db.query.box.tokens import HALF_RANGE
 from bm25db.query.filters import Between, Exists, Filter, Like, OneOf, Prefix, condition, parse_filter
 from bm25db.query.operators import BLANK, Condition, blanks, filled
 from bm25db.query.options import Options
@@ -16,7 +17,7 @@ from bm25db.query.options import Options
 MAX_FILTERS = 500  # Each costs a pass over all documents. Further ones are read as words.
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
-_HALF_NUMBER = re.compile(r"[-+0-9.:T]{0,60}")
+_HALF_NUMBER = re.compile(r"[-+0-9.:T]{0,60}(?:(?<=[0-9])(?i:[kmgt]i?))?")
 
 
 class KeyCatalog(Protocol):
@@ -70,8 +71,8 @@ class Keys:
         return self._catalog.defaults.get("operators", {}) if own is None else own
 
     @cached_property
-    def today(self) -> date:
-        return operands.day_of(self._given.get("now"), self._options.timezone)
+    def now(self) -> datetime:
+        return operands.local_time(self._given.get("now"), self._options.timezone)
 
     @cached_property
     def _reachable(self) -> list[str]:
@@ -131,11 +132,11 @@ class Keys:
         kinds = {kind for key in keys for kind in self.kinds(key)}
         names = [*self.fixed(name), *(operands.BOOLEANS if BOOLEAN in kinds else ())]
         end = value.text.lower().rpartition("..")[2]
-        if not value.text or any(
-            one.startswith(end) for one in (*names, *(operands.DAYS_AGO if DATE in kinds else ()))
-        ):
+        names += [*operands.DAYS_AGO, *operands.PERIODS, "now"] if DATE in kinds else []
+        if not value.text or any(one.startswith(end) for one in names):
             return self.knows(name) and not (value.text and self.field(name))
-        return TEXT not in kinds and bool(kinds & {NUMBER, DATE, TIME} and _HALF_NUMBER.fullmatch(value.text))
+        is_half = _HALF_NUMBER.fullmatch(value.text) or HALF_RANGE.match(value.text)
+        return TEXT not in kinds and bool(kinds & {NUMBER, DATE, TIME} and is_half)
 
     def _filter(self, name: str, value: Value) -> Filter | None:
         fixed, typed = self.fixed(name), value.text.lower()
@@ -166,9 +167,7 @@ class Keys:
         texts = value.starts()
         if value.unfinished and kind == BOOLEAN:
             texts = [word for word in operands.BOOLEANS if word.startswith(value.text.lower())]
-        return next(
-            filter(None, (operands.compared(key, kind, value.relation, one, self.today) for one in texts)), None
-        )
+        return next(filter(None, (operands.compared(key, kind, value.relation, one, self.now) for one in texts)), None)
 
     def _like(self, key: str, value: Value) -> Filter | None:
         text, is_open = value.text, value.star or value.unfinished
@@ -194,7 +193,7 @@ class Keys:
             return Like(key, blank.how, value.text)
         if isinstance(blank, Prefix):
             return Prefix(key, value.text.rstrip("/") + "/" if blank.prefix != BLANK else value.text)
-        readings = ((operands.span_of(text, kind, self.today) for text in value.starts()) for kind in sorted(kinds))
+        readings = ((operands.span_of(text, kind, self.now) for text in value.starts()) for kind in sorted(kinds))
         spans = [span for reading in readings if (span := next(filter(None, reading), None))]
         if TEXT in kinds:
             spans.append(operands.Span(value.text, value.text))

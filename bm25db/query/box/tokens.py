@@ -11,6 +11,11 @@ _BOOST = r"(?:\^(?P<boost>[0-9]{1,6}(?:\.[0-9]{1,6})?))?"
 # Its plus sign and brackets are no operators.
 _PHONE = r"(?=(?:[-+() ./]{0,3}[0-9]){7})(?:\+[0-9]{1,3}[- .]|\([0-9]{2,5}\))(?:[-() ./]{0,3}[0-9]){4,15}"
 _KEY = r"""(?:(?P<field>[^\s:()"]++):(?P<relation>=|[<>]=?)?)"""
+_END = r"""(?:"[^"]{1,60}"|[^\s()\[\]{}"]{1,110})"""
+RANGE = regex.compile(rf"([\[{{])[ ]*({_END})[ ]+(?i:to)[ ]+({_END})[ ]*([\]}}])")  # As Lucene has it.
+HALF_RANGE = regex.compile(rf"[\[{{](?:{_END}(?i:[ ]+(?:t|to(?:[ ]+{_END}?)?)?)?)?\Z")
+# In `year:([1 TO 5] OR 9)` a range has no key of its own.
+_RANGE = rf"""(?:[^\s:()"]++:|(?=.[-+*0-9]))(?:{RANGE.pattern}(?![^\s)])|{HALF_RANGE.pattern})"""
 TOKEN = regex.compile(
     rf"""
     (?P<close>\)) {_BOOST}
@@ -19,12 +24,12 @@ TOKEN = regex.compile(
     (?: {_KEY}? (?P<open>\()
       | {_KEY}? ["“”„«»＂] (?P<quoted>[^"“”„«»＂]*+) ["“”«»＂]
         (?P<star>\*)? (?P<inflected>~(?![0-9]))? (?:~(?P<slop>[0-9]{{1,9}}))? {_BOOST}
-      | (?P<bare> (?: [^\s()] | \([^\s()]*+\) )++ )
+      | (?P<bare> {_RANGE} | (?: [^\s()] | \([^\s()]*+\) )++ )
     )
     """,
     regex.VERBOSE,
 )
-SUFFIXES = regex.compile(rf"(?r)(?<=\S)(?P<star>\*)?(?P<tilde>~(?P<edits>[0-2])?)?{_BOOST}$")
+SUFFIXES = regex.compile(rf"(?r)(?<=.)(?P<star>\*)?(?P<tilde>~(?P<edits>[0-2])?)?{_BOOST}$")
 RELATION = regex.compile(r"(?s)(=|[<>]=?|)(.*)")
 _OPEN_VALUE = regex.compile(rf'(?<![^\s(])[+-]?{_KEY}(?:(?P<open>\()[^()]*+|"[^"]*+)$')
 
