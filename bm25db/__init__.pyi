@@ -47,6 +47,7 @@ from .pipeline.log import FeatureLog as FeatureLog
 from .pipeline.results import Hit as Hit
 from .pipeline.results import Location as Location
 from .pipeline.results import Results as Results
+from .query.built import Q as Q
 from .query.options import Reranker as Reranker
 from .query.options import ScoringOptions as ScoringOptions
 from .query.options import SearchOptions as SearchOptions

@@ -22,6 +22,7 @@ from bm25db.index.searchable import Searchable
 from bm25db.index.settings import UNSET
 from bm25db.pipeline import highlighting
 from bm25db.pipeline.results import Results
+from bm25db.query.built import Q
 from bm25db.query.options import Options, SearchOptions, StoredOptions, Within
 from bm25db.query.plan import Plan, plan_search
 from bm25db.search.snippets.snippet import Snippet
@@ -104,20 +105,20 @@ class Cluster(Searchable):
     def export(self, file: TextIO) -> None:
         write_exported(self, file)
 
-    def search(self, query: str = "", **options: Unpack[SearchOptions]) -> Results:
+    def search(self, query: str | Q = "", **options: Unpack[SearchOptions]) -> Results:
         return collect(*self._plan(query, options), results_of)
 
-    def count(self, query: str | None = None, **options: Unpack[SearchOptions]) -> int:
+    def count(self, query: str | Q | None = None, **options: Unpack[SearchOptions]) -> int:
         if query is None and options.get("where") is None:
             options["where"] = {}
         return collect(*self._plan("" if query is None else query, options), Search.count, scored=False)
 
-    def ids(self, query: str = "", **options: Unpack[SearchOptions]) -> list[str]:
+    def ids(self, query: str | Q = "", **options: Unpack[SearchOptions]) -> list[str]:
         options.setdefault("limit", None)
         return collect(*self._plan(query, options), Search.ids)
 
     def highlight(
-        self, query: str, text: str, *, field: str | None = None, **options: Unpack[SearchOptions]
+        self, query: str | Q, text: str, *, field: str | None = None, **options: Unpack[SearchOptions]
     ) -> Snippet:
         return highlighting.highlight(self._plan(query, options)[0], self._holdings.analyzer, text, field)
 
@@ -166,7 +167,7 @@ class Cluster(Searchable):
 
             return refuse
 
-    def _plan(self, query: str, options: Mapping[str, Any]) -> tuple[Plan, Statistics]:
+    def _plan(self, query: str | Q, options: Mapping[str, Any]) -> tuple[Plan, Statistics]:
         refuse_unsupported(options)
         self._refuse_other_analysis()
         snapshot = Statistics(self._holdings, searching=True)

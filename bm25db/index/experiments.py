@@ -221,7 +221,7 @@ def _from_feedback(entry: dict[str, Any]) -> Example | None:
     grades = [int(hit["clicked"]) if hit["grade"] is None else hit["grade"] for hit in hits]
     positions = [hit["position"] for hit in hits if hit["position"] <= reached]
     return (
-        learning.ranker.Example(entry["query"], [hit["features"] for hit in hits], grades, grades, positions)
+        learning.ranker.Example(str(entry["query"]), [hit["features"] for hit in hits], grades, grades, positions)
         if positions
         else None
     )

@@ -11,6 +11,7 @@ from bm25db.document.records import decode
 from bm25db.index import settings
 from bm25db.pipeline.results import Results
 from bm25db.query.box.syntax import check_query
+from bm25db.query.built import Q
 from bm25db.query.options import Options, SearchOptions, StoredOptions, Within
 from bm25db.query.plan import rule_key
 from bm25db.search.snippets.snippet import Snippet
@@ -178,17 +179,17 @@ class Searchable(ABC):
     def export(self, file: TextIO) -> None: ...
 
     @abstractmethod
-    def search(self, query: str = "", **options: Unpack[SearchOptions]) -> Results: ...
+    def search(self, query: str | Q = "", **options: Unpack[SearchOptions]) -> Results: ...
 
     @abstractmethod
-    def count(self, query: str | None = None, **options: Unpack[SearchOptions]) -> int: ...
+    def count(self, query: str | Q | None = None, **options: Unpack[SearchOptions]) -> int: ...
 
     @abstractmethod
-    def ids(self, query: str = "", **options: Unpack[SearchOptions]) -> list[str]: ...
+    def ids(self, query: str | Q = "", **options: Unpack[SearchOptions]) -> list[str]: ...
 
     @abstractmethod
     def highlight(
-        self, query: str, text: str, *, field: str | None = None, **options: Unpack[SearchOptions]
+        self, query: str | Q, text: str, *, field: str | None = None, **options: Unpack[SearchOptions]
     ) -> Snippet: ...
 
     @abstractmethod

@@ -13,6 +13,7 @@ from bm25db.pipeline.ranking import Ranking
 from bm25db.pipeline.results import Results
 from bm25db.pipeline.visibility import visible, visible_slots
 from bm25db.query.box.syntax import check_query
+from bm25db.query.built import Q, is_logged
 from bm25db.query.options import Keys, Options, SearchOptions, Within
 from bm25db.query.plan import Plan, keys_of, plan_request, plan_search, plan_similar
 from bm25db.search.explanation import Explanation
@@ -28,11 +29,11 @@ class Searching:
     _live: LiveStore
     log: FeatureLog
 
-    def search(self, query: str = "", **options: Unpack[SearchOptions]) -> Results:
+    def search(self, query: str | Q = "", **options: Unpack[SearchOptions]) -> Results:
         """The best hits for whatever a person typed, best first.
 
         Args:
-            query: Words, perhaps with quotes and operators. If it is empty, `where`, `within` or `sort` lists all.
+            query: Words, perhaps with operators, or a `Q`. If the text is empty, `where`, `within` or `sort` lists all.
             options: Any of `SearchOptions`.
 
         Raises:
@@ -47,10 +48,10 @@ class Searching:
             logs = reader.settings.logging and ranking.options.log and not self._live.store.readonly
             entry = collectors.log_entry(ranking, page, results) if logs else None
         if entry:
-            results.request_id = self.log._record(entry)
+            results.request_id = self.log._record(entry, query)
         return results
 
-    def count(self, query: str | None = None, **options: Unpack[SearchOptions]) -> int:
+    def count(self, query: str | Q | None = None, **options: Unpack[SearchOptions]) -> int:
         """How many documents match. Without a query, how many pass `where`, or are in the index.
 
         It takes the options of `search`, and raises as that does.
@@ -61,7 +62,7 @@ class Searching:
             plan = plan_search(ReaderCatalog(reader), "" if query is None else query, options)
             return collectors.count(self._run(plan, reader))
 
-    def ids(self, query: str = "", **options: Unpack[SearchOptions]) -> list[str]:
+    def ids(self, query: str | Q = "", **options: Unpack[SearchOptions]) -> list[str]:
         """The ids of all hits in their order, or of a page if `limit` is given. No document is loaded.
 
         It takes the options of `search`, and raises as that does.
@@ -71,7 +72,7 @@ class Searching:
             return collectors.ids(self._run(plan_search(ReaderCatalog(reader), query, options), reader))
 
     def highlight(
-        self, query: str, text: str, *, field: str | None = None, **options: Unpack[SearchOptions]
+        self, query: str | Q, text: str, *, field: str | None = None, **options: Unpack[SearchOptions]
     ) -> Snippet:
         """A snippet of the whole text with every match marked, by the rules of `search`. The text need not be indexed.
 
@@ -85,11 +86,13 @@ class Searching:
             plan, analyzer = plan_search(ReaderCatalog(reader), query, options), reader.analyzer
         return highlighting.highlight(plan, analyzer, text, field)
 
-    def explain(self, query: str | Mapping[str, Any], id: str | int, **options: Unpack[SearchOptions]) -> Explanation:
+    def explain(
+        self, query: str | Q | Mapping[str, Any], id: str | int, **options: Unpack[SearchOptions]
+    ) -> Explanation:
         """How the document with this id gets its score, as a tree whose value is that score.
 
         Args:
-            query: A text as for `search`, or the body of a `request`.
+            query: A text or `Q` as for `search`, or the body of a `request`.
             id: The document, which need not match. Of one that was split, the best passage is explained.
             options: Those of the search that is to be explained.
 
@@ -98,7 +101,7 @@ class Searching:
         """
         with self._live.read(_waits(options)) as reader:
             catalog = ReaderCatalog(reader)
-            if isinstance(query, Mapping):
+            if isinstance(query, Mapping) and not is_logged(query):
                 plan = plan_request(catalog, query, options)
             else:
                 plan = plan_search(catalog, query, options)

@@ -12,9 +12,10 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from bm25db.document.checks import check_of, count, whole
-from bm25db.document.documents import as_id, pack, storable, unpack
+from bm25db.document.documents import MAX_DEPTH, as_id, pack, storable, unpack
 from bm25db.document.values import iso_time
 from bm25db.errors import OptionError, StorageError
+from bm25db.query.built import Q, as_builtin, to_logged
 from bm25db.store import Impression, Request, Retention
 from bm25db.write.live import LiveStore
 
@@ -42,9 +43,7 @@ def plain(value: Any) -> Any:
             return getattr(other, "name", None) or getattr(other, "__name__", type(other).__name__)
         if isinstance(other, tzinfo):
             return str(other)
-        if hasattr(other, "tolist"):
-            return other.tolist()
-        return dict(other) if hasattr(other, "keys") else list(other)
+        return as_builtin(other)
 
     try:
         return msgspec.json.decode(msgspec.json.Encoder(enc_hook=convert, decimal_format="number").encode(value))
@@ -105,7 +104,7 @@ class FeatureLog:
                 raise OptionError(f"the log has no request {request_id!r} that showed {id!r}; it may have expired")
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        """Each request that has not expired, oldest first, in JSON's types."""
+        """Each request that has not expired, oldest first, in JSON's types. `search` takes its query back."""
         self.flush()
         after = 0.0, ""
         while True:
@@ -123,11 +122,14 @@ class FeatureLog:
                 moment = iso_time(int(request.time * 1e6))
                 yield {"request_id": request.id, "time": moment, **unpack(request.data), "hits": hits}
 
-    def _record(self, entry: LogEntry) -> str:
+    def _record(self, entry: LogEntry, query: object) -> str:
         """Log a search. Returns its request id."""
+        if not isinstance(query, str):
+            entry.request["query"] = to_logged(query) if isinstance(query, Q) else query
         id = secrets.token_hex(12)
         impressions = [Impression(id, hit.id, hit.position, hit.score, pack(hit.features)) for hit in entry.hits]
-        self._waiting.append(Request(id, time.time(), pack(storable(plain(entry.request))), impressions))
+        request = storable(plain(entry.request), -MAX_DEPTH)  # A query with filters may nest deeper than a document.
+        self._waiting.append(Request(id, time.time(), pack(request), impressions))
         with suppress(StorageError):  # Outside the application's transaction, which may well be rolled back.
             self._write(self._own_store, wait=False)
         return id

@@ -14,6 +14,8 @@ from bm25db.query.box.bonuses import with_bonuses
 from bm25db.query.box.keys import KeyCatalog, Keys
 from bm25db.query.box.syntax import Parsed, check_query, parse
 from bm25db.query.box.text import Interpreter, SynonymTable, near_pairs
+from bm25db.query.built import Q, from_logged, is_logged
+from bm25db.query.composing import Composer
 from bm25db.query.options import DEFAULTS, SCORING, STORABLE, Options
 from bm25db.query.request import translating
 from bm25db.query.request.values import Conditions, ValueCatalog
@@ -46,7 +48,7 @@ class RequestCatalog(Catalog, ValueCatalog, Protocol):
 
 
 class Plan(Struct, frozen=True):
-    text: str  # As it was typed. It is empty for a request.
+    text: str  # As it was typed. It is empty for a request, and tells how a `Q` was built.
     question: str  # What a reranker is asked.
     asked: tree.Node  # Decides which documents match.
     scored: tree.Node  # Matches the same, and has the bonuses and the way of combining fields too.
@@ -59,14 +61,20 @@ class Plan(Struct, frozen=True):
     finds_numbers: bool = False  # Whether the text reaches stored numbers too, as it does if nobody chose the fields.
 
 
-def plan_search(catalog: Catalog, text: str, given: Mapping[str, Any]) -> Plan:
-    text = check_query(text)
+def plan_search(catalog: Catalog, query: Any, given: Mapping[str, Any]) -> Plan:
+    if type(query) is not str and is_logged(query):
+        query = from_logged(query["Q"])
+    built = query if isinstance(query, Q) else None
+    # Plain words alone are one query with their text, and have its rule.
+    text = check_query(query) if built is None else built._text if built == Q(built._text) else repr(built)
     merged = _with_mode(with_defaults(catalog, given), given, has_words=bool(text.strip()))
     options = Options(merged)
     weights = searched_fields(catalog, options.fields)
     is_typed = len(text) <= MAX_LOOSE_LENGTH
     interpreter = _interpreter(catalog, options, is_typed)
-    if not text.strip():
+    if built is not None:
+        parsed, interpreter = _composer(catalog, options, weights).compose(built)
+    elif not text.strip():
         lists_all = (options.where is not None or options.within is not None or options.sort) and options.vector is None
         parsed = Parsed(tree.ALL if lists_all else tree.NOTHING, "", False, text)
     elif options.syntax:
@@ -173,6 +181,16 @@ def _interpreter(catalog: Catalog, options: Options, is_typed: bool = False) -> 
         options.spellings and is_typed,
         is_typed,
     )
+
+
+def _composer(catalog: Catalog, options: Options, weights: Mapping[str, float]) -> Composer:
+    def weights_of(name: str) -> dict[str, float]:
+        if name not in weights and (name in catalog.weights or not catalog.may_be_field(name)):
+            raise QueryError(f"{name!r} is not a searched field; those are {', '.join(weights)}")
+        return {name: weights[name]} if name in weights else {}
+
+    short, long = _interpreter(catalog, options, True), _interpreter(catalog, options)
+    return Composer(lambda text: short if len(text) <= MAX_LOOSE_LENGTH else long, weights_of, options.prefix)
 
 
 def _scored(node: tree.Node, text: str, catalog: Catalog, weights: dict[str, float], options: Options) -> tree.Node:

@@ -8,7 +8,7 @@ from uuid import UUID
 
 import pytest
 
-from bm25db import Changes, DocumentError, OptionError, Searchable, StorageError
+from bm25db import Changes, DocumentError, OptionError, Q, Searchable, StorageError
 
 NOTES = [
     {"id": "a", "title": "Spring tides", "text": "The sea rises with the moon", "year": 2019, "tags": ["sea", "sky"]},
@@ -25,6 +25,12 @@ def ids(results):
 def notes(either):
     either.add_many(NOTES)
     return either
+
+
+def test_built_queries_and_typed_ranges(notes):
+    query = (Q.prefix("gard") | Q("moon", field="title") | Q.phrase("sea rises")) & ~Q.where({"year": 2024})
+    assert (set(notes.ids(query)), notes.count(query), notes.ids("year:{2019 TO 2021]")) == ({"a", "c"}, 2, ["c"])
+    assert notes.highlight(query, "A garden").html == "A <mark>garden</mark>"
 
 
 def test_the_next_call_sees_each_write(either, opening):
