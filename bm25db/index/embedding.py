@@ -20,6 +20,7 @@ class Embedding:
         document_prompt: str | None = None,
         pooling: str | None = None,
         replace: bool = False,
+        threads: int | None = None,
         progress: ProgressCallback | None = None,
     ) -> int:
         """Give a vector to each document that lacks one, and to all later ones. Returns how many got one now.
@@ -34,12 +35,15 @@ class Embedding:
             document_prompt: The same for each passage of a document. The index stores both.
             pooling: For an ONNX model that declares none: "mean", "cls", "max" or "lasttoken".
             replace: Discard the vectors of another model or revision, or of other fields, prompts or pooling.
+            threads: How many threads run the models that this `Index` loads by name, from now until it is closed.
             progress: Called with how much is done and the total. Returning False stops; the next call resumes.
 
         Raises:
             ModelError: The model cannot be loaded, needs `pooling`, or is not the one that made the index's vectors.
         """
         live = self._live
+        if threads is not None:
+            live.embeddings.use_threads(threads)
         live.catch_up()
         prompts = {"query": query_prompt, "document": document_prompt}
         live.embeddings.adopt(live.store, model, fields, replace, prompts, pooling)

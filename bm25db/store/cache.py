@@ -71,7 +71,7 @@ class Memory:
         self.snippet_words: deque[Any] = deque(maxlen=1)  # Whoever uses them takes them out, so no two threads do.
         self.analyzer = cache(Analyzer)  # By language.
         self.layouts: dict[int, Layout] = {}
-        self.matrices: dict[int, Any] = {}
+        self.codes: dict[Hashable, Any] = {}  # Of the commit that was searched by meaning last.
         self.columns = Cache(15 * percent)
         self.settled: Any = None  # The strip of the segments that small commits leave.
         self.recent: Any = None  # The recent documents of the commit that was read last.
@@ -98,6 +98,5 @@ class Memory:
             self._latest[name] = new, value
 
     def forget_all_but(self, segments: Sequence[Segment]) -> None:
-        for by_segment in self.layouts, self.matrices:
-            for token in set(by_segment) - {segment.token for segment in segments}:
-                by_segment.pop(token, None)
+        for token in set(self.layouts) - {segment.token for segment in segments}:
+            self.layouts.pop(token, None)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from bm25db.analysis.loose import MARK
-from bm25db.arrays import Floats, Integers, Mask, is_first
+from bm25db.arrays import Floats, Integers, Mask, find, is_first
 from bm25db.document.documents import values_at
 from bm25db.document.records import LONG_TEXT, Record, decode, decode_for_indexing
 from bm25db.store.cache import Cache, Memory, Sized
@@ -22,13 +22,13 @@ from bm25db.store.postings.segments import RECENT, Segment, Segments, read_segme
 from bm25db.store.postings.strip import Strip
 from bm25db.store.recent.segment import Recent
 from bm25db.store.recent.tables import DictionaryWithRecent, RecentColumns
-from bm25db.store.sqlite.sql import Connection
+from bm25db.store.sqlite.sql import Connection, damaged
 from bm25db.store.tables.access import Tables
+from bm25db.store.tables.codes import SPAN, Codes
 from bm25db.store.tables.columns import WHOLE_NUMBERS, Columns, Header
 from bm25db.store.tables.dictionary import Dictionary, TermRow, by_term
 from bm25db.store.tables.sorted_values import SortedValues, flattened, unpacked
 from bm25db.store.tables.state import read_state, read_token
-from bm25db.store.tables.vectors import Matrix
 from bm25db.store.word_list import WordList
 
 _REMEMBERED = 30_000
@@ -298,13 +298,24 @@ class Reader(Tables):
             "keys", lambda: {key for one in self.segments for key in self._columns(one).keys(one)} - {WHOLE_NUMBERS}
         )
 
-    def matrix(self, segment: Segment) -> Matrix:
-        """A segment's vectors. They are read once."""
-        model = self.settings.embedding
-        assert model is not None
-        token, deletions, matrix = self._memory.matrices.get(segment.token, (None, None, None))
-        if token != model.token or not segment.lacks_all(deletions):
-            matrix = self.vectors.matrix(self.layout(segment).numbers, model.dimension)
-            self._memory.matrices[segment.token] = model.token, segment.deletions, matrix
-        assert isinstance(matrix, Matrix)
-        return matrix
+    def codes(self) -> tuple[Integers, list[tuple[slice, Codes]]]:
+        """The slot of each vector's document, and the codes of each span with their place among those."""
+        return self.once("codes", self._read_codes)
+
+    def _read_codes(self) -> tuple[Integers, list[tuple[slice, Codes]]]:
+        """Only spans whose vectors have changed are read again."""
+        numbers = np.concatenate([np.zeros(0, np.int64), *(strip.numbers for strip in self.strips)])
+        firsts = numbers // SPAN * SPAN
+        versions = self.vectors.versions(firsts[is_first(firsts)].tolist())
+        known = self._memory.codes
+        self._memory.codes = known = {version: known[version] for version in versions if version in known}
+        slots, spans, end = [np.zeros(0, np.intp)], [], 0
+        for version in versions:
+            codes = known[version] = known.get(version) or self.vectors.codes(version[0])
+            low, high = numbers.searchsorted([codes.first, codes.first + SPAN])
+            places, found = find(numbers[low:high], codes.numbers)
+            if not found.all():
+                raise damaged("a vector has no document")
+            slots.append(places + low)
+            spans.append((slice(end, end := end + len(places)), codes))
+        return np.concatenate(slots), spans

@@ -145,6 +145,7 @@ class Store:
         with self.read() as reader:
             needed = any(segment.scrubbed < segment.dead for segment in reader.segments) or reader.log.expired()
             needed = needed or (self.has_written and len(reader._state.recent) > SMALL_COMMIT)
+            needed = needed or (self.has_written and bool(reader.vectors.uncoded()))
         if needed:
             with self.write(wait=wait, repairing=True) as writer:
                 writer.scrub()

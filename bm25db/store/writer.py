@@ -275,6 +275,7 @@ class Writer(Tables):
         """Remove the last traces of deleted documents, and what has expired from the log. Fold, for a quick start."""
         self.log.expire()
         self._segments.scrub()
+        self.vectors.write_codes(self.vectors.uncoded())
         if len(self._state.recent) > rows.SMALL_COMMIT:
             self.fold(self.take_recent())
             self._segments.merge(steps=0)

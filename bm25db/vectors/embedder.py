@@ -11,6 +11,7 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
+from bm25db.document.checks import Count, check_of
 from bm25db.document.documents import as_id
 from bm25db.document.records import Encoded, Record, decode
 from bm25db.errors import ModelError, OptionError, censored
@@ -45,7 +46,15 @@ class Embeddings:
         self._loaded: dict[tuple[str, str | None], Embedder] = {}  # By name and revision.
         self._rerankers: dict[str, Reranker] = {}
         self._nonsense: dict[str, list[float]] = {}
+        self._threads: int | None = None
         self._lock = threading.Lock()
+
+    def use_threads(self, threads: int) -> None:
+        """For the models that are given by name. Those that are loaded already load again."""
+        threads = check_of(Count)("threads", threads)
+        with self._lock:
+            if threads != self._threads:
+                self._threads, self._loaded, self._rerankers = threads, {}, {}
 
     def _load(self, model: Model, revision: str | None, *, anew: bool = False) -> Embedder:
         if not isinstance(model, str | PathLike):
@@ -54,7 +63,7 @@ class Embeddings:
 
         with self._lock:
             if anew or (str(model), revision) not in self._loaded:
-                embedder = OnnxEmbedder(model, revision=revision)
+                embedder = OnnxEmbedder(model, revision=revision, threads=self._threads)
                 self._loaded[str(model), revision] = self._loaded[embedder.name, embedder.revision] = embedder
             return self._loaded[str(model), revision]
 
@@ -105,7 +114,7 @@ class Embeddings:
 
         with self._lock:
             if given not in self._rerankers:
-                self._rerankers[given] = CrossEncoder(given)
+                self._rerankers[given] = CrossEncoder(given, threads=self._threads)
             return self._rerankers[given]
 
     def of_records(self, tables: Tables, records: Sequence[Encoded]) -> dict[str, Vector]:

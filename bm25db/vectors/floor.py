@@ -6,16 +6,13 @@ Nothing is fitted to the documents, so a floor does not depend on the index's hi
 """
 
 import math
-from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bm25db.arrays import Floats, Mask
-from bm25db.search.explanation import Explanation
-from bm25db.search.matches import Highlight, Matcher, Matches
+from bm25db.arrays import Floats, Integers
 from bm25db.store import Reader
-from bm25db.vectors.cosine import cosines
+from bm25db.vectors.cosine import cosines, estimates
 from bm25db.vectors.encoder import Encoder
 
 _NONSENSE = (
@@ -38,32 +35,28 @@ def _margin(documents: int) -> float:
     return 0.11 * math.sqrt(math.log(documents + 20))
 
 
-def floors(reader: Reader, nonsense: NDArray[np.float32] | None) -> Floats:
-    """The floor of each slot. The cosine with nonsense counts as 0 where it is unknown, or lower than that."""
-    margin = _margin(reader.document_count)
-    if nonsense is None:
-        return np.full(reader.segments.slots, margin)
+class Floor:
+    """The floor of each slot: `least`, or else a margin above its cosine with nonsense, if that is known and over 0."""
 
-    def compute() -> Floats:
-        by_slot, (slots, scores) = np.zeros(reader.segments.slots), cosines(reader, nonsense, reader.live)
-        by_slot[slots] = scores.clip(min=0)
-        return by_slot + margin * (1 - by_slot)
+    def __init__(self, reader: Reader, least: float | None, nonsense: NDArray[np.float32] | None = None) -> None:
+        self._reader, self._nonsense = reader, nonsense
+        self._least = _margin(reader.document_count) if least is None else least
+        self._by_slot, self.error = None, 0.0
+        if nonsense is not None:
+            self._by_slot, self.error = reader.once("floors", lambda: self._estimate(nonsense))
 
-    return reader.once("floors", compute)
+    def _estimate(self, nonsense: NDArray[np.float32]) -> tuple[Floats, float]:
+        found, error = estimates(self._reader, nonsense, self._reader.live)
+        return self._above(found.at(np.arange(self._reader.segments.slots))), error
 
+    def _above(self, scores: Floats) -> Floats:
+        return self._least + (1 - self._least) * scores.clip(min=0)
 
-class Kept(Matcher):
-    """The matches of another matcher that a mask marks. Their scores stay the same."""
+    def estimates(self, slots: Integers) -> Floats | float:
+        """Each is right to within `error`."""
+        return self._least if self._by_slot is None else self._by_slot.take(slots)
 
-    def __init__(self, inner: Matcher, kept: Mask) -> None:
-        self._inner, self._matches = inner, inner.matches(kept)
-        self.size = len(self._matches.slots)
-
-    def matches(self, allowed: Mask | None = None) -> Matches:
-        return self._matches.within(allowed)
-
-    def highlights(self) -> Iterator[Highlight]:
-        return self._inner.highlights()
-
-    def describe(self, slot: int) -> tuple[str, Sequence[Explanation | None]]:
-        return self._inner.describe(slot)
+    def at(self, slots: Integers) -> Floats:
+        if self._nonsense is None:
+            return np.full(len(slots), self._least)
+        return self._above(cosines(self._reader, self._nonsense, slots).at(slots))

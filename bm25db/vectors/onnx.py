@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from bm25db.document.checks import Count, check_of
 from bm25db.errors import ModelError, needs_extra
 from bm25db.vectors import hub
 
@@ -40,7 +41,9 @@ class _Model:
     # last training step left there.
     _usual_window: int
 
-    def __init__(self, name_or_folder: str | PathLike[str], revision: str | None = None) -> None:
+    def __init__(self, name_or_folder: str | PathLike[str], revision: str | None, threads: int | None) -> None:
+        if threads is not None:
+            threads = check_of(Count)("threads", threads)
         with needs_extra("semantic", "An ONNX model"):
             import onnxruntime
             import tokenizers
@@ -66,7 +69,10 @@ class _Model:
             tokenizer.padding = None
             tokenizer.truncation = tokenizers.Truncation(max_length=self.window)
             self._tokenizer = tokenizer.compile()
-            self._session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
+            options = onnxruntime.SessionOptions()
+            options.intra_op_num_threads = threads or 0
+            options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Idle threads would burn a core.
+            self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         outputs = [output.name for output in self._session.get_outputs()]
         self._output = "sentence_embedding" if "sentence_embedding" in outputs else outputs[0]
 
@@ -111,6 +117,7 @@ class OnnxEmbedder(_Model):
         pooling: How the tokens' vectors become one: "mean", "cls", "max" or "lasttoken". By default it is what the
             model declares. One that declares none cannot be called without it.
         revision: The commit of a model on the Hub, if not the one that is cached.
+        threads: How many threads run the model; by default one for each core.
 
     Raises:
         ModelError: The model cannot be downloaded or loaded, or is of another kind.
@@ -119,9 +126,14 @@ class OnnxEmbedder(_Model):
     _usual_window = 256  # Sentence embedders are trained on short texts, and do worse on all that would fit.
 
     def __init__(
-        self, name_or_folder: str | PathLike[str], *, pooling: str | None = None, revision: str | None = None
+        self,
+        name_or_folder: str | PathLike[str],
+        *,
+        pooling: str | None = None,
+        revision: str | None = None,
+        threads: int | None = None,
     ) -> None:
-        super().__init__(name_or_folder, revision)
+        super().__init__(name_or_folder, revision, threads)
         with self._failing_to("load"):
             self.revision: str = (
                 self._folder.name if self._from_hub else hub.digest(self._graph, self._folder / "tokenizer.json")
@@ -235,6 +247,7 @@ class CrossEncoder(_Model):
 
     Args:
         name_or_folder: A model's name on the Hugging Face Hub, or a folder with its ONNX export.
+        threads: How many threads run the model; by default one for each core.
 
     Raises:
         ModelError: The model cannot be downloaded or loaded, or is of another kind.
@@ -242,8 +255,8 @@ class CrossEncoder(_Model):
 
     _usual_window = 512
 
-    def __init__(self, name_or_folder: str | PathLike[str]) -> None:
-        super().__init__(name_or_folder)
+    def __init__(self, name_or_folder: str | PathLike[str], *, threads: int | None = None) -> None:
+        super().__init__(name_or_folder, None, threads)
         with self._failing_to("load"):
             ((_, _, sample),) = self._run(["sample"], "sample")
             if sample.size != 1:

@@ -38,6 +38,7 @@ def check(reader: Reader) -> list[str]:
         problems += _attempt(f"segment {segment.id}", lambda: audit.segment(segment))  # noqa: B023
     problems += _attempt("the recent documents", audit.recent)
     problems += _attempt("the totals", audit.totals) + _attempt("the tables", audit.tables)
+    problems += _attempt("the vectors", reader.vectors.problems)
     return problems + _attempt("the followed tables", audit.rows)
 
 

@@ -37,7 +37,7 @@ def rebuild(writer: Writer, analyzer: Analyzer, salvage: bool = False, progress:
             raise damaged(f"{len(lost):,} stored documents are lost, such as {lost[0]!r}")
         writer.claims.release(lost)
         writer.log.forget(lost)
-        writer.vectors.drop_unfit()
+        writer.vectors.rebuild()
     return lost
 
 
