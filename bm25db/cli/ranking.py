@@ -140,6 +140,7 @@ def embed(
     document_prompt: Annotated[str | None, Option(help=f"What goes before a document, {_DECLARED}")] = None,
     pooling: Annotated[str | None, Option(help=f"mean, cls, max or lasttoken, {_DECLARED}")] = None,
     replace: Annotated[bool, Option("--replace", help="Discard vectors that were made in another way.")] = False,
+    threads: Annotated[int | None, Option(help="How many threads run the model, if not one for each core.")] = None,
 ) -> None:
     """Store vectors for semantic and hybrid search. Resumes where it stopped."""
     with existing(db) as index, progress_bar("Embedding") as report:
@@ -150,6 +151,7 @@ def embed(
             document_prompt=document_prompt,
             pooling=pooling,
             replace=replace,
+            threads=threads,
             progress=report,
         )
     print(f"{count:,} embedded")

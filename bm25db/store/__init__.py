@@ -16,6 +16,7 @@ from bm25db.store.sqlite.migrate import SCRIPTS
 from bm25db.store.sqlite.schema import include_name
 from bm25db.store.store import Store, is_url, open_store
 from bm25db.store.tables.access import Tables
+from bm25db.store.tables.codes import Codes
 from bm25db.store.tables.columns import WHOLE_NUMBERS
 from bm25db.store.tables.dictionary import TermRow, WordRow
 from bm25db.store.tables.log import Impression, Request

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from bm25db.analysis.loose import MARK
-from bm25db.arrays import Floats, Integers, Mask, find, is_first
+from bm25db.arrays import Floats, Integers, Mask, find, is_first, without_repeats
 from bm25db.document.documents import values_at
 from bm25db.document.records import LONG_TEXT, Record, decode, decode_for_indexing
 from bm25db.store.cache import Cache, Memory, Sized
@@ -305,8 +305,7 @@ class Reader(Tables):
     def _read_codes(self) -> tuple[Integers, list[tuple[slice, Codes]]]:
         """Only spans whose vectors have changed are read again."""
         numbers = np.concatenate([np.zeros(0, np.int64), *(strip.numbers for strip in self.strips)])
-        firsts = numbers // SPAN * SPAN
-        versions = self.vectors.versions(firsts[is_first(firsts)].tolist())
+        versions = self.vectors.versions((without_repeats(numbers // SPAN) * SPAN).tolist())
         known = self._memory.codes
         self._memory.codes = known = {version: known[version] for version in versions if version in known}
         slots, spans, end = [np.zeros(0, np.intp)], [], 0

@@ -143,7 +143,7 @@ class Store:
     def scrub(self, wait: bool = True) -> None:
         """Remove the last traces of deleted documents, and what has expired from the log."""
         with self.read() as reader:
-            needed = any(segment.scrubbed < segment.dead for segment in reader.segments) or reader.log.expired()
+            needed = any(segment.scrubbed < segment.dead for segment in reader.segments) or bool(reader.log.expired())
             needed = needed or (self.has_written and len(reader._state.recent) > SMALL_COMMIT)
             needed = needed or (self.has_written and bool(reader.vectors.uncoded()))
         if needed:

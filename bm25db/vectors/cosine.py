@@ -1,6 +1,9 @@
 """Exact cosine search. Codes give every cosine to within a known error, and only those that matter are worked out."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,10 +11,11 @@ from numpy.typing import NDArray
 from bm25db.arrays import Floats, Integers, Mask, is_first, ranges
 from bm25db.search.explanation import Explanation
 from bm25db.search.matches import Matcher, Matches, kth
-from bm25db.store import Reader
+from bm25db.store import Codes, Reader
 
 # A search that needs the cosines of more documents than this keeps the exact vectors of each span with 64 of them.
 _MANY, _MANY_IN_SPAN = 2000, 64
+_PER_THREAD, _MOST_THREADS = 16_000, 4  # Vectors. Each thread needs the interpreter between two products.
 
 
 def stored_vectors(reader: Reader, slots: Sequence[int]) -> NDArray[np.float32] | None:
@@ -19,21 +23,43 @@ def stored_vectors(reader: Reader, slots: Sequence[int]) -> NDArray[np.float32] 
     return np.asarray(rows) if len(rows) else None
 
 
-def _closest(slots: Integers, scores: NDArray[np.float32]) -> Matches:
+def _closest(slots: Integers, scores: NDArray[Any]) -> Matches:
     """Each document's best score, given those of its passages."""
     if not (first := is_first(slots)).all():
         slots, scores = slots[first], np.maximum.reduceat(scores, first.nonzero()[0])
-    return Matches(slots, scores.astype(np.float64))
+    return Matches(slots, scores)
+
+
+def _by_span(spans: list[tuple[slice, Codes]], places: Integers) -> Iterator[tuple[Codes, Integers, slice]]:
+    """Each span that has some of these ascending places: where they are in it, and where among `places`."""
+    cuts = places.searchsorted([0, *(own.stop for own, _ in spans)]).tolist()
+    for (own, codes), (start, stop) in zip(spans, pairwise(cuts), strict=True):
+        if start < stop:
+            yield codes, places[start:stop] - own.start, slice(start, stop)
 
 
 def estimates(reader: Reader, query: NDArray[np.float32], allowed: Mask) -> tuple[Matches, float]:
-    """The cosines of the allowed documents that have a vector, and by how much one may be wrong."""
+    """The cosines of the allowed documents that have a vector, in 32 bits, and by how much one may be wrong."""
     slots, spans = reader.codes()
     wanted = allowed.take(slots)
-    parts = [np.zeros(0, np.float32), *(codes.estimates(query, wanted[own]) for own, codes in spans)]
-    rounding = 2 * len(query) * float(np.finfo(np.float32).eps)
+    places = None if wanted.all() else wanted.nonzero()[0]
+    scores = np.empty(len(slots if places is None else places), np.float32)
+    parts = [(codes, None, own) for own, codes in spans] if places is None else list(_by_span(spans, places))
+
+    def scan(share: int, shares: int) -> None:
+        for codes, chosen, part in parts[share::shares]:
+            codes.estimate(query, chosen, scores[part])
+
+    if (threads := min(len(scores) // _PER_THREAD, os.cpu_count() or 1, _MOST_THREADS)) > 1:
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(scan, range(threads), [threads] * threads))
+    else:
+        scan(0, 1)
+    rounding = (2 * len(query) + 8) * float(np.finfo(np.float32).eps)
     error = max((codes.error for _, codes in spans), default=0) + rounding
-    return _closest(slots if wanted.all() else slots[wanted], np.concatenate(parts)), error
+    return _closest(slots if places is None else slots.take(places), scores), error
 
 
 def cosines(reader: Reader, query: NDArray[np.float32], wanted: Integers) -> Matches:
@@ -41,10 +67,8 @@ def cosines(reader: Reader, query: NDArray[np.float32], wanted: Integers) -> Mat
     slots, spans = reader.codes()
     starts = slots.searchsorted(wanted)
     places = ranges(starts, slots.searchsorted(wanted, "right") - starts)
-    scores, cuts = np.empty(len(places), np.float32), places.searchsorted([0, *(own.stop for own, _ in spans)])
-    for at in np.diff(cuts).nonzero()[0].tolist():
-        (own, codes), part = spans[at], slice(cuts[at], cuts[at + 1])
-        chosen = places[part] - own.start
+    scores = np.empty(len(places))
+    for codes, chosen, part in _by_span(spans, places):
         rows = reader.vectors.exact(codes, chosen, keep=len(wanted) > _MANY and len(chosen) >= _MANY_IN_SPAN)
         scores[part] = np.einsum("ij,j->i", rows, query)  # Unlike `@`, it rounds a row alike among any others.
     return _closest(slots.take(places), scores)

@@ -50,7 +50,7 @@ class Floor:
         return self._above(found.at(np.arange(self._reader.segments.slots))), error
 
     def _above(self, scores: Floats) -> Floats:
-        return self._least + (1 - self._least) * scores.clip(min=0)
+        return self._least + (1 - self._least) * np.maximum(scores, 0)
 
     def estimates(self, slots: Integers) -> Floats | float:
         """Each is right to within `error`."""

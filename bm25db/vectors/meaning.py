@@ -27,8 +27,8 @@ class ByMeaning(Matcher):
         slots, scores = cosine.estimates
         gaps, error = scores - floor.estimates(slots), cosine.error + floor.error
         self._sure, self._possible = by_words.copy(), by_words.copy()
-        self._sure[slots] |= gaps > error
-        self._possible[slots] |= gaps >= -error
+        for mask, least in (self._sure, error), (self._possible, -error):
+            mask[slots] |= gaps >= least
         self.size = int(np.count_nonzero(self._possible))
 
     @cached_property
@@ -48,7 +48,7 @@ class ByMeaning(Matcher):
         slots, scores = self._cosine.estimates
         scores = scores + self._cosine.error
         if len(self._extremes.slots):
-            scores.clip(max=self._extremes.scores.max(), out=scores)
+            scores = scores.astype(np.float64).clip(max=self._extremes.scores.max())
             scores[slots.searchsorted(self._extremes.slots)] = self._extremes.scores
         return self._combine(Matches(slots, scores))
 

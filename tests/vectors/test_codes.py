@@ -81,3 +81,9 @@ def test_a_flipped_sign_is_noticed_and_repaired(file, table, key, left):
 def test_threads_are_a_count(file, threads):
     with Index(file) as index, pytest.raises(OptionError, match="threads"):
         index.embed(threads=threads)
+
+
+def test_a_scan_on_several_threads_finds_the_same(file, monkeypatch):
+    monkeypatch.setattr("bm25db.vectors.cosine._PER_THREAD", 100)
+    with Index(file) as index:
+        assert [index.search(vector=ROWS[at])[0].id for at in (400, SIZE - 1)] == ["400", str(SIZE - 1)]

@@ -387,3 +387,17 @@ def test_a_real_model_matches_by_meaning():
     query, related, unrelated = embedder(["why does the sea rise", "Tides follow the moon", "Bake it for an hour"])
     assert (embedder.dimension, embedder.window, embedder.pooling) == (384, 256, "mean")
     assert query @ related > query @ unrelated + 0.2
+
+
+@pytest.mark.parametrize("threads", [None, 1])
+def test_a_named_model_gets_its_threads_and_they_do_not_spin(folder, index, monkeypatch, threads):
+    import onnxruntime
+
+    sessions, start = [], onnxruntime.InferenceSession
+    monkeypatch.setattr(
+        onnxruntime, "InferenceSession", lambda *given, **named: sessions.append(start(*given, **named)) or sessions[-1]
+    )
+    index.embed(folder({}), pooling="mean", threads=threads)
+    options = sessions[-1].get_session_options()
+    assert options.intra_op_num_threads == (threads or 0)
+    assert options.get_session_config_entry("session.intra_op.allow_spinning") == "0"

@@ -63,15 +63,10 @@ class Codes:
         """Of each vector's document."""
         return self._offsets.astype(np.int64) + self.first
 
-    def estimates(self, query: NDArray[np.float32], wanted: NDArray[np.bool_]) -> NDArray[np.float32]:
-        """The products of the wanted vectors with a query no longer than 1. Each is right to within `error`."""
-        codes, scales = self._codes, self._scales
-        if not wanted.all():
-            chosen = wanted.nonzero()[0]
-            codes, scales = codes.take(chosen, axis=0), scales.take(chosen)
-        products = np.empty(len(codes), np.float32)
+    def estimate(self, query: NDArray[np.float32], chosen: Integers | None, out: NDArray[np.float32]) -> None:
+        """The products of the chosen vectors, or all, with a query no longer than 1. Each is right within `error`."""
+        codes = self._codes if chosen is None else self._codes.take(chosen, axis=0)
         for start in range(0, len(codes), _WIDENED_AT_ONCE):
             part = slice(start, start + _WIDENED_AT_ONCE)
-            np.matmul(codes[part].astype(np.float32), query, out=products[part])
-        products *= scales
-        return products
+            codes[part].astype(np.float32).dot(query, out=out[part])
+        out *= self._scales if chosen is None else self._scales.take(chosen)
