@@ -118,8 +118,11 @@ class Vocabulary(dict[bytes, int]):
         return number
 
     def _append(self, offset: int, spelling: str) -> None:
-        number = self.numbers.setdefault(spelling, len(self.spellings))
-        if number == len(self.spellings):
-            self.spellings.append(spelling)
-        self._words.append(number)
+        self._words.append(self.number(spelling))
         self._offsets.append(offset)
+
+    def number(self, spelling: str) -> int:
+        count = len(self.spellings)
+        if (number := self.numbers.setdefault(spelling, count)) == count:
+            self.spellings.append(spelling)
+        return number

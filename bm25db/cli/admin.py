@@ -6,7 +6,19 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from bm25db.cli.flags import Database, Fields, Json, Language, Timeout, existing, language_of, opened, pairs
+from bm25db.cli.flags import (
+    Database,
+    Fields,
+    Json,
+    Language,
+    Timeout,
+    Workers,
+    existing,
+    language_of,
+    opened,
+    pairs,
+    workers_of,
+)
 from bm25db.cli.output import note, progress_bar, safe, show_json, show_table
 from bm25db.document.checks import weight
 from bm25db.document.documents import to_json
@@ -93,11 +105,16 @@ def rebuild(
     salvage: Annotated[
         bool, Option("--salvage", help="Drop and name damaged documents, or use an unfinished copy as it is.")
     ] = False,
+    workers: Workers = None,
     timeout: Timeout = 30,
 ) -> None:
     """Index the stored documents again, perhaps with other fields or another language."""
     with existing(db, timeout) as index:
-        for id in index.rebuild(None if all_fields else pairs(fields) or UNSET, language_of(language), salvage=salvage):
+        chosen = None if all_fields else pairs(fields) or UNSET, language_of(language)
+        with progress_bar("Rebuilding") as report:
+            progress = None if is_url(db) else report
+            lost = index.rebuild(*chosen, salvage=salvage, workers=workers_of(workers), progress=progress)
+        for id in lost:
             note(f"lost: {id}")
         print(f"{len(index):,} documents indexed")
 

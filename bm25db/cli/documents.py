@@ -15,6 +15,7 @@ from bm25db.cli.flags import (
     Json,
     Language,
     Timeout,
+    Workers,
     existing,
     exists,
     flag_groups,
@@ -23,6 +24,7 @@ from bm25db.cli.flags import (
     opened,
     pairs,
     typed,
+    workers_of,
 )
 from bm25db.cli.output import note, progress_bar, safe, show_json
 from bm25db.document.documents import Document, from_tagged
@@ -116,6 +118,7 @@ def add(
     *,
     common: _CommonFlags,
     records: _RecordFlags,
+    workers: Workers = None,
     timeout: Timeout = 30,
     as_json: Json = False,
 ) -> None:
@@ -123,7 +126,7 @@ def add(
     readers = [_record_file(name, common, records) for name in _expanded(files or ["-"])]
     split = _passages(common)
     with _open(db, common, timeout, readers[0].is_table()) as index, progress_bar("Adding") as report:
-        changes = index.add_many(_reporting(readers, report), passages=split)
+        changes = index.add_many(_reporting(readers, report), passages=split, workers=workers_of(workers))
         if common.fields:
             _warn_of_unused_fields(index)
     if any(reader.made_ids for reader in readers):
@@ -162,7 +165,7 @@ def sync(
     *,
     common: _CommonFlags,
     folders: _FolderFlags,
-    workers: Annotated[int, _folders("Processes that read files.")] = 1,
+    workers: Annotated[int | None, _folders("Processes that read files: every core, if it pays.")] = None,
     records: _RecordFlags,
     query: Annotated[str | None, Option(help="A SELECT of the columns to index.", rich_help_panel="SQL")] = None,
     updated: Annotated[str | None, Option(help="The column that tells a changed row.", rich_help_panel="SQL")] = None,
@@ -174,12 +177,13 @@ def sync(
 
     The options that say what is read, and how, are stored with the source and change only when given.
     """
+    processes = workers_of(workers)
     if source is None:
         of_one = name, watch or None, allow_empty or None, reset, query, updated, prefix, *common, *folders, *records
         if any(flag not in (None, []) for flag in of_one):
             raise OptionError("a flag was given that applies to one source, so name that source")
         with existing(db, timeout) as index:
-            summary = _sync(index, None, RunOptions(dry_run=dry_run, workers=workers))
+            summary = _sync(index, None, RunOptions(dry_run=dry_run, workers=processes))
             if summary == Summary() and not index.stats()["sources"]:
                 note("note: the index has no source with documents; name a folder, a record file or a URL")
         raise Exit(1 if _summarise(summary, as_json, verbose) else 0)
@@ -203,7 +207,7 @@ def sync(
         chosen = _record_file(source, common, records, name)
     forget = [{"type": "types"}.get(flag, flag) for flags in reset or () for flag in flags.split(",")]
     options = RunOptions(
-        passages=_passages(common), reset=forget, dry_run=dry_run, allow_empty=allow_empty, workers=workers
+        passages=_passages(common), reset=forget, dry_run=dry_run, allow_empty=allow_empty, workers=processes
     )
     target = ":memory:" if dry_run and not exists(db) else db
     with _open(target, common, timeout, isinstance(chosen, RecordFile) and chosen.is_table()) as index:

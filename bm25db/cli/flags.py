@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, NamedTuple, cast, get_args, get_orig
 from typer import Argument, Option
 
 from bm25db.cli.output import report_upgrade
+from bm25db.document.checks import WorkerCount
 from bm25db.errors import OptionError, SourceError
 from bm25db.index import Index
 from bm25db.index.settings import UNSET
@@ -20,6 +21,7 @@ from bm25db.store import is_url
 
 Database = Annotated[str, Argument(metavar="DB", help="The index file, or a cluster's URL.", show_default=False)]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Workers = Annotated[int | None, Option(help="Processes that analyse: every core, if it pays.")]
 Timeout = Annotated[float, Option(help="Seconds to wait for another writer.")]
 Fields = Annotated[list[str] | None, Option("--fields", "--field", help="Fields to search, as in title=2,text.")]
 Language = Annotated[
@@ -82,6 +84,10 @@ def pairs(given: Iterable[str] | None, default: Any = None) -> dict[str, Any] | 
     """From "title=2,text" to {"title": 2, "text": default}."""
     items = [re.fullmatch(r"(?s)(.*?)(?:[=^:]([^=^:]*))?", item) for text in given or () for item in text.split(",")]
     return {item[1].strip(): typed(item[2].strip()) if item[2] else default for item in items if item} or None
+
+
+def workers_of(flag: int | None) -> WorkerCount:
+    return "auto" if flag is None else flag
 
 
 def language_of(given: str | None) -> Any:

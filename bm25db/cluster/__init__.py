@@ -140,13 +140,23 @@ class Cluster(Searchable):
             "sources": self._target(writes=False).counts("document"),
         }
 
-    def rebuild(self, fields: Any = UNSET, language: Any = UNSET, *, salvage: bool = False) -> list[str]:
+    def rebuild(
+        self,
+        fields: Any = UNSET,
+        language: Any = UNSET,
+        *,
+        salvage: bool = False,
+        workers: Any = 1,
+        progress: Any = None,
+    ) -> list[str]:
         """Analyse every document again, after a stemmer's upgrade or `_update_by_query`. For other `fields`, copy it.
 
         With `salvage`, an unfinished copy is from then on used as it is.
         """
         if fields is not UNSET or language is not UNSET:
             raise UnsupportedError("a cluster cannot `rebuild` with `fields` or `language`; copy it instead")
+        if workers not in (1, "auto") or progress is not None:
+            raise UnsupportedError("a cluster cannot `rebuild` with `workers` or `progress`")
         self._refuse_readonly()
         rebuilding.rebuild(ClusterTarget(self._holdings))
         if salvage:

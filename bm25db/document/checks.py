@@ -17,6 +17,7 @@ UNLIMITED = 1 << 40
 
 Whole: TypeAlias = Annotated[int, Meta(ge=0), "a whole number from 0"]
 Count: TypeAlias = Annotated[int, Meta(ge=1), "a whole number from 1"]
+WorkerCount: TypeAlias = Annotated[Annotated[int, Meta(ge=1)] | Literal["auto"], "a whole number from 1, or 'auto'"]
 Amount: TypeAlias = Annotated[float, Meta(ge=0, le=1.7e308), "a finite number from 0"]
 Share: TypeAlias = Annotated[float, Meta(ge=0, le=1), "a finite number from 0 to 1"]
 Cosine: TypeAlias = Annotated[float, Meta(ge=-1, le=1), "a number from -1 to 1, or 'auto'"]
@@ -46,6 +47,7 @@ def check_of(kind: Any) -> Check:
 
 whole: Callable[[str, Any], int] = check_of(Whole)
 count: Callable[[str, Any], int] = check_of(Count)
+worker_count: Callable[[str, Any], WorkerCount] = check_of(WorkerCount)
 amount: Callable[[str, Any], float] = check_of(Amount)
 share: Callable[[str, Any], float] = check_of(Share)
 weight: Callable[[str, Any], float] = check_of(Weight)

@@ -1,14 +1,14 @@
 """The methods of `Index` that configure, inspect, repair and copy it."""
 
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any, Unpack
 
 from bm25db import store
 from bm25db.analysis.analyzer import Analyzer, Language, check_language
-from bm25db.document.checks import whole
+from bm25db.document.checks import WorkerCount, whole, worker_count
 from bm25db.errors import OptionError, StorageError
 from bm25db.follow.catching_up import catch_up
 from bm25db.index.settings import UNSET, storable, weights_of, with_options
@@ -17,6 +17,7 @@ from bm25db.pipeline.catalog import ReaderCatalog
 from bm25db.query.box.syntax import check_query
 from bm25db.query.options import Options, StoredOptions
 from bm25db.store import Writer
+from bm25db.write.helping import helped
 from bm25db.write.live import UNFINISHED_COPY, LiveStore, unfinished_copy
 
 
@@ -83,6 +84,8 @@ class Administration:
         language: Language = UNSET,
         *,
         salvage: bool = False,
+        workers: WorkerCount = 1,
+        progress: Callable[[int, int], object] | None = None,
     ) -> list[str]:
         """Index the stored documents again, in one commit. Returns the ids that `salvage` dropped.
 
@@ -90,10 +93,15 @@ class Administration:
             fields: Other fields to search from now on, as for `Index`.
             language: Another language from now on, as for `Index`.
             salvage: Drop the documents that are lost to damage, and keep the rest. Use an unfinished copy as it is.
+            workers: As for `add_many`.
+            progress: Called with the documents that are done, and the total. If it raises, nothing is changed.
 
         Raises:
             DamagedError: Stored documents are lost, and `salvage` is not set.
         """
+        workers = worker_count("workers", workers)
+        if not (progress is None or callable(progress)):
+            raise OptionError(f"progress is a function of what is done and the total, not {progress!r:.60}")
         with self._live.write(repairing=True) as writer:
             stored = writer.settings
             analyzer = Analyzer(stored.language if language is UNSET else check_language(language))
@@ -105,7 +113,11 @@ class Administration:
                 stored.defaults.pop("fields", None)
             if salvage:
                 writer.resources.write(UNFINISHED_COPY, None)
-            return store.rebuild(writer, analyzer, salvage)
+            with nullcontext() if workers == 1 else helped(writer, workers):
+                lost = store.rebuild(writer, analyzer, salvage, progress)
+            if progress:
+                progress(writer.document_count, writer.document_count)
+            return lost
 
     def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Copy the last commit to a new file at `path`, while others go on reading and writing.

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self, TextIO, Unpack
 
+from bm25db.document.checks import WorkerCount, worker_count
 from bm25db.document.documents import Document
 from bm25db.document.passages.splitting import Passages, as_passages
 from bm25db.document.records import decode
@@ -42,17 +43,24 @@ class Searchable(ABC):
         """
         self._target().add([document])
 
-    def add_many(self, documents: Iterable[Mapping[str, Any]], *, passages: Passages | int | None = None) -> Changes:
+    def add_many(
+        self,
+        documents: Iterable[Mapping[str, Any]],
+        *,
+        passages: Passages | int | None = None,
+        workers: WorkerCount = 1,
+    ) -> Changes:
         """Add all the documents in one commit or, if one fails, none. Returns how many were new, changed or the same.
 
         Args:
             documents: Any iterable. It is read in batches, so it need not fit in memory.
             passages: Split long texts: a number of words, or a `Passages`.
+            workers: How many processes analyse a large load, or "auto" for every core. By default only this one.
 
         Raises:
             DocumentError: As for `add`.
         """
-        return self._target().add(documents, as_passages(passages))
+        return self._target().add(documents, as_passages(passages), worker_count("workers", workers))
 
     def update(self, id: str | int, values: Mapping[str, Any]) -> None:
         """Give some keys of a document new values, and keep the others.

@@ -63,7 +63,7 @@ class RunOptions(TypedDict, total=False):
     reset: str | Iterable[str] | None
     dry_run: bool | None
     allow_empty: bool | None
-    workers: Annotated[_FromOne | None, "a whole number from 1"]
+    workers: Annotated[_FromOne | Literal["auto"] | None, "a whole number from 1, or 'auto'"]
     progress: "Callable[[SyncProgress], object] | None"
 
 
@@ -82,7 +82,7 @@ class SyncOptions(RunOptions, FolderOptions, RecordFileOptions, total=False):
         reset: Names of stored options to forget. "location" lets this source take over a name that another one has.
         dry_run: Report what would change, and change nothing.
         allow_empty: Let a source with nothing in it delete all its documents.
-        workers: How many processes read a folder's files; 1 by default.
+        workers: How many processes read a folder's files, or "auto" for every core once that pays; 1 by default.
         progress: Called with a `SyncProgress` after each item. Returning False cancels the sync.
     """
 

@@ -12,7 +12,7 @@ import subprocess
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
@@ -23,7 +23,9 @@ from weakref import WeakSet
 
 import cloudpickle
 
-from bm25db.errors import SourceError
+from bm25db.contexts import contextmanager
+from bm25db.document.checks import WorkerCount
+from bm25db.errors import SourceError, StorageError
 from bm25db.ingest.child import READY, receive, send
 
 In = TypeVar("In")
@@ -32,6 +34,8 @@ Out = TypeVar("Out")
 # How long a reader may take before it counts as hung.
 SECONDS = 30.0
 SECONDS_PER_MEGABYTE = 20.0
+
+SECONDS_ALONE = 1.0  # With "auto", less work than this is done before children could have started.
 
 _BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from bm25db.ingest.child import serve; serve()"
 
@@ -49,9 +53,18 @@ def isolated(read: Callable[..., Out], data: bytes | str, *arguments: object) ->
 
 
 def spread(
-    function: Callable[[In], Out], values: Iterable[In], workers: int
+    function: Callable[[In], Out], values: Iterable[In], workers: WorkerCount
 ) -> Generator[tuple[In, Out | None], None, None]:
     """Each value with its result, or with None if its process died. Only a few are in flight, to bound memory."""
+    if workers == "auto":
+        values, workers, spent = iter(values), cores(), 0.0
+        for value in values:
+            start = monotonic()
+            result = function(value)
+            spent += monotonic() - start
+            yield value, result
+            if spent >= SECONDS_ALONE and workers > 1:
+                break
     if not _command():
         yield from ((value, function(value)) for value in values)
         return
@@ -76,6 +89,28 @@ def spread(
                 yield oldest()
         while waiting:
             yield oldest()
+
+
+def cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def executor(workers: int) -> Iterator[Callable[..., Future[Any]] | None]:
+    """Yields a `submit`, or None if there can be no children. One starts only for a job that finds the others busy."""
+
+    def call(function: Callable[..., Out], *arguments: object) -> Out:
+        try:
+            return cast(Out, pool.call(pickle.dumps(partial(function, *arguments))))
+        except (Crashed, ChildProcessError) as error:
+            raise StorageError(
+                "a worker process ended before its work was done, perhaps killed for lack of memory. "
+                "Nothing was changed; try again with fewer `workers` (--workers)"
+            ) from error
+
+    with ThreadPoolExecutor(workers) as threads, closing(_Pool()) as pool:
+        yield partial(threads.submit, call) if _command() else None
 
 
 def _command() -> list[str]:

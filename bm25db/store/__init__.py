@@ -6,6 +6,7 @@ from bm25db.store.cache import DEFAULT_MEGABYTES, Memory
 from bm25db.store.followed.application import Application
 from bm25db.store.followed.aside import Cause
 from bm25db.store.followed.declarations import ROWID, Declarations, Join
+from bm25db.store.postings.offloading import Workers
 from bm25db.store.postings.prefixes import has_stored_set
 from bm25db.store.postings.segments import Segment
 from bm25db.store.postings.strip import Counts, InField, Strip

@@ -200,7 +200,7 @@ def open_store(
         raise OptionError(f"an index opens from a path or a SQLAlchemy engine, not {target!r:.60}")
     _keep_freed_memory()
     try:
-        database = _prepared(database, initial, progress)
+        database = _prepared(database, initial, progress, megabytes)
     except BaseException:
         Store(database).close(tidy=False)
         raise
@@ -261,7 +261,7 @@ def _is_blank(path: Path) -> bool:
     return not path.exists() or path.stat().st_size == 0
 
 
-def _prepared(database: Database, initial: Settings | None, progress: Reporter) -> Database:
+def _prepared(database: Database, initial: Settings | None, progress: Reporter, megabytes: float) -> Database:
     own = database if isinstance(database, OwnFile) else None
     found = None
     if not (own and own.path and _is_blank(own.path)):
@@ -276,13 +276,13 @@ def _prepared(database: Database, initial: Settings | None, progress: Reporter) 
     if found is None and (database.readonly or initial is None):
         raise StorageError(f"{database.path or 'the database'} holds no bm25db index")
     if database.readonly:
-        return UpgradedCopy(database, progress)
+        return UpgradedCopy(database, progress, megabytes)
     if own and initial and found is None:
         own.journal = initial.journal
     with database.write() as db:
         found = migrate.revision(db)  # Another process may have come first.
         if found is not None:
-            upgrade(db, progress)
+            upgrade(db, progress, megabytes)
         elif initial:
             migrate.upgrade(db)
             State(**msgspec.structs.asdict(initial)).save(db)

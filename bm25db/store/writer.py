@@ -1,10 +1,13 @@
 """One write transaction: collects documents, and turns them into segments and exact totals."""
 
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 
 from bm25db.analysis.analyzer import Analyzer
+from bm25db.analysis.vocabulary import Vocabulary
 from bm25db.contexts import contextmanager
 from bm25db.document.records import Encoded, Record, RecordBytes, decode, decode_for_indexing
 from bm25db.errors import StorageError
@@ -13,6 +16,7 @@ from bm25db.store.cache import Memory
 from bm25db.store.merger import SegmentWriter
 from bm25db.store.postings import segments
 from bm25db.store.postings.inversion import Inverted, invert
+from bm25db.store.postings.offloading import Portable, Workers, invert_in_worker
 from bm25db.store.reader import Reader
 from bm25db.store.recent import rows
 from bm25db.store.recent.rows import RecentRows
@@ -23,7 +27,6 @@ from bm25db.store.tables.state import MAX_FIELDS, new_token, read_state
 from bm25db.store.tables.tally import Tally
 from bm25db.store.tables.vectors import Vector
 
-MAX_VOCABULARY_BYTES = 140 << 20
 _BYTES_PER_STEP = 200_000  # For so many bytes that it writes, a commit does one more step of a large merge.
 
 
@@ -46,6 +49,10 @@ class Writer(Tables):
         self._db, self._memory = db, memory
         self.failure: BaseException | None = None
         self.hurried = False  # If so, it leaves all but the smallest merges to other writers.
+        self._workers: Workers | None = None
+        self._batch_documents = min(segments.MAX_DOCUMENTS, max(1, memory.for_writing // 2000))
+        self._batch_bytes = min(segments.MAX_BYTES, memory.for_writing // 5)
+        self._vocabulary_bytes = memory.for_writing * 4 // 5
         self._load()
 
     def _load(self) -> None:
@@ -57,11 +64,29 @@ class Writer(Tables):
         self._leaving: dict[str, tuple[int, bytes]] = {}
         self._amended: dict[int, Amendment] = {}  # By number.
         self._bytes = 0
+        # The numbers and records of segments whose documents are stored, and whose postings a worker is making.
+        self._offloaded: deque[tuple[list[int], list[bytes], Future[Portable]]] = deque()
         self.use_analyzer(self._memory.analyzer(self._state.language))
 
     def use_analyzer(self, analyzer: Analyzer) -> None:
         self.analyzer = analyzer
         self._tally = Tally(self.dictionary, self._state, analyzer)
+
+    @contextmanager
+    def helped_by(self, workers: Workers | None) -> Iterator[None]:
+        """Inside the block, they invert the segments of a load that has more than one."""
+        before, self._workers = self._workers, workers or self._workers
+        try:
+            yield
+            if self._offloaded:
+                with self.guarded():
+                    self.flush()
+        finally:
+            self._workers = before
+
+    def is_full(self, documents: int, size: int) -> bool:
+        """Whether a batch of so many documents, and of this size with the next, must be written before that."""
+        return documents >= self._batch_documents or size > self._batch_bytes
 
     def reader(self) -> Reader:
         """A reader that sees everything written so far."""
@@ -95,8 +120,8 @@ class Writer(Tables):
         numbers = self.blocks.numbers_of([id for id, _ in records])
         added = unchanged = 0
         for at, (id, record) in enumerate(records):
-            if len(self._arriving) == segments.MAX_DOCUMENTS or self._bytes + len(record) > segments.MAX_BYTES:
-                self.flush()
+            if self.is_full(len(self._arriving), self._bytes + len(record)):
+                self.flush(more_follow=True)
                 numbers = self.blocks.numbers_of([id for id, _ in records[at:]])
             old = self._stored(id, numbers)
             current = old[1] if old else self._arriving.get(id)
@@ -171,7 +196,7 @@ class Writer(Tables):
             gone = {id for id in ids if self._arriving.pop(id, None)}
             numbers = self.blocks.numbers_of([id for id in ids if id not in self._leaving])
             for id in sorted(numbers, key=numbers.__getitem__):
-                if len(self._leaving) >= segments.MAX_DOCUMENTS or self._bytes > segments.MAX_BYTES:
+                if self.is_full(len(self._leaving), self._bytes):
                     self.flush()
                 if old := self._stored(id, numbers):
                     self._leaving[id] = old
@@ -192,11 +217,13 @@ class Writer(Tables):
         """A stored document's number and record. They are read one by one, since any of them may be huge."""
         if id not in numbers or id in self._leaving:
             return None
+        if self._offloaded and numbers[id] >= self._offloaded[0][0][0]:
+            self.collect()
         return numbers[id], bytes(self.blocks.read_bytes([numbers[id]])[0])
 
-    def flush(self) -> None:
+    def flush(self, more_follow: bool = False) -> None:
         """Write the collected documents, and merge for a time that suits their size."""
-        if not (self._arriving or self._leaving or self._amended):
+        if not (self._arriving or self._leaving or self._amended or self._offloaded):
             return
         if self._amended:
             self._flush_amended()
@@ -207,19 +234,23 @@ class Writer(Tables):
             self._leaving = {}
             self._state.drop_unused_fields()
         if self._arriving:
-            self._write_arriving()
+            self._write_arriving(more_follow)
+        if self._offloaded and not more_follow:
+            self.collect()
         if self._segments.changed or self._state.merge or self._state.discarded:
             self._segments.merge(steps=0 if self.hurried else 1 + self._bytes // _BYTES_PER_STEP)
         self._arriving, self._vectors, self._bytes = {}, {}, 0
 
-    def _write_arriving(self) -> None:
+    def _write_arriving(self, more_follow: bool) -> None:
         state, records = self._state, list(self._arriving.values())
         count, size = len(records), sum(map(len, records))
-        is_small = count <= rows.SMALL_COMMIT and rows.fit(count, size)
+        is_small = count <= rows.SMALL_COMMIT and rows.fit(count, size) and not self._offloaded
         if not (is_small and rows.fit(len(state.recent) + count, state.recent_bytes + size)):
             self.fold(self.take_recent())
         if is_small:
             RecentRows(self._db, state).add(self._store_arriving(), records)
+        elif self._workers and (more_follow or self._offloaded):
+            self.append_in_turn(self._store_arriving(), records, more_follow)
         else:
             numbers: list[int] = []
             inverted = self._invert(records, meanwhile=lambda: numbers.extend(self._store_arriving()))
@@ -249,7 +280,8 @@ class Writer(Tables):
             RecentRows(self._db, self._state).remove(recent)
         for at, numbers, offsets in self._segments.locate(stored):
             records = [leaving[number] for number in numbers]
-            self._tally.count(self._invert(records), -1)
+            inverted = self._invert(records)  # This may save the tally, and start another.
+            self._tally.count(inverted, -1)
             self._segments.put(at, self._segments.segments[at].without(offsets, sum(map(len, records))))
 
     def append_segment(
@@ -260,10 +292,36 @@ class Writer(Tables):
         self._state.next_number = max(self._state.next_number, numbers[-1] + 1)
         self._segments.append(numbers, sum(map(len, records)), inverted, self._tally.word_ids(), self._tally.folded)
 
+    def append_in_turn(self, numbers: list[int], records: Sequence[RecordBytes], more_follow: bool) -> None:
+        """Like `append_segment`, but it may be left to a worker until `collect`. A lone segment is not worth one."""
+        if not (self._workers and (more_follow or self._offloaded)):
+            self.collect()
+            self.append_segment(numbers, records)
+            return
+        self._state.next_number = max(self._state.next_number, numbers[-1] + 1)
+        plain, weights = list(map(bytes, records)), self._state.weights
+        fields = None if weights is None else list(weights)
+        answer = self._workers.submit(invert_in_worker, plain, fields, self._vocabulary_bytes)
+        self._offloaded.append((numbers, plain, answer))
+        self.collect(leave=self._workers.processes)
+
+    def collect(self, leave: int = 0) -> None:
+        """Write the segments that workers have inverted, in order. Wait until at most so many are left."""
+        with self.guarded():
+            while self._offloaded and (len(self._offloaded) > leave or self._offloaded[0][2].done()):
+                numbers, records, answer = self._offloaded.popleft()
+                inverted = answer.result().numbered(records, self._state, self._vocabulary())
+                del answer  # It holds the places a second time.
+                self.append_segment(numbers, records, inverted)
+                del inverted
+
     def _invert(self, records: Sequence[RecordBytes], meanwhile: Callable[[], object] = lambda: None) -> Inverted:
-        if self._tally.vocabulary.weight > MAX_VOCABULARY_BYTES:
+        return invert(records, self._state, self._vocabulary(), meanwhile)
+
+    def _vocabulary(self) -> Vocabulary:
+        if self._tally.vocabulary.weight > self._vocabulary_bytes:
             self.save_dictionary()
-        return invert(records, self._state, self._tally.vocabulary, meanwhile)
+        return self._tally.vocabulary
 
     def merge_further(self) -> bool:
         """Work toward the fewest segments, without deleted documents. Returns whether more is to be done."""

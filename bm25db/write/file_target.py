@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from bm25db.contexts import contextmanager
+from bm25db.document.checks import WorkerCount
 from bm25db.document.documents import Document
 from bm25db.document.records import Encoded, Entry, Record, decode, decode_for_indexing, encode
 from bm25db.follow.catching_up import refuse_deleting
 from bm25db.store import Changes, Tables, Vector, Writer, source_of_table
 from bm25db.vectors.embedder import origin_of, warn_of
+from bm25db.write.helping import helped
 from bm25db.write.live import LiveStore
 from bm25db.write.writing import WriteTarget, changed
 
@@ -56,6 +58,9 @@ class FileTarget(WriteTarget):
     def owners(self, ids: Sequence[str]) -> dict[str, tuple[str, str]]:
         with self._reading() as tables:
             return tables.claims.owners(ids)
+
+    def analysing(self, workers: WorkerCount) -> AbstractContextManager[None]:
+        return nullcontext() if workers == 1 else helped(self._writer, workers)
 
     def may_have_owners(self) -> bool:
         return self._writer.claims.exist()

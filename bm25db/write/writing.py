@@ -8,11 +8,12 @@ from dataclasses import asdict
 from itertools import chain, islice
 from typing import Any
 
+from bm25db.document.checks import WorkerCount
 from bm25db.document.documents import Document, id_key
 from bm25db.document.passages.joining import CITATION_KEYS
 from bm25db.document.passages.splitting import Passages, has_long_text
 from bm25db.document.records import Encoded, Entry, Record, decode, encode, same_document
-from bm25db.errors import DocumentError, OptionError
+from bm25db.errors import DocumentError, OptionError, UnsupportedError
 from bm25db.ingest.source import Origin, Target, Update
 from bm25db.store import Changes
 from bm25db.write.batches import BATCH_DOCUMENTS, Batch, change_batches, document_batches, id_batches
@@ -24,10 +25,15 @@ _OWN_KEYS = ("parent", "start", "end")
 class WriteTarget(Target):
     """An index during one call. A file and a cluster differ only in the abstract methods at the end."""
 
-    def add(self, documents: Iterable[Mapping[str, Any]], passages: Passages | None = None) -> Changes:
+    def add(
+        self,
+        documents: Iterable[Mapping[str, Any]],
+        passages: Passages | None = None,
+        workers: WorkerCount = 1,
+    ) -> Changes:
         rest = document_batches(documents, passages)
         first, changes = list(islice(rest, 2)), Changes()
-        with self.writing(first[0].records if first else (), alone=len(first) > 1):
+        with self.writing(first[0].records if first else (), alone=len(first) > 1), self.analysing(workers):
             for batch in chain((first.pop(0) for _ in range(len(first))), rest):
                 changes += self.replace(*self._replacements(batch))
         return changes
@@ -164,6 +170,12 @@ class WriteTarget(Target):
     @abstractmethod
     def owners(self, ids: Sequence[str]) -> dict[str, tuple[str, str]]:
         """The source and item key of the ids that have one."""
+
+    def analysing(self, workers: WorkerCount) -> AbstractContextManager[None]:
+        """Inside `writing`: a block in which so many processes may analyse."""
+        if workers not in (1, "auto"):
+            raise UnsupportedError("a cluster analyses in one process, so it takes no `workers`")
+        return nullcontext()
 
     def may_have_owners(self) -> bool:
         return True

@@ -58,11 +58,11 @@ def megabytes(folder: Path) -> float:
     return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6
 
 
-def load(name: str, folder: Path, corpus: Path) -> tuple[float, float]:
+def load(name: str, folder: Path, corpus: Path, *options: Any) -> tuple[float, float]:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     engine = ENGINES[name](folder)
-    return (milliseconds(engine.load, corpus) + milliseconds(engine.close)) / 1000, peak_megabytes()
+    return (milliseconds(engine.load, corpus, *options) + milliseconds(engine.close)) / 1000, peak_megabytes()
 
 
 def search(
@@ -189,6 +189,11 @@ def measure(arguments: argparse.Namespace, corpus: Path, work: Path) -> Table:
         put("load, s", name, seconds)
         put("memory loading, MB", name, memory if name in libraries else None)
         put("size, MB", name, megabytes(folders[name]))
+    for name, (seconds, _) in typical(load, [name for name in folders if name == "bm25db"], corpus, 2):
+        put("load with `workers=2`, s", name, seconds)
+        if fts5 := table["load, s"].get("FTS5"):
+            put("load, times FTS5's", name, table["load, s"][name] / fts5)
+            put("load with `workers=2`, times FTS5's", name, seconds / fts5)
     searches = list(workloads(arguments.logs))
     for label, warming, timed, kind in searches:
         able = [name for name in libraries if kind in ENGINES[name].kinds]

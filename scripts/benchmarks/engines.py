@@ -47,10 +47,10 @@ class Bm25db:
         self.options = options
         self.index = Index(folder / "index.db", fields={"title": 2, "text": 1}, language=language)
 
-    def load(self, corpus: Path) -> None:
+    def load(self, corpus: Path, workers: int = 1) -> None:
         from bm25db import RecordFile
 
-        self.index.add_many(RecordFile(corpus))
+        self.index.add_many(RecordFile(corpus), workers=workers)
 
     def search(self, query: str, kind: str = "any") -> list[Document]:
         if kind == "filtered":

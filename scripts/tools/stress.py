@@ -1,7 +1,8 @@
 """Strike writers with faults at random moments, then run four at once beside searching threads.
 
-The faults are kills, SIGINT, SIGTERM and full disks, during writes, migrations, backups and restores. After each,
-every document is compared with what the index must hold, and `check` runs. Exits 1 if anything is lost.
+The faults are kills, SIGINT, SIGTERM and full disks, during writes and their folds, loads with workers, migrations,
+backups and restores. After each, every document is compared with what the index must hold, and `check` runs.
+Exits 1 if anything is lost.
 """
 
 import argparse

@@ -43,7 +43,7 @@ def sync(target: Target, source: Source, **options: Unpack[RunOptions]) -> Summa
     load = partial(_load, merged.passages, source.unsearched)
     with closing(source.scan(run.marks, target.files())) as scan:
         loaded: Generator[tuple[Item, _Loaded | str | None], None, None]
-        if workers > 1 and source.parallel:
+        if workers != 1 and source.parallel:
             from bm25db.ingest.workers import spread
 
             loaded = spread(load, run.changed(scan), workers)

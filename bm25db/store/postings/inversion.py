@@ -7,7 +7,7 @@ Each text (a field's value, or one item of a list) is cut into windows of 256 wo
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -70,7 +70,7 @@ class SortedTokens:
 
 @dataclass(frozen=True)
 class Inverted(SortedTokens):
-    """Words have the vocabulary's numbers."""
+    """Words have the vocabulary's numbers. A word's tokens are together and in order; the words may be in any order."""
 
     records: list[Record]  # With dates still packed.
     windows: Windows
@@ -106,13 +106,31 @@ def invert(
     meanwhile: Callable[[], object] = lambda: None,
 ) -> Inverted:
     """`meanwhile` is called once. A large sort runs beside it, on another core."""
+    inverted, names = analyse(records, state.weights, vocabulary, meanwhile)
+    return replace(inverted, windows=with_field_ids(inverted.windows, names, state))
+
+
+def with_field_ids(windows: Windows, names: list[str], state: State) -> Windows:
+    ids = np.zeros(len(names), np.uint16)
+    used = np.bincount(windows.fields).nonzero()[0].tolist()  # A key that never holds a word is no field.
+    ids[used] = state.field_ids(names[field] for field in used)
+    return windows._replace(fields=ids[windows.fields])
+
+
+def analyse(
+    records: Iterable[RecordBytes],
+    fields: Iterable[str] | None,
+    vocabulary: Vocabulary,
+    meanwhile: Callable[[], object] = lambda: None,
+) -> tuple[Inverted, list[str]]:
+    """The part of `invert` that needs no index. A window's field is a place in the list of names that comes with it."""
     opened = list(map(decode_for_indexing, records))
     owners: list[int] = []  # For each text, `document << 32 | field`.
     slices: list[list[str]] = [[]]
     characters = 0
     names: dict[str, int] = {}  # The fields of this batch, numbered as they come.
     for offset, record in enumerate(opened):
-        for name, text in record.texts(state.weights):
+        for name, text in record.texts(fields):
             if characters > _SLICE:
                 slices.append([])
                 characters = 0
@@ -143,10 +161,8 @@ def invert(
     else:
         joined.sort()
         meanwhile()
-    described = _windows(
-        np.array(owners, np.int64), np.concatenate(lengths), np.concatenate(starts), list(names), state
-    )
-    return Inverted(joined, opened, described, np.concatenate(line_ends))
+    described = _windows(np.array(owners, np.int64), np.concatenate(lengths), np.concatenate(starts))
+    return Inverted(joined, opened, described, np.concatenate(line_ends)), list(names)
 
 
 def _window_starts(found: Tokens, counts: Integers) -> Integers:
@@ -159,11 +175,9 @@ def _window_starts(found: Tokens, counts: Integers) -> Integers:
     return starts
 
 
-def _windows(owners: Integers, lengths: Integers, starts: Integers, names: list[str], state: State) -> Windows:
+def _windows(owners: Integers, lengths: Integers, starts: Integers) -> Windows:
     field_of_text = is_first(owners).cumsum() - 1
     texts = np.arange(len(lengths)).repeat((lengths + 255) >> 8)
     field_lengths = np.bincount(field_of_text, lengths)[field_of_text[texts]].astype(np.uint32)
-    fields, ids = owners[texts] & 0xFFFFFFFF, np.zeros(len(names), np.uint16)
-    used = np.bincount(fields).nonzero()[0].tolist()  # A key that never holds a word is no field.
-    ids[used] = state.field_ids(names[field] for field in used)
-    return Windows((owners[texts] >> 32).astype(np.uint16), ids[fields], field_lengths, is_first(texts), starts)
+    fields = owners[texts] & 0xFFFFFFFF
+    return Windows((owners[texts] >> 32).astype(np.uint16), fields, field_lengths, is_first(texts), starts)

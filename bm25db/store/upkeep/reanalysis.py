@@ -7,7 +7,6 @@ from typing import TypeAlias
 
 from bm25db.analysis.analyzer import Analyzer
 from bm25db.document.records import RecordBytes, decode
-from bm25db.store.postings import segments
 from bm25db.store.postings.inversion import invert
 from bm25db.store.postings.segments import Segment
 from bm25db.store.reader import Reader
@@ -28,11 +27,12 @@ def rebuild(writer: Writer, analyzer: Analyzer, salvage: bool = False, progress:
         writer.blocks.doubt_ids()
         writer.settings.language, writer.settings.analysis = analyzer.language, analyzer.fingerprint
         writer.use_analyzer(analyzer)
-        for batch in _full_segments(writer.blocks.scan(salvage)):
+        for batch, more_follow in _full_segments(writer, salvage):
             if progress:
                 progress(writer.document_count, total)
             writer.blocks.register(sorted((decode(record).id, number) for number, record in batch.items()))
-            writer.append_segment(list(batch), list(batch.values()))
+            writer.append_in_turn(list(batch), list(batch.values()), more_follow)
+        writer.collect()
         if (lost := writer.blocks.drop_doubted()) and not salvage:
             raise damaged(f"{len(lost):,} stored documents are lost, such as {lost[0]!r}")
         writer.claims.release(lost)
@@ -41,17 +41,18 @@ def rebuild(writer: Writer, analyzer: Analyzer, salvage: bool = False, progress:
     return lost
 
 
-def _full_segments(stored: Iterator[tuple[int, RecordBytes]]) -> Iterator[dict[int, RecordBytes]]:
+def _full_segments(writer: Writer, salvage: bool) -> Iterator[tuple[dict[int, RecordBytes], bool]]:
+    """The records of each by number, and whether more follow."""
     batch: dict[int, RecordBytes] = {}
     size = 0
-    for number, record in stored:
-        if batch and (len(batch) == segments.MAX_DOCUMENTS or size + len(record) > segments.MAX_BYTES):
-            yield batch
+    for number, record in writer.blocks.scan(salvage):
+        if batch and writer.is_full(len(batch), size + len(record)):
+            yield batch, True
             batch, size = {}, 0
         batch[number] = record
         size += len(record)
     if batch:
-        yield batch
+        yield batch, False
 
 
 def reanalyse(writer: Writer, progress: Reporter = None) -> None:

@@ -11,7 +11,7 @@ from bm25db.analysis.folding import fold
 from bm25db.contexts import contextmanager
 from bm25db.document.records import Record, decode_for_indexing
 from bm25db.errors import BusyError, DamagedError, StorageError
-from bm25db.store.cache import Memory
+from bm25db.store.cache import DEFAULT_MEGABYTES, Memory
 from bm25db.store.sqlite import migrate, schema
 from bm25db.store.sqlite.database import Database, transaction
 from bm25db.store.sqlite.files import create_private, remove_scratch_folder
@@ -21,13 +21,13 @@ from bm25db.store.upkeep.reanalysis import Reporter, reanalyse
 from bm25db.store.writer import Writer
 
 
-def upgrade(db: Connection, progress: Reporter) -> None:
+def upgrade(db: Connection, progress: Reporter, megabytes: float = DEFAULT_MEGABYTES) -> None:
     """All in the connection's write transaction, so a kill leaves the old format whole."""
     if migrate.revision(db) == schema.REVISION:
         return
     try:
         migrate.upgrade(db)
-        writer = Writer(db, Memory())
+        writer = Writer(db, Memory(megabytes))
         _keep_within_field_limit(writer)
         _fold_rules(writer)
         _unmark_guessed_passages(writer)
@@ -78,7 +78,7 @@ def _fold_rules(writer: Writer) -> None:
 class _Copy:
     """An upgraded copy of one version of a database. Its folder is removed when no read refers to it any more."""
 
-    def __init__(self, source: Connection, version: object, progress: Reporter) -> None:
+    def __init__(self, source: Connection, version: object, progress: Reporter, megabytes: float) -> None:
         self.version = version
         try:
             self.path = Path(mkdtemp(prefix="bm25db-"), "index.db")
@@ -90,7 +90,7 @@ class _Copy:
                     copy_pages(source, db)
                     execute(db, "PRAGMA journal_mode=OFF")
                     with transaction(db, "BEGIN"):
-                        upgrade(db, progress)
+                        upgrade(db, progress, megabytes)
                 on_failure.pop_all()
         except (BusyError, DamagedError):
             raise
@@ -109,8 +109,8 @@ class UpgradedCopy:
 
     readonly = True
 
-    def __init__(self, original: Database, progress: Reporter) -> None:
-        self.original, self.path, self._progress = original, original.path, progress
+    def __init__(self, original: Database, progress: Reporter, megabytes: float) -> None:
+        self.original, self.path, self._progress, self._megabytes = original, original.path, progress, megabytes
         self._lock = threading.Lock()
         self._copy: _Copy | None = None
 
@@ -130,7 +130,7 @@ class UpgradedCopy:
         with self._lock:
             copy = self._copy
             if not (copy and copy.version == version and copy.path.exists()):  # Systems clean out old temporary files.
-                self._copy = copy = _Copy(source, version, self._progress)
+                self._copy = copy = _Copy(source, version, self._progress, self._megabytes)
             return copy
 
     def write(self, join: bool = True, wait: bool = True) -> AbstractContextManager[Connection]:

@@ -20,18 +20,21 @@ FAULTS_PER_FILE = 25
 PATIENCE = 60  # Seconds after which a process counts as hung.
 
 COPIED_OVER = "writing, then a backup copied over"
+LOADING = "loading with workers"
+MIGRATING = {"migrating format 1": 1, "migrating format 2": 2}
 JOBS = {
     "writing": Victim.writing,
+    LOADING: Victim.loading,
     "backing up": Victim.backing_up,
     "restoring": Victim.restoring,
-    "migrating": Victim.migrating,
+    **dict.fromkeys(MIGRATING, Victim.migrating),
     COPIED_OVER: Victim.writing,
 }
 WRITING = [("writing", fault) for fault in FAULTS]
 KINDS = [
     *WRITING * 3,
-    *[(job, fault) for job in ("backing up", "restoring") for fault in FAULTS],
-    *[("migrating", fault) for fault in FAULTS if not fault.survived],
+    *[(job, fault) for job in (LOADING, "backing up", "restoring") for fault in FAULTS],
+    *[(job, fault) for job in MIGRATING for fault in FAULTS if not fault.survived],
     *[(COPIED_OVER, KILL)] * 2,
 ]
 
@@ -40,23 +43,23 @@ class Trial:
     """One index file, from its creation through a series of faults."""
 
     def __init__(
-        self, folder: Path, migration: Migration, chance: random.Random, counts: Counter[tuple[str, str]]
+        self, folder: Path, migrations: dict[str, Migration], chance: random.Random, counts: Counter[tuple[str, str]]
     ) -> None:
         self.path, self.copy, self.saved = folder / "index.db", folder / "copy.db", folder / "saved.db"
-        self.old, self.migration = folder / "old.db", migration
+        self.old, self.migrations = folder / "old.db", migrations
         self.chance = chance
         self.counts = counts
         self.commit = self.saved_commit = 0
 
     def suffer(self, job: str, fault: Fault) -> Iterator[str]:
         progress = Progress.at(self.commit)
-        if job == "migrating":
-            self.migration.prepare(self.old)
+        if job in MIGRATING:
+            self.migrations[job].prepare(self.old)
         yield from self._strike(job, fault, progress)
         self.counts[job, fault.name] += progress.struck
         possible = progress.possible
-        if job == "migrating":
-            yield from self.migration.problems(self.old)
+        if job in MIGRATING:
+            yield from self.migrations[job].problems(self.old)
         elif job == "backing up":
             yield from self._examine_backup(progress)
         elif job == COPIED_OVER:
@@ -70,7 +73,9 @@ class Trial:
                 self.saved_commit = self.commit
 
     def _strike(self, job: str, fault: Fault, progress: Progress) -> Iterator[str]:
-        seconds = self.migration.seconds if job == "migrating" else self.chance.choice([0.015, 0.015, 0.015, 0.06])
+        seconds = self.migrations[job].seconds if job in MIGRATING else self.chance.choice([0.015, 0.015, 0.015, 0.06])
+        if job == LOADING:
+            seconds = self.chance.choice([0.05, 1.5])  # Workers take a while to start.
         victim = Victim(
             path=self.path,
             copy=self.copy,
@@ -144,13 +149,13 @@ def warm_up(folder: Path) -> None:
 
 def faults(folder: Path, times: int, chance: random.Random) -> Iterator[str]:
     """Only a fault that strikes is counted: a job can end before its fault comes."""
-    migration = Migration(folder)
+    migrations = {job: Migration(folder, format) for job, format in MIGRATING.items()}
     warm_up(folder)
     counts: Counter[tuple[str, str]] = Counter()
     failed_files = 0
     while counts.total() < times and failed_files < 20:
         with tempfile.TemporaryDirectory(dir=folder) as own_folder:
-            trial = Trial(Path(own_folder), migration, chance, counts)
+            trial = Trial(Path(own_folder), migrations, chance, counts)
             for job, fault in [chance.choice(WRITING), *chance.choices(KINDS, k=FAULTS_PER_FILE - 1)]:
                 try:
                     found = list(trial.suffer(job, fault))

@@ -10,10 +10,12 @@ from typing import Any
 
 from bm25db import Index
 from bm25db.store.postings import segments
+from bm25db.store.recent import rows
 
 GROUP = 3  # Every commit rewrites this many documents, which a search must see together.
 NOTES = 40
 segments.MAX_DOCUMENTS = 16  # So that most commits merge.
+rows.SHARE = 1  # So that there are recent documents, and every third commit folds them.
 
 # Forking is safe because no index is open when a process starts, and it spares each process the imports.
 PROCESSES: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
@@ -57,6 +59,18 @@ def commit(index: Index, writer: str, progress: Progress) -> None:
     with index.transaction():
         index.delete(deleted)
         index.add_many(documents)
+    progress.acknowledged = progress.attempted
+
+
+def load(index: Index, writer: str, progress: Progress) -> None:
+    """A commit that also stores and deletes enough documents to fill several segments."""
+    filler = [{"id": f"filler {at}", "text": f"w{at} filling"} for at in range(3 * segments.MAX_DOCUMENTS)]
+    progress.attempted = progress.acknowledged + 1
+    documents, deleted = changes(writer, progress.attempted)
+    with index.transaction():
+        index.delete(deleted)
+        index.add_many(documents + filler, workers=2)
+        index.delete_many(document["id"] for document in filler)
     progress.acknowledged = progress.attempted
 
 

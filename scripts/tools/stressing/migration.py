@@ -1,4 +1,4 @@
-"""The upgrade of a file that release 0.1 wrote, and what a fault during it may leave behind."""
+"""The upgrade of a file that an earlier release wrote, and what a fault during it may leave behind."""
 
 import shutil
 import sqlite3
@@ -10,14 +10,14 @@ from typing import Any
 
 from bm25db import Index
 
-FORMAT_1 = Path(__file__).parents[3] / "tests/fixtures/format-1.db"
+FIXTURES = Path(__file__).parents[3] / "tests/fixtures"
 
 
 class Migration:
     """Runs the upgrade undisturbed, to learn its result and how long it takes."""
 
-    def __init__(self, folder: Path) -> None:
-        path = folder / "upgraded.db"
+    def __init__(self, folder: Path, format: int) -> None:
+        self._fixture, path = FIXTURES / f"format-{format}.db", folder / f"upgraded-{format}.db"
         for _ in range(2):  # The first run also pays for imports.
             self.prepare(path)
             self.old_rows = _rows(path)
@@ -27,9 +27,8 @@ class Migration:
         with Index(path) as index:
             self.contents = _contents(index)
 
-    @staticmethod
-    def prepare(path: Path) -> None:
-        shutil.copyfile(FORMAT_1, path)
+    def prepare(self, path: Path) -> None:
+        shutil.copyfile(self._fixture, path)
 
     def problems(self, path: Path) -> Iterator[str]:
         """The file must be the old one in every row, or wholly upgraded. Either opens with nothing lost."""

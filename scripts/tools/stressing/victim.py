@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from bm25db import DamagedError, Index, StorageError
-from stressing.history import Progress, commit, last_commit, write
+from stressing.history import Progress, commit, last_commit, load, write
 
 if sys.platform != "win32":
     import resource
@@ -47,7 +47,7 @@ class Victim:
     copy: Path  # Where it writes backups.
     saved: Path  # The backup that it restores,
     saved_commit: int  # and the commit in that.
-    old: Path  # The file of format 1 that it upgrades.
+    old: Path  # The file of an older format that it upgrades.
     fault: Fault
     delay: float  # Seconds until a signal or a kill.
     room: int  # Bytes that a file may hold on a full disk.
@@ -72,6 +72,12 @@ class Victim:
         self._await_fault()  # Creating and opening the file can be cut short too.
         with self._opened() as index:
             write(index, WRITER, self.progress)
+
+    def loading(self) -> None:
+        with self._opened() as index:
+            self._await_fault()
+            while not self.progress.stop:
+                load(index, WRITER, self.progress)
 
     def migrating(self) -> None:
         self._await_fault()
