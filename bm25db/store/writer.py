@@ -138,6 +138,12 @@ class Writer(Tables):
             else:
                 added += current is None
                 self._vectors.pop(id, None)
+                if (
+                    current
+                    and not old
+                    and not Amendment(*map(decode_for_indexing, (current, record))).fits(self._state)
+                ):
+                    del self._arriving[id]  # Ties go by order of arrival, which must not depend on where batches end.
             if old:
                 self._leaving[id] = old
             if id in embedded:

@@ -5,7 +5,7 @@ Each text (a field's value, or one item of a list) is cut into windows of 256 wo
 """
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -72,9 +72,14 @@ class SortedTokens:
 class Inverted(SortedTokens):
     """Words have the vocabulary's numbers. A word's tokens are together and in order; the words may be in any order."""
 
-    records: list[Record]  # With dates still packed.
+    stored: Sequence[RecordBytes]
     windows: Windows
     line_ends: Integers  # The place of the last word of each line.
+
+    @property
+    def records(self) -> list[Record]:
+        """With dates still packed. They are not kept, since they take twice the memory of `stored`."""
+        return list(map(decode_for_indexing, self.stored))
 
     @cached_property
     def entry_windows(self) -> Integers:
@@ -124,23 +129,26 @@ def analyse(
     meanwhile: Callable[[], object] = lambda: None,
 ) -> tuple[Inverted, list[str]]:
     """The part of `invert` that needs no index. A window's field is a place in the list of names that comes with it."""
-    opened = list(map(decode_for_indexing, records))
+    stored = list(records)
     owners: list[int] = []  # For each text, `document << 32 | field`.
-    slices: list[list[str]] = [[]]
-    characters = 0
     names: dict[str, int] = {}  # The fields of this batch, numbered as they come.
-    for offset, record in enumerate(opened):
-        for name, text in record.texts(fields):
-            if characters > _SLICE:
-                slices.append([])
-                characters = 0
-            slices[-1].append(text)
-            characters += len(text)
-            owners.append(offset << 32 | names.setdefault(name, len(names)))
+
+    def slices() -> Iterator[list[str]]:
+        texts: list[str] = []
+        characters = 0
+        for offset, record in enumerate(map(decode_for_indexing, stored)):
+            for name, text in record.texts(fields):
+                if characters > _SLICE:
+                    yield texts
+                    texts, characters = [], 0
+                texts.append(text)
+                characters += len(text)
+                owners.append(offset << 32 | names.setdefault(name, len(names)))
+        yield texts
 
     tokens = bytearray()  # It grows in place, unlike an array.
     lengths, line_ends, starts, windows = [], [], [], 0
-    for texts in slices:
+    for texts in slices():
         found = vocabulary.tokens(texts)
         lengths.append(np.diff(found.bounds))
         counts = (lengths[-1] + 255) >> 8
@@ -162,7 +170,7 @@ def analyse(
         joined.sort()
         meanwhile()
     described = _windows(np.array(owners, np.int64), np.concatenate(lengths), np.concatenate(starts))
-    return Inverted(joined, opened, described, np.concatenate(line_ends)), list(names)
+    return Inverted(joined, stored, described, np.concatenate(line_ends)), list(names)
 
 
 def _window_starts(found: Tokens, counts: Integers) -> Integers:

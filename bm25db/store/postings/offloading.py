@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bm25db.analysis.vocabulary import Vocabulary
 from bm25db.arrays import Integers
-from bm25db.document.records import RecordBytes, decode_for_indexing
+from bm25db.document.records import RecordBytes
 from bm25db.store.postings.inversion import Inverted, Windows, analyse, with_field_ids
 from bm25db.store.tables.state import State
 
@@ -36,7 +36,7 @@ class Portable(NamedTuple):
         tokens = (np.fromiter(map(vocabulary.number, self.spellings), np.int64) << 32).repeat(self.counts)
         tokens |= self.places
         windows = with_field_ids(self.windows, self.fields, state)
-        return Inverted(tokens, list(map(decode_for_indexing, records)), windows, self.line_ends)
+        return Inverted(tokens, records, windows, self.line_ends)
 
 
 def invert_in_worker(records: list[bytes], fields: list[str] | None, vocabulary_bytes: int) -> Portable:

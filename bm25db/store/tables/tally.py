@@ -54,7 +54,7 @@ class Tally:
         self.word_changes[words] += sign * counts
         self.term_changes = _widened(self.term_changes, len(self.terms))
         self.term_changes += sign * self._documents_of_terms(words, counts, documents)
-        self.state.add_to_totals(len(inverted.records), inverted.windows.field_totals(), sign)
+        self.state.add_to_totals(len(inverted.stored), inverted.windows.field_totals(), sign)
 
     def _documents_of_terms(self, words: Integers, counts: Integers, documents: Integers) -> Integers:
         """A document that has several forms of a term counts once."""
