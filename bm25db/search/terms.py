@@ -11,13 +11,14 @@ from bm25db.search.explanation import Explanation
 from bm25db.search.matches import NO_MATCHES, Flat, Highlight, Matcher, Matches, Wanted, by_slot, joined
 from bm25db.search.primitives import Scope, Term
 from bm25db.search.words.lexicon import Indexed, IndexedWords
-from bm25db.store import Counts, InField, Reader, Strip
+from bm25db.store import Counts, InField, Reader, Strip, damaged
 
 # Scoring this many postings takes about as long as looking a term up for a few documents. So a common term is only
 # looked up, until that has cost as much as scoring it all, which is then kept until the next commit.
 LOOKUP_COST = 2000
 _RARE = 6000  # A term of more documents is scored only if a page needs that.
 _WORD_SIZE = 50  # A guess at the documents of a word, where no count is stored.
+_MISSING = "a word's postings do not have as many documents as the dictionary says"
 
 
 class Weighing:
@@ -71,6 +72,8 @@ def score_together(reader: Reader, terms: Sequence["TermMatcher"]) -> None:
     """Read and score some terms of one scope. Each NumPy call has a fixed cost, which they thus share."""
     weighing = weighing_of(reader, terms[0].node.scope)
     for term, frequencies in zip(terms, _frequencies(reader, weighing, [term.ids for term in terms]), strict=True):
+        if term.documents not in (None, frequencies.slots.size):
+            raise damaged(_MISSING)
         term.scored = weighing.scores(term.weight, frequencies)
         reader.cache.put(term.key, term.scored)
 
@@ -106,6 +109,7 @@ class TermMatcher(Matcher):
     def __init__(self, reader: Reader, found: Indexed, node: Term) -> None:
         self._reader, self._found, self.node, self.weight, self.ids = reader, found, node, node.weight, found.ids
         self.size = found.documents or _WORD_SIZE * len(found.ids)
+        self.documents = found.documents
         self.key = found.ids, node.scope, node.n
         self.scored: Matches | None = reader.cache.peek(self.key) if found.ids else NO_MATCHES
         if self.scored is not None:
@@ -121,7 +125,13 @@ class TermMatcher(Matcher):
         return super().has(slots) if self.scored is None else find(self.scored.slots, slots)[1]
 
     def entries(self, strip: Strip) -> Integers:
-        return strip.entries(self._reader.db, [self.ids])[0]
+        return self._complete(strip.entries(self._reader.db, [self.ids])[0])
+
+    def _complete(self, found: Integers) -> Integers:
+        """No checksum shows that a row is missing. But an only strip has an entry for each document and each word."""
+        if found.size < (self.documents or len(self.ids)) and len(self._reader.strips) == 1:
+            raise damaged(_MISSING)
+        return found
 
     def at(self, slots: Integers, missing: float = 0.0) -> Floats:
         if self.scored is not None:
@@ -155,7 +165,7 @@ class TermMatcher(Matcher):
         return most if most < math.inf else super().ceiling()
 
     def places(self, strip: Strip) -> Integers:
-        return strip.places(self._reader.db, self.ids)
+        return self._complete(strip.places(self._reader.db, self.ids))
 
     def wanted(self) -> Wanted:
         return Wanted(frozenset(self._found.spellings), self._found.prefixes)

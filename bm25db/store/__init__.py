@@ -15,6 +15,7 @@ from bm25db.store.scratch import scratch_reader
 from bm25db.store.sqlite.internals import all_mappers
 from bm25db.store.sqlite.migrate import SCRIPTS
 from bm25db.store.sqlite.schema import include_name
+from bm25db.store.sqlite.sql import damaged
 from bm25db.store.store import Store, is_url, open_store
 from bm25db.store.tables.access import Tables
 from bm25db.store.tables.codes import Codes

@@ -28,7 +28,7 @@ from bm25db.store.tables.codes import SPAN, Codes
 from bm25db.store.tables.columns import WHOLE_NUMBERS, Columns, Header
 from bm25db.store.tables.dictionary import Dictionary, TermRow, by_term
 from bm25db.store.tables.sorted_values import SortedValues, flattened, unpacked
-from bm25db.store.tables.state import read_state, read_token
+from bm25db.store.tables.state import read_state, read_token, verify_state
 from bm25db.store.word_list import WordList
 
 _REMEMBERED = 30_000
@@ -103,6 +103,7 @@ class Reader(Tables):
     def strips(self) -> list[Strip]:
         """All segments: first those that an earlier commit had too, with what was read of them, then the others."""
         if self._snapshot.strips is None:
+            verify_state(self._db)
             segments, kept = self._snapshot.stored, self._memory.settled
             if not (
                 kept

@@ -25,7 +25,7 @@ from bm25db.store.sqlite.database import Database, OwnFile, ReplacedError
 from bm25db.store.sqlite.guest import Guest, begun, impatient, run_on_its_thread
 from bm25db.store.sqlite.in_memory import InMemory
 from bm25db.store.sqlite.sql import UnusableFileError, connect, execute
-from bm25db.store.tables.state import Settings, State, read_state
+from bm25db.store.tables.state import Settings, State, read_state, verify_state
 from bm25db.store.upkeep.reanalysis import Reporter, reanalyse
 from bm25db.store.upkeep.upgrading import UpgradedCopy, upgrade
 from bm25db.store.writer import Writer
@@ -118,7 +118,8 @@ class Store:
 
         Inside another write that takes a savepoint, which a caller that fails only before it changes anything can
         spare with `alone=False`. Without `join`, it opens no transaction for the application to end. Without `wait`,
-        another writer in the way is a BusyError at once. `repairing` skips bringing the analysis up to date.
+        another writer in the way is a BusyError at once. `repairing` skips verifying the state and bringing the
+        analysis up to date.
         """
         bind = getattr(self._database, "bind", None)
         if writer := self._current.writer:
@@ -134,6 +135,8 @@ class Store:
         with self._database.write(join, wait) as db, Finally(self._current.clear):
             self._usage.wrote = True
             self._current.bind = bind
+            if not repairing:
+                verify_state(db)
             self._current.writer = writer = Writer(db, self._memory)
             if writer.settings.analysis != writer.analyzer.fingerprint and not repairing:
                 reanalyse(writer)
@@ -148,6 +151,7 @@ class Store:
             needed = needed or (self.has_written and bool(reader.vectors.uncoded()))
         if needed:
             with self.write(wait=wait, repairing=True) as writer:
+                verify_state(writer._db)
                 writer.scrub()
 
     def tidying(self) -> AbstractContextManager[None]:

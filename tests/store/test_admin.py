@@ -33,9 +33,9 @@ def closed(path, tiny):
     ("damage", "named"),
     [
         (f"DELETE FROM bm25db_postings WHERE {KAYAK}", "postings or positions differ for 'kayak'"),
-        (f"UPDATE bm25db_postings SET positions = zeroblob(length(positions)) WHERE {KAYAK}", "'kayak'"),
+        (f"UPDATE bm25db_postings SET positions = zeroblob(length(positions)) WHERE {KAYAK}", "checksum"),
         (f"UPDATE bm25db_postings SET entries = x'01' WHERE {KAYAK}", "segment 0: cannot be read"),
-        ("INSERT INTO bm25db_postings VALUES (99 << 32, x'00000000', x'00')", "no segment"),
+        ("INSERT INTO bm25db_postings VALUES (99 << 32, 0, x'00000000', x'00')", "no segment"),
         ("UPDATE bm25db_terms SET documents = 2 WHERE term = 'red'", "frequencies differ for 'red'"),
         ("DELETE FROM bm25db_terms WHERE term = 'red'", "frequencies differ for 'red'"),
         ("UPDATE bm25db_words SET documents = 1 WHERE word = 'red'", "words table differs for 'red'"),

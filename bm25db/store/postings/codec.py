@@ -1,6 +1,7 @@
 """The bytes of postings. No other module packs or unpacks them. All numbers are little-endian.
 
 postings.key        segment << 32 | word id
+postings.checksum   15 * ((key + the sum of the entries) % 17) + (the sum of the positions) % 15 - 128: one signed byte
 postings.entries    for each window with the word, ascending, a u32: window << 8 | (count - 1)
 postings.positions  for each entry, `count` ascending bytes: the word's positions in that window
 """
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import bindparam, func, literal_column, select
+from sqlalchemy import Integer, bindparam, func, literal_column, select
 
 from bm25db.arrays import Integers, is_first
 from bm25db.store.postings.inversion import SortedTokens
@@ -22,6 +23,9 @@ from bm25db.store.sqlite.sql import Connection, Insert, Statement, among, damage
 FEW_WORDS = 16
 _ROWS_AT_ONCE = 4096
 ALL_WORDS = range(1 << 32)
+# What a row's entries and positions must add up to, modulo 17 and 15. Such sums verify all rows of a statement at once.
+_ENTRY_SUM = literal_column(f"(checksum + 128) / 15 - {postings.name}.key % 17", Integer)
+_POSITION_SUM = literal_column("(checksum + 128) % 15", Integer)
 
 
 class _Reading:
@@ -60,12 +64,15 @@ class _Reading:
         return self._by_runs(db, segments=listed(segments), runs=listed(runs.tolist()))
 
 
-read_entries = _Reading(postings.c.entries)
-read_positions = _Reading(postings.c.entries, postings.c.positions)
-read_keyed = _Reading(postings.c.entries, postings.c.key)
+_WHOLE = postings.c.entries, _ENTRY_SUM, postings.c.positions, _POSITION_SUM
+read_entries = _Reading(*_WHOLE[:2])
+read_positions = _Reading(*_WHOLE)
+read_keyed = _Reading(*_WHOLE[:2], postings.c.key)
 
 _in_range = postings.c.key.between(bindparam("low"), bindparam("high"))
-_READ_RANGE = Statement(lambda: select(postings).where(_in_range).order_by(postings.c.key).limit(bindparam("limit")))
+_READ_RANGE = Statement(
+    lambda: select(postings.c.key, *_WHOLE).where(_in_range).order_by(postings.c.key).limit(bindparam("limit"))
+)
 _NTH_KEY = Statement(
     lambda: select(postings.c.key).where(_in_range).order_by(postings.c.key).limit(1).offset(bindparam("skipped"))
 )
@@ -83,7 +90,7 @@ class Postings(Layouts):
         """A segment's postings of the words with these ids, each occurrence as `id << 32 | place`."""
         rows = _READ_RANGE(self._db, **_keys_of(segment, words), limit=-1)
         entries = entries_of(rows)
-        bases = np.array([(key & 0xFFFFFFFF) << 32 for key, _, _ in rows], np.int64)
+        bases = np.array([(row[0] & 0xFFFFFFFF) << 32 for row in rows], np.int64)
         return places_of(bases.repeat([len(row[1]) >> 2 for row in rows]) + entries, rows)
 
     def end_of_rows(self, segment: int, first_word: int, rows: int) -> int:
@@ -105,28 +112,40 @@ class Postings(Layouts):
 
 
 def entries_of(rows: list[Any]) -> NDArray[np.uint32]:
-    """The entries in rows that have them as their second item."""
-    try:
-        return np.frombuffer(b"".join([row[1] for row in rows]), "<u4")
-    except (TypeError, ValueError) as error:
-        raise damaged("a word's postings cannot be read") from error
+    """The entries in rows that have them as their second item, and their sum as the third."""
+    return _verified(rows, 1, "<u4", 17)
 
 
 def places_of(entries: Integers, rows: list[Any]) -> Integers:
-    """Each entry's window with each of its positions, which are the third items of the rows."""
-    places = (entries & -256).repeat((entries & 255) + 1)
-    try:
-        places += np.frombuffer(b"".join([row[2] for row in rows]), np.uint8)
-    except (TypeError, ValueError) as error:
-        raise damaged("a word's positions cannot be read") from error
+    """Each entry's window with each of its positions. Those are the rows' fourth item, and their sum the fifth."""
+    places, positions = (entries & -256).repeat((entries & 255) + 1), _verified(rows, 3, "u1", 15)
+    if len(places) != len(positions):
+        raise damaged("a word's positions do not fit its postings")
+    places += positions
     return places
+
+
+def _verified(rows: list[Any], item: int, kind: str, modulus: int) -> NDArray[Any]:
+    try:
+        values = np.frombuffer(b"".join(map(itemgetter(item), rows)), kind)
+        difference = int(np.add.reduce(values, dtype=np.int64)) - sum(map(itemgetter(item + 1), rows))
+    except (TypeError, ValueError) as error:
+        raise damaged("a word's postings cannot be read") from error
+    if difference % modulus:
+        raise damaged("a word's postings do not match their checksum")
+    return values
+
+
+def as_read(key: int, checksum: int, entries: bytes, positions: bytes) -> tuple[bytes, int, bytes, int]:
+    """What `read_positions` selects of a row."""
+    return entries, (checksum + 128) // 15 - key, positions, (checksum + 128) % 15
 
 
 def _keys_of(segment: int, words: range) -> dict[str, int]:
     return {"low": segment << 32 | words.start, "high": (segment << 32) + words.stop - 1}
 
 
-def posting_rows(segment: int, tokens: SortedTokens, word_ids: Integers | None) -> Iterator[tuple[int, Any, Any]]:
+def posting_rows(segment: int, tokens: SortedTokens, word_ids: Integers | None) -> Iterator[tuple[int, int, Any, Any]]:
     words, word_bounds, runs = tokens.runs
     places = tokens.places
     packed = places[runs] & 0xFFFFFF00
@@ -137,7 +156,10 @@ def posting_rows(segment: int, tokens: SortedTokens, word_ids: Integers | None) 
     keys = segment << 32 | (words.astype(np.int64) if word_ids is None else word_ids[words])
     order, entry_bounds = keys.argsort(), runs.searchsorted(word_bounds.astype(np.int32)) * 4
     table = (keys[order], entry_bounds[order], entry_bounds[order + 1], word_bounds[order], word_bounds[order + 1])
+    entry_sums = np.add.reduceat(packed, entry_bounds[:-1] >> 2, dtype=np.int64)
+    position_sums = np.add.reduceat(np.frombuffer(positions, np.uint8), word_bounds[:-1], dtype=np.int64)
+    checksums = (15 * ((keys + entry_sums) % 17) + position_sums % 15 - 128)[order]
     for start in range(0, len(keys), _ROWS_AT_ONCE):
-        part = (column[start : start + _ROWS_AT_ONCE].tolist() for column in table)
-        for key, entry, last_entry, position, last_position in zip(*part, strict=True):
-            yield key, entries[entry:last_entry], positions[position:last_position]
+        part = (column[start : start + _ROWS_AT_ONCE].tolist() for column in (checksums, *table))
+        for checksum, key, entry, last_entry, position, last_position in zip(*part, strict=True):
+            yield key, checksum, entries[entry:last_entry], positions[position:last_position]

@@ -11,7 +11,7 @@ from bm25db.analysis.analyzer import Analyzer
 from bm25db.analysis.loose import MARK
 from bm25db.arrays import Integers, Mask
 from bm25db.document.records import Record
-from bm25db.store.postings.codec import posting_rows
+from bm25db.store.postings.codec import as_read, posting_rows
 from bm25db.store.postings.inversion import SortedTokens
 from bm25db.store.postings.layout import Layout, packed_layout
 from bm25db.store.recent.rows import RecentRow, RecentRows, windows_of
@@ -135,13 +135,13 @@ class Recent:
         self._stored_ids[stored] = number
         return stored
 
-    def postings(self, ids: Sequence[int]) -> list[tuple[int, bytes, bytes, int]]:
-        """For each of these words that occurs: its place in the list, its entries, its positions, and its id."""
+    def postings(self, ids: Sequence[int]) -> list[tuple[Any, ...]]:
+        """For each of these words that occurs: its place in the list, what `read_positions` gives, and its id."""
         numbers = [id - _UNSTORED if id >= _UNSTORED else self._stored_ids.get(id) for id in ids]
         if not (wanted := [number for number in numbers if number is not None]):
             return []
         tokens = SortedTokens(np.sort(self._tokens_of(wanted)))
-        found = {number: (entries, positions) for number, entries, positions in posting_rows(0, tokens, None)}
+        found = {row[0]: as_read(*row) for row in posting_rows(0, tokens, None)}
         return [(at, *found[number], ids[at]) for at, number in enumerate(numbers) if number is not None]
 
     def windows_starting(self, prefix: str) -> Mask:

@@ -21,14 +21,14 @@ def _table(name: str, keys: dict[str, Any], optional: tuple[str, ...] = (), **va
 
 
 version = Table(PREFIX + "version", MetaData(), Column("version_num", Text))
-state = _table("state", {"id": Integer}, token=Integer, data=Text)
+state = _table("state", {"id": Integer}, token=Integer, data=Text, checksum=Integer, optional=("checksum",))
 
-documents = _table("documents", {"id": Text}, number=Integer)
+documents = _table("documents", {"id": Text}, number=Integer, checksum=Integer)
 blocks = _table("blocks", {"block": Integer}, records=LargeBinary)
 
 bodies = _table("bodies", {"number": Integer}, data=LargeBinary)
-terms = _table("terms", {"term": Text}, documents=Integer, words=Text)
-words = _table("words", {"word": Text, "spelling": Text}, id=Integer, documents=Integer)
+terms = _table("terms", {"term": Text}, documents=Integer, words=Text, checksum=Integer)
+words = _table("words", {"word": Text, "spelling": Text}, id=Integer, documents=Integer, checksum=Integer)
 
 segments = _table(
     "segments",
@@ -43,7 +43,7 @@ segments = _table(
     deletions=LargeBinary,
     optional=("deletions",),
 )
-postings = _table("postings", {"key": Integer}, entries=LargeBinary, positions=LargeBinary)
+postings = _table("postings", {"key": Integer}, checksum=Integer, entries=LargeBinary, positions=LargeBinary)
 lengths = _table(
     "lengths",
     {"segment": Integer},

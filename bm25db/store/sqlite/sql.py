@@ -71,7 +71,7 @@ def explained(error: sqlite3.Error) -> StorageError:
             return StorageError("the disk is full; nothing was written")
         case sqlite3.SQLITE_READONLY:
             return StorageError("the index, or its folder, is read-only")
-    if str(error).startswith(("no such table: bm25db_", "Could not decode")):
+    if str(error).startswith(("no such table: bm25db_", "Could not decode", "integer overflow")):
         return damaged(error)
     return StorageError(f"SQLite reported: {error}")
 
@@ -82,6 +82,8 @@ def execute(db: Connection, sql: str, parameters: Sequence[Any] | dict[str, Any]
         return db.execute(sql, parameters).fetchall()
     except sqlite3.Error as error:
         raise explained(error) from error
+    except UnicodeDecodeError as error:  # SQLite's message quotes the damage.
+        raise damaged("its schema cannot be read") from error
 
 
 def connect(path: Path, mode: str, timeout: float, pragmas: tuple[str, ...] = ()) -> Connection:

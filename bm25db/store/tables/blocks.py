@@ -15,6 +15,7 @@ from sqlalchemy import LargeBinary, bindparam, func, select
 from bm25db.document.documents import pack
 from bm25db.document.records import LONG_TEXT, Record, RecordBytes, decode
 from bm25db.errors import DamagedError
+from bm25db.store.sqlite.checksums import Checksums, checksum, remainder
 from bm25db.store.sqlite.compression import compress, decompress
 from bm25db.store.sqlite.schema import blocks, bodies, documents
 from bm25db.store.sqlite.sql import Connection, Insert, Statement, among, damaged, each, listed, replacing
@@ -40,16 +41,24 @@ _NEXT = Statement(
 )
 _WRITE = Insert(blocks, replacing)
 _DROP = Statement(lambda: blocks.delete().where(blocks.c.block == bindparam("block")))
-_NUMBERS = Statement(lambda: select(documents).where(among(documents.c.id, "ids")))
+ID_SUMS = Checksums(documents, documents.c.id, documents.c.number)
+_NUMBERS = ID_SUMS.finder(*documents.c[:2])
 _PAGE = Statement(
     lambda: (
-        select(documents).where(documents.c.id > bindparam("after")).order_by(documents.c.id).limit(bindparam("limit"))
+        select(*documents.c[:2], ID_SUMS.balanced())
+        .where(documents.c.id > bindparam("after"))
+        .order_by(documents.c.id)
+        .limit(bindparam("limit"))
     )
 )
 _COUNT = Statement(lambda: select(func.count()).select_from(documents))
 _FORGET = Statement(lambda: documents.delete().where(among(documents.c.id, "ids")))
-_DOUBT = Statement(lambda: documents.update().values(number=-1))
-_DROP_DOUBTED = Statement(lambda: documents.delete().where(documents.c.number == -1).returning(documents.c.id))
+_DOUBT = Statement(
+    lambda: documents.update().values(number=-1, checksum=remainder(documents.c.checksum - documents.c.number - 1))
+)
+_DROP_DOUBTED = Statement(
+    lambda: documents.delete().where(documents.c.number == -1).returning(documents.c.id, documents.c.checksum)
+)
 _STRAY_BODIES = Statement(lambda: select(bodies.c.number).where(bodies.c.number.not_in(select(documents.c.number))))
 _REGISTER = Insert(documents, replacing)
 
@@ -62,10 +71,10 @@ class Blocks:
 
     def numbers_of(self, ids: Sequence[str]) -> dict[str, int]:
         """The number of each id that is in the index."""
-        return dict(_NUMBERS(self._db, ids=listed(ids)))
+        return dict(ID_SUMS.verified(_NUMBERS(self._db, ids)))
 
     def numbers_after(self, id: str, limit: int) -> dict[str, int]:
-        return dict(_PAGE(self._db, after=id, limit=limit))
+        return dict(ID_SUMS.verified(_PAGE(self._db, after=id, limit=limit)))
 
     def count_ids(self) -> int:
         count: int = _COUNT(self._db)[0][0]
@@ -129,8 +138,8 @@ class Blocks:
         _DOUBT(self._db)
 
     def drop_doubted(self) -> list[str]:
-        """The ids that have not been registered since `doubt_ids`."""
-        lost = sorted(id for (id,) in _DROP_DOUBTED(self._db))
+        """The ids that have not been registered since `doubt_ids`. One that is itself damaged was no document's."""
+        lost = sorted(id for id, stored in _DROP_DOUBTED(self._db) if type(id) is str and stored == checksum(id, -1))
         Bodies(self._db).erase(self.stray_bodies())
         return lost
 
@@ -188,7 +197,7 @@ class Blocks:
         return _split(decompress(rows[0][1])) if rows else []
 
     def register(self, numbers: Iterable[tuple[str, int]]) -> None:
-        _REGISTER(self._db, numbers)
+        _REGISTER(self._db, ((id, number, checksum(id, number)) for id, number in numbers))
 
     def read(self, numbers: Iterable[int]) -> list[Record]:
         return list(map(decode, self.read_bytes(numbers)))

@@ -1,10 +1,12 @@
 """The one row that holds an index's settings and totals, as JSON.
 
 Its token is drawn at random by every write. Caches are keyed on it: a counter would repeat after a
-rollback or a restore.
+rollback or a restore. Its checksum is a CRC-32 of the JSON and of all rows of the segments table. It is NULL only
+during an upgrade.
 """
 
 import secrets
+import zlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -22,6 +24,8 @@ DEFAULT_WEIGHTS = {"title": 2.0, "folder_names": 0.3}  # The latter is a key of 
 
 _READ_TOKEN = Statement(lambda: select(schema.state.c.token))
 _READ = Statement(lambda: select(schema.state.c.data))
+_READ_CHECKED = Statement(lambda: select(schema.state.c.data, schema.state.c.checksum))
+_SEGMENTS = Statement(lambda: select(schema.segments).order_by(schema.segments.c.id))
 _WRITE = Insert(schema.state, replacing)
 
 
@@ -196,7 +200,7 @@ class State(Settings):
             msgspec.json.decode(data := self.encode(), type=State)
         except msgspec.DecodeError as error:  # Such a state would lock everyone out.
             raise OptionError(f"a setting cannot be stored: {error}") from None
-        _WRITE(db, [(1, new_token(), data.decode())])
+        _WRITE(db, [(1, new_token(), data.decode(), _checksum(db, data))])
 
 
 def source_of_table(name: str) -> str:
@@ -210,6 +214,17 @@ def default_weight(field: str) -> float:
 
 def new_token() -> int:
     return secrets.randbits(63)
+
+
+def _checksum(db: Connection, data: bytes) -> int:
+    return zlib.crc32(msgspec.msgpack.encode(_SEGMENTS(db)), zlib.crc32(data))
+
+
+def verify_state(db: Connection) -> None:
+    """Opening does without this, so that `check` and `rebuild` can still be called."""
+    for data, checksum in _READ_CHECKED(db):
+        if checksum not in (None, _checksum(db, str(data).encode())):
+            raise damaged("its settings, totals or segments do not match their checksum")
 
 
 def read_token(db: Connection) -> int:

@@ -19,10 +19,11 @@ from bm25db.store.reader import Reader
 from bm25db.store.recent.rows import RecentRows, inverted_row
 from bm25db.store.sqlite import schema
 from bm25db.store.sqlite.sql import execute
+from bm25db.store.tables.blocks import ID_SUMS
 from bm25db.store.tables.columns import Columns, by_key, presence
-from bm25db.store.tables.dictionary import Dictionary, by_term
+from bm25db.store.tables.dictionary import TERM_SUMS, WORD_SUMS, Dictionary, by_term
 from bm25db.store.tables.sorted_values import SortedValues
-from bm25db.store.tables.state import Field, State
+from bm25db.store.tables.state import Field, State, verify_state
 from bm25db.store.tables.tally import Tally
 
 K = TypeVar("K")
@@ -39,6 +40,7 @@ def check(reader: Reader) -> list[str]:
     problems += _attempt("the recent documents", audit.recent)
     problems += _attempt("the totals", audit.totals) + _attempt("the tables", audit.tables)
     problems += _attempt("the vectors", reader.vectors.problems)
+    problems += _attempt("the checksums", audit.checksums)
     return problems + _attempt("the followed tables", audit.rows)
 
 
@@ -74,7 +76,7 @@ class _Audit:
     def __init__(self, reader: Reader) -> None:
         self._reader, self._db = reader, reader._db
         self._postings = Postings(self._db, {})  # From the file, not from a cache.
-        self._stored, self._dictionary = reader._state, Dictionary(self._db)
+        self._stored, self._dictionary = reader._state, Dictionary(self._db, is_wary=False)
         self._state: State = copy.deepcopy(reader._state)
         self._state.documents = 0
         self._state.fields = {name: Field(field.id) for name, field in reader._state.fields.items()}
@@ -180,6 +182,12 @@ class _Audit:
             yield f"{strays} vectors have the wrong size or no document"
         for name in self._stored.resources:
             self._reader.resources.read(name)
+
+    def checksums(self) -> Iterable[str]:
+        verify_state(self._db)
+        for sums in ID_SUMS, TERM_SUMS, WORD_SUMS:
+            sums.verify_all(self._db)
+        return ()
 
     def rows(self) -> Iterator[str]:
         ids_by_reason = defaultdict(list)
