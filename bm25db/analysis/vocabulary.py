@@ -6,6 +6,7 @@ analysis once, and NumPy expands the chunks into words.
 
 import re
 from array import array
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -97,7 +98,8 @@ class Vocabulary(dict[bytes, int]):
 
     def __missing__(self, chunk: bytes) -> int:
         if _PLAIN_WORD.fullmatch(chunk):
-            self._append(0, chunk.lower().decode())
+            self._words.append(self.number(chunk.lower().decode()))
+            self._offsets.append(0)
             width = 1
         elif _PLAIN_PAIR.fullmatch(chunk):
             first, second = chunk.lower().decode().split("-")
@@ -109,7 +111,7 @@ class Vocabulary(dict[bytes, int]):
             words = list(split(text))
             found = [(at, spelling) for at, word in enumerate(words) for spelling in (word.spelling, *word.parts)]
             found += [(at, MARK + spelling) for at, spelling in loose_spellings(text, words)]
-            for position, spelling in sorted(dict.fromkeys(found), key=lambda token: token[0]):
+            for position, spelling in sorted(dict.fromkeys(found), key=itemgetter(0)):
                 self._append(position, spelling)
             width = len(words)
         self._widths.append(width)

@@ -100,9 +100,9 @@ def cores() -> int:
 def executor(workers: int) -> Iterator[Callable[..., Future[Any]] | None]:
     """Yields a `submit`, or None if there can be no children. One starts only for a job that finds the others busy."""
 
-    def call(function: Callable[..., Out], *arguments: object) -> Out:
+    def call(function: Callable[..., Any], *arguments: object) -> Any:
         try:
-            return cast(Out, pool.call(pickle.dumps(partial(function, *arguments))))
+            return pool.call(pickle.dumps(partial(function, *arguments)))
         except (Crashed, ChildProcessError) as error:
             raise StorageError(
                 "a worker process ended before its work was done, perhaps killed for lack of memory. "
@@ -110,7 +110,7 @@ def executor(workers: int) -> Iterator[Callable[..., Future[Any]] | None]:
             ) from error
 
     with ThreadPoolExecutor(workers) as threads, closing(_Pool()) as pool:
-        yield partial(threads.submit, call) if _command() else None
+        yield (lambda *job: threads.submit(call, *job)) if _command() else None
 
 
 def _command() -> list[str]:

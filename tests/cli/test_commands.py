@@ -105,6 +105,7 @@ def test_stored_settings(notes):
 
 
 def test_administration(notes):
+    notes("optimize", "db")  # Recent documents have no rows of postings yet.
     sql("db", "DELETE FROM bm25db_postings")
     damaged = notes("check", "db")
     assert damaged.code == 1 and "postings" in damaged.out and "rebuild" in damaged.err

@@ -79,6 +79,8 @@ def of_text(file: TextIO) -> Rows:
 
 def id_key(record: Document) -> str | None:
     """The key "id" or "_id", in any case."""
+    if "_id" in record and "id" not in record:  # A common case, which needs no look at the other keys.
+        return "_id"
     keys = (key for key in record if key.lower() in ("id", "_id"))
     return min(keys, key=lambda key: not key.islower(), default=None)
 

@@ -135,7 +135,7 @@ def test_a_path_with_two_sources_needs_a_name(index, root, write):
         (lambda index, root: index.sync(root, exlude="a"), "'exlude' is no option for a Folder; use .*exclude"),
         (lambda index, root: index.sync(root, interval=1), "'interval' is no option"),
         (lambda index, root: index.sync(Folder(root), hidden=True), "'hidden' is no option"),
-        (lambda index, root: index.sync(root, workers=True), "workers is a whole number from 1, not True"),
+        (lambda index, root: index.sync(root, workers=True), "workers is a whole number from 1, or 'auto', not True"),
         (lambda index, root: next(index.watch(root, interval=0)), "interval is a number of seconds above 0, not 0"),
         (lambda index, root: Folder(root, max_size=0), "max_size is a whole number of bytes from 1, not 0"),
         (lambda index, root: RecordFile(root, format="xml"), "format is one of jsonl, json, csv, tsv, not 'xml'"),
