@@ -146,7 +146,7 @@ class Target(Protocol):
     def commit(
         self, source: str, updates: Sequence[Update], removals: Sequence[str], *, dry_run: bool = False
     ) -> dict[str, str]:
-        """Replace and delete items in one transaction. Returns a message for each key that was refused."""
+        """Replace and delete items, each all or nothing. Returns a message for each key that was refused."""
 
 
 def digest(data: bytes, size: int = 12) -> str:

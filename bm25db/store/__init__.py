@@ -12,6 +12,7 @@ from bm25db.store.postings.segments import Segment
 from bm25db.store.postings.strip import Counts, InField, Strip
 from bm25db.store.reader import Reader
 from bm25db.store.scratch import scratch_reader
+from bm25db.store.sqlite.giving_way import GaveWayError, unless_awaited
 from bm25db.store.sqlite.internals import all_mappers
 from bm25db.store.sqlite.migrate import SCRIPTS
 from bm25db.store.sqlite.schema import include_name

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from bm25db.document.documents import pack
 from bm25db.document.records import LONG_TEXT, Record
+from bm25db.store.tables.blocks import BLOCK_BYTES
+from bm25db.store.tables.bodies import split
 from bm25db.store.tables.columns import cells
 from bm25db.store.tables.state import Settings
 
@@ -17,13 +19,19 @@ class Amendment(NamedTuple):
     new: Record
 
     def fits(self, settings: Settings) -> bool:
-        """Whether the same texts are searched in the same order, and the long ones are where they were."""
+        """Whether the same texts are searched in the same order, long ones stay in place, and there is room."""
         old, new = self
         return (
             old.unsearched == new.unsearched
             and _long_keys(old) == _long_keys(new)
             and list(old.texts(settings.weights)) == list(new.texts(settings.weights))
+            and not self._outgrows_block()
         )
+
+    def _outgrows_block(self) -> bool:
+        """Up to 64 small records share a block. If they all grew large there, each would cost as much as all."""
+        packed, limit = self.new.packed(), BLOCK_BYTES // 2
+        return len(packed) > limit and len(self.old.packed()) <= limit < len(split(packed)[0])
 
     def then(self, later: Record) -> "Amendment":
         """Both changes as one. A text that this one made long is whole in `new`, but LONG_TEXT in `later`."""

@@ -22,12 +22,13 @@ from bm25db.store.postings.prefixes import AFTER_ALL, Prefixes, among_kept, join
 from bm25db.store.postings.segments import Segment, read_segments
 from bm25db.store.sqlite.sql import Connection
 from bm25db.store.tables.blocks import Blocks
-from bm25db.store.tables.columns import Columns
+from bm25db.store.tables.columns import Columns, are_long
 from bm25db.store.tables.state import Merge, State, new_token
 
 AT_ONCE = 1 / 24  # A merge of up to this share of a full segment is done in one commit.
 STEP_ROWS = 8000  # Of postings, in a step of a larger one.
 _STEP_PREFIX_ROWS = 30
+_SAMPLE = 16  # So many values tell whether those of a long column may have become short.
 
 
 class SegmentWriter:
@@ -60,24 +61,43 @@ class SegmentWriter:
         self.segments[at], self.changed = segment, True
         segment.save(self._db)
 
-    def change_column(self, segment: Segment, key: str, new: Mapping[int, Any]) -> None:
+    def change_column(self, segment: Segment, key: str, new: Mapping[int, Any], rewrite: bool = False) -> None:
         """Give documents new values, by offset. If a merge has taken the key over already, they change there too."""
-        self._columns.change(segment, key, new)
+        if self._columns.change(segment, key, new, rewrite):
+            self._shorten_column(segment, key)
+        self.changed = True
         if (merge := self._state.merge) and segment.id in merge.sources and key in merge.columns:
             numbers = self._target_layout(merge).numbers
             offsets, present = find(numbers, self.postings.layout(segment).numbers.take(list(new)))
             moved = dict(compress(zip(offsets.tolist(), new.values(), strict=True), present.tolist()))
-            self._columns.change(Segment(merge.target, merge.token, 0, len(numbers), 0), key, moved)
-            if not any(self._columns.header(one, key) for one in self.segments if one.id in merge.sources):
+            is_gone = not any(self._columns.header(one, key) for one in self.segments if one.id in merge.sources)
+            self._columns.change(Segment(merge.target, merge.token, 0, len(numbers), 0), key, moved, rewrite or is_gone)
+            if is_gone:
                 merge.columns.remove(key)  # Its name must not stay in the state.
 
+    def _shorten_column(self, segment: Segment, key: str) -> None:
+        """Put values that are long no more into their column, so that a filter need not read the documents."""
+        if (header := self._columns.header(segment, key)) and header.long:
+            offsets = self._columns.read(segment, key).offsets
+            offsets = offsets[segment.live().take(offsets)]
+            sample = self._stored_values(segment, key, offsets[:: len(offsets) // _SAMPLE + 1])
+            if sample and not are_long(key, sample):
+                values = self._stored_values(segment, key, offsets)
+                self._columns.write_key(segment.id, segment.size, key, offsets.tolist(), values)
+
+    def _stored_values(self, segment: Segment, key: str, offsets: Integers) -> list[Any]:
+        records = Blocks(self._db).read_bytes(self.postings.layout(segment).numbers.take(offsets).tolist())
+        return [decode_for_indexing(record).document[key] for record in records]
+
     def scrub(self) -> None:
-        """Remove deleted documents' values. This rewrites whole columns, so it waits until the index is closed."""
+        """Remove deleted and replaced values. This rewrites whole columns, so it waits until the index is closed."""
+        corrected = self._columns.corrected_keys()
         for at, segment in enumerate(self.segments):
-            if segment.scrubbed < segment.dead:
-                dead = dict.fromkeys((~segment.live()).nonzero()[0].tolist())
-                for key in self._columns.keys(segment):
-                    self.change_column(segment, key, dead)
+            dead = dict.fromkeys((~segment.live()).nonzero()[0].tolist() if segment.scrubbed < segment.dead else ())
+            for key in self._columns.keys(segment):
+                if dead or key in corrected:
+                    self.change_column(segment, key, dead, rewrite=True)
+            if dead:
                 self.put(at, replace(segment, scrubbed=segment.dead))
 
     def _target_layout(self, merge: Merge) -> Layout:
@@ -177,20 +197,19 @@ class SegmentWriter:
     def _merge_column(self, merge: Merge, key: str, sources: list[Segment], taken: list[Mask]) -> int:
         """Returns how many values there were. Long ones stay in the documents, unless they are the exception."""
         stored = [self._columns.read(source, key) for source in sources]
-        are_long = [bool((header := self._columns.header(source, key)) and header.long) for source in sources]
+        long_ones = [bool((header := self._columns.header(source, key)) and header.long) for source in sources]
         sizes = [len(values.codes) for values in stored]
-        long = 2 * sum(size for size, is_long in zip(sizes, are_long, strict=True) if is_long) > sum(sizes)
+        long = 2 * sum(size for size, is_long in zip(sizes, long_ones, strict=True) if is_long) > sum(sizes)
         offsets: list[int] = []
         values: list[Any] = []
         size = 0
-        for source, documents, column, is_long in zip(sources, taken, stored, are_long, strict=True):
+        for source, documents, column, is_long in zip(sources, taken, stored, long_ones, strict=True):
             wanted = source.live().take(column.offsets)
             own = column.offsets[wanted]
             offsets += (documents.cumsum() + (size - 1)).take(own).tolist()
             size += int(documents.sum())
             if is_long and not long:
-                records = Blocks(self._db).read_bytes(self.postings.layout(source).numbers.take(own).tolist())
-                values += [decode_for_indexing(record).document[key] for record in records]
+                values += self._stored_values(source, key, own)
             else:
                 values += map(column.packed_values.__getitem__, column.codes[wanted].tolist())
         if values:

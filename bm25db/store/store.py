@@ -25,6 +25,7 @@ from bm25db.store.sqlite.database import Database, OwnFile, ReplacedError
 from bm25db.store.sqlite.guest import Guest, begun, impatient, run_on_its_thread
 from bm25db.store.sqlite.in_memory import InMemory
 from bm25db.store.sqlite.sql import UnusableFileError, connect, execute
+from bm25db.store.tables.columns import Columns
 from bm25db.store.tables.state import Settings, State, read_state, verify_state
 from bm25db.store.upkeep.reanalysis import Reporter, reanalyse
 from bm25db.store.upkeep.upgrading import UpgradedCopy, upgrade
@@ -81,6 +82,10 @@ class Store:
     @property
     def in_transaction(self) -> bool:
         return self._current.writer is not None
+
+    def is_awaited(self) -> bool:
+        """Whether another writer waits. Only an index in a file of its own can tell."""
+        return isinstance(self._database, OwnFile) and self._database.is_awaited()
 
     @property
     def has_written(self) -> bool:
@@ -147,6 +152,7 @@ class Store:
         """Remove the last traces of deleted documents, and what has expired from the log."""
         with self.read() as reader:
             needed = any(segment.scrubbed < segment.dead for segment in reader.segments) or bool(reader.log.expired())
+            needed = needed or bool(Columns(reader._db).corrected_keys())
             needed = needed or (self.has_written and len(reader._state.recent) > SMALL_COMMIT)
             needed = needed or (self.has_written and bool(reader.vectors.uncoded()))
         if needed:

@@ -1,6 +1,6 @@
 """What a program gives to `add_many`, `update_many` and `delete_many`, checked and cut into batches."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -8,9 +8,12 @@ from bm25db.document.documents import Document, as_id, as_text, id_of
 from bm25db.document.passages.splitting import Passages
 from bm25db.document.records import Encoded, decode, encode
 from bm25db.errors import DocumentError
+from bm25db.ingest.source import Update
 
 BATCH_DOCUMENTS = 2048
 BATCH_BYTES = 4 << 20
+_PART_ITEMS = 200
+_PART_BYTES = 64 << 10
 
 
 class Batch(NamedTuple):
@@ -64,6 +67,18 @@ def change_batches(changes: Mapping[Any, Mapping[str, Any]] | Iterable[Any]) -> 
         for id, values in batch:
             merged.setdefault(id, {}).update(values)
         yield merged
+
+
+def small_parts(updates: Sequence[Update], removals: Sequence[str]) -> Iterator[tuple[Sequence[Update], Sequence[str]]]:
+    """A sync's commit, cut into some that keep no other writer waiting for long."""
+    for start in range(0, len(removals), _PART_ITEMS):
+        yield [], removals[start : start + _PART_ITEMS]
+    start = size = 0
+    for end, update in enumerate(updates, 1):
+        size += sum(len(record) for _, record in update.records or ())
+        if size >= _PART_BYTES or end - start == _PART_ITEMS or end == len(updates):
+            yield updates[start:end], []
+            start, size = end, 0
 
 
 def _checked(item: Any) -> tuple[str, Document]:

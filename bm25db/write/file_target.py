@@ -1,8 +1,10 @@
 """Writing to an index in a file: one transaction for each call, with the vectors of its documents."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 from bm25db.contexts import contextmanager
@@ -10,13 +12,16 @@ from bm25db.document.checks import WorkerCount
 from bm25db.document.documents import Document
 from bm25db.document.records import Encoded, Entry, Record, decode, decode_for_indexing, encode
 from bm25db.follow.catching_up import refuse_deleting
-from bm25db.store import Changes, Tables, Vector, Writer, source_of_table
+from bm25db.ingest.source import Update
+from bm25db.store import Changes, GaveWayError, Tables, Vector, Writer, source_of_table, unless_awaited
 from bm25db.vectors.embedder import origin_of, warn_of
+from bm25db.write.batches import small_parts
 from bm25db.write.helping import helped
 from bm25db.write.live import LiveStore
 from bm25db.write.writing import WriteTarget, changed
 
 _LARGE_VALUES = 64 << 10  # Bytes. They take the way of a whole document, whose size is checked.
+_CALM_SECONDS = 2.0  # For so long after another writer has waited, a sync commits in small parts.
 
 
 class FileTarget(WriteTarget):
@@ -25,6 +30,7 @@ class FileTarget(WriteTarget):
     def __init__(self, live: LiveStore) -> None:
         self._live, self._is_writing = live, False
         self._ready_for: object = None  # The ids and the model of the vectors that were made before the lock was taken.
+        self._calm_at = 0.0
 
     def _reading(self) -> AbstractContextManager[Tables]:
         return nullcontext(self._writer) if self._is_writing else self._live.read()
@@ -102,6 +108,24 @@ class FileTarget(WriteTarget):
         finally:
             self._is_writing, self._ready_for = False, None
 
+    def commit(
+        self, source: str, updates: Sequence[Update], removals: Sequence[str], *, dry_run: bool = False
+    ) -> dict[str, str]:
+        """One large commit is fastest. If another writer comes, it is abandoned and done again in small parts."""
+        store, commit = self._live.store, partial(super().commit, source, dry_run=dry_run)
+        if dry_run or store.in_transaction:
+            return commit(updates, removals)
+        if monotonic() >= self._calm_at and not store.may_have_vectors:  # Vectors cost too much to make twice.
+            with suppress(GaveWayError):
+                return unless_awaited(store.is_awaited, partial(commit, updates, removals))
+            self._calm_at = monotonic() + _CALM_SECONDS
+        refused: dict[str, str] = {}
+        for part in small_parts(updates, removals):
+            refused |= commit(*part)
+            if store.is_awaited():
+                self._calm_at = monotonic() + _CALM_SECONDS
+        return refused
+
     def _vectors(self, records: Sequence[Encoded]) -> dict[str, Vector]:
         """A document that the embedder refuses has no vector among these, and a warning names it."""
         is_ready = self._ready_for and self._ready_for == ([id for id, _ in records], origin_of(self._writer))
@@ -125,10 +149,11 @@ class FileTarget(WriteTarget):
         heads = writer.heads(list(given))
         changes = self._changes_by_id(given, {*heads, *writer.records([id for id in given if id not in heads])})
         heads |= writer.heads([id for id in changes if id not in given])
-        rest = [id for id, values in changes.items() if not (id in heads and _in_place(writer, id, values, *heads[id]))]
-        if rest:
-            documents = (changed(id, decode(writer.records([id])[id]), changes[id]).marked() for id in rest)
-            FileTarget(self._live).add(documents)
+        with writer.savepoint() if len(given) == 1 < len(changes) else nullcontext():  # Any of its passages may fail.
+            rest = [id for id in changes if not (id in heads and _in_place(writer, id, changes[id], *heads[id]))]
+            if rest:
+                documents = (changed(id, decode(writer.records([id])[id]), changes[id]).marked() for id in rest)
+                FileTarget(self._live).add(documents)
         return len(changes)
 
     def drop(self, ids: Sequence[str]) -> int:

@@ -2,7 +2,7 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
 from itertools import chain, islice
@@ -66,7 +66,7 @@ class WriteTarget(Target):
         return [id for id, record in self.records(self.possible_passages(ids)).items() if decode(record).whole_id != id]
 
     def update(self, changes: Mapping[Any, Mapping[str, Any]] | Iterable[Any]) -> int:
-        with self.writing():
+        with self.writing(alone=not (isinstance(changes, Sized) and len(changes) == 1)):
             return sum(map(self.amend, change_batches(changes)))
 
     def _changes_by_id(self, given: dict[str, Document], present: Container[str]) -> dict[str, Document]:
@@ -136,12 +136,14 @@ class WriteTarget(Target):
         }
 
     def sources(self) -> dict[str, Origin | None]:
-        return dict.fromkeys(self.marked_sources()) | _origins(self.resource("sources"))
+        return dict.fromkeys(self.marked_sources()) | {
+            name: _origin(text) for name, text in self.resource("sources").items()
+        }
 
     def remember(self, source: str, update: Callable[[Origin | None], Origin]) -> None:
         def change(stored: dict[str, str]) -> dict[str, str]:
             # An origin is JSON text of its own, whose escapes can hold a path that is not UTF-8.
-            return stored | {source: json.dumps(asdict(update(_origins(stored).get(source))))}
+            return stored | {source: json.dumps(asdict(update(_origin(stored[source]) if source in stored else None)))}
 
         self.change_resource("sources", change)
 
@@ -251,5 +253,5 @@ def _refuse_changing_text(id: str, values: Document, passages: Mapping[str, byte
             raise DocumentError(f"{id!r} is split into passages, so `update` cannot change its {key!r}; add it anew")
 
 
-def _origins(stored: Mapping[str, str]) -> dict[str, Origin]:
-    return {name: Origin(**json.loads(text)) for name, text in stored.items()}
+def _origin(text: str) -> Origin:
+    return Origin(**json.loads(text))

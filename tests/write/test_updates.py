@@ -1,6 +1,7 @@
 from datetime import UTC, date, datetime
 
 import pytest
+import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -112,3 +113,38 @@ def test_a_bad_update_changes_nothing(texts, tmp_path, id, values, cause):
     with pytest.raises(DocumentError, match=cause):
         index.update_many({"ok": {"x": 1}, id: values})
     assert not index.count(where={"x": 1})
+
+
+def test_a_few_updates_leave_the_column_until_closing(path):
+    with Index(path, fields=["text"]) as index:
+        index.add_many({"id": at, "text": "kayak", "shelf": f"s{at}"} for at in range(300))
+        before = sql(path, "SELECT token FROM bm25db_columns")
+        for shelf in "top", ["top", "low"]:
+            index.update(7, {"shelf": shelf})
+            assert [hit.id for hit in index.search("kayak", where={"shelf": "top"})] == ["7"]
+        index.update(8, {"shelf": None})
+        assert not index.search("kayak", where={"shelf": ["s7", "s8"]})
+        assert sql(path, "SELECT token FROM bm25db_columns") == before
+        assert not index.check()
+    assert not sql(path, "SELECT * FROM bm25db_corrections")
+    stored = b"".join(zstandard.decompress(data) for (data,) in sql(path, "SELECT data FROM bm25db_columns"))
+    assert b"\xa2s9" in stored
+    assert b"\xa2s7" not in stored
+
+
+def test_a_column_follows_the_length_of_its_values(path):
+    with Index(path, fields=["text"]) as index:
+        index.add_many({"id": at, "text": "kayak", "note": None} for at in range(300))
+        for note, long in ("long " * 60, 1), ("short", 0):
+            index.update_many({at: {"note": f"{note}{at}"} for at in range(300)})
+            assert sql(path, "SELECT long FROM bm25db_columns WHERE key = 'note'") == [(long,)]
+            assert [hit.id for hit in index.search("kayak", where={"note": f"{note}7"})] == ["7"]
+            assert not index.check()
+
+
+def test_documents_that_grow_large_leave_their_block(path):
+    with Index(path, fields=["text"]) as index:
+        index.add_many({"id": at, "text": "kayak"} for at in range(60))
+        index.update_many({at: {"note": "long " * 600} for at in range(60)})
+        assert sql(path, "SELECT count(*) FROM bm25db_blocks") == [(60,)]
+        assert not index.check()

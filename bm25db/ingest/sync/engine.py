@@ -13,7 +13,7 @@ from bm25db.document.passages.splitting import Passages
 from bm25db.document.records import encode
 from bm25db.errors import Error, OptionError, SourceError
 from bm25db.ingest.options import RunOptions
-from bm25db.ingest.source import Failure, Item, Scan, Source, Target, Unread, Update
+from bm25db.ingest.source import Failure, Item, Known, Scan, Source, Target, Unread, Update
 from bm25db.ingest.summary import Note, Planned, Summary, SyncProgress
 from bm25db.ingest.sync.identity import identified, refuse_unclear
 from bm25db.ingest.sync.stored import Holds, Mark, MergedOptions, mark_prefix, parsed
@@ -24,16 +24,17 @@ BATCH_BYTES = 8 << 20
 BATCH_SECONDS = 1.0
 
 
-def sync(target: Target, source: Source, **options: Unpack[RunOptions]) -> Summary:
+def sync(target: Target, source: Source, known: Known | None = None, **options: Unpack[RunOptions]) -> Summary:
     """Make the target hold what the source holds. The caller has checked the options.
 
     Commits as it goes, so that the next run resumes a cancelled or interrupted one. The options are stored
-    just before the first commit, so a sync that fails at once leaves them as they were.
+    just before the first commit, so a sync that fails at once leaves them as they were. `known` spares reading all
+    stored sources, if the caller has those that matter.
     """
     if any("\ud800" <= char <= "\udfff" for char in source.name):
         raise OptionError(f"name is a text without lone surrogates, not {source.name!r}")
     dry_run, workers = bool(options.get("dry_run")), options.get("workers") or 1
-    known = target.sources()
+    known = known or target.sources()
     source, notes = identified(target, known, source)
     marks = target.marks(source.name)
     merged = MergedOptions(target, known, source, marks, options.get("passages"), options.get("reset") or ())

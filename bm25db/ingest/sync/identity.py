@@ -1,6 +1,7 @@
 """Which stored source a sync means. Where that is unclear, the sync is refused before it changes anything."""
 
 import os
+from collections import defaultdict
 from collections.abc import Mapping
 from copy import copy
 from pathlib import Path
@@ -52,6 +53,19 @@ def refuse_unclear(target: Target, known: Known, merged: MergedOptions) -> None:
             _refuse_other_files(target, source)
     elif isinstance(source, SqlTable) and others and source.name not in known:
         _refuse_shared_ids(target, source, others)
+
+
+def with_nested(known: Known) -> dict[str, Known]:
+    """For each source, all that matter when it is refreshed: itself, and the folders within it or around it."""
+    folders = {name: Path(path) for name, origin in known.items() if (path := _folder_of(name, origin))}
+    names_at = defaultdict(list)
+    for name, folder in folders.items():
+        names_at[folder].append(name)
+    nested = {name: {name: origin} for name, origin in known.items()}
+    for name, folder in folders.items():
+        for outer in (outer for place in (folder, *folder.parents) for outer in names_at[place]):
+            nested[name][outer], nested[outer][name] = known[outer], known[name]
+    return dict(nested)
 
 
 def _refuse_shared_files(target: Target, source: Source, others: Known) -> None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from time import monotonic
 from typing import Any, Unpack
 
 from bm25db.document.checks import checked
@@ -17,6 +18,9 @@ from bm25db.ingest.records.record_file import RecordFile
 from bm25db.ingest.source import Failure, Item, Origin, Scan, Source, Target, digest
 from bm25db.ingest.summary import Summary, total
 from bm25db.ingest.sync.engine import sync
+from bm25db.ingest.sync.identity import with_nested
+
+_FRESH_SECONDS = 1.0  # After that the stored sources are read again, since another program may have changed them.
 
 
 def sync_source(target: Target, given: Any, options: Mapping[str, Any]) -> Summary:
@@ -78,13 +82,17 @@ def _sync_all(target: Target, **options: Unpack[RunOptions]) -> Summary:
     # These would change or empty every source at once.
     if given := sorted(name for name in ("passages", "reset", "allow_empty") if options.get(name) not in (None, [])):
         raise OptionError(f"{given[0]} applies to one source, so name that source")
-    summaries = []
-    for name, origin in target.sources().items():
+    summaries, nested, read_at = [], with_nested(target.sources()), monotonic()
+    for name in list(nested):
+        if monotonic() - read_at > _FRESH_SECONDS:
+            nested, read_at = with_nested(target.sources()), monotonic()
+        if name not in nested:
+            continue
         try:
-            if isinstance(source := _stored(name, origin), str):
+            if isinstance(source := _stored(name, nested[name][name]), str):
                 summaries.append(Summary(left_out=(f"{name}: {source}",)))
             else:
-                summaries.append(sync(target, source, **options))
+                summaries.append(sync(target, source, nested[name], **options))
         except Error as error:
             if isinstance(error, StorageError) and not isinstance(error, BusyError):
                 raise  # The index itself is at fault, so the other sources would fail too.

@@ -18,6 +18,7 @@ from bm25db.analysis.vocabulary import Tokens, Vocabulary
 from bm25db.arrays import Integers, Mask, is_first, ranges
 from bm25db.document.records import Record, RecordBytes, decode_for_indexing
 from bm25db.errors import DocumentError
+from bm25db.store.sqlite.giving_way import give_way
 from bm25db.store.tables.state import State
 
 MAX_WINDOWS = 1 << 24
@@ -149,6 +150,7 @@ def analyse(
     tokens = bytearray()  # It grows in place, unlike an array.
     lengths, line_ends, starts, windows = [], [], [], 0
     for texts in slices():
+        give_way()
         found = vocabulary.tokens(texts)
         lengths.append(np.diff(found.bounds))
         counts = (lengths[-1] + 255) >> 8

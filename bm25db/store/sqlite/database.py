@@ -234,6 +234,10 @@ class OwnFile:
                 if self._closed:
                     link.db.close()
 
+    def is_awaited(self) -> bool:
+        """Whether another writer waits for its turn."""
+        return self._lock.is_awaited()
+
     def _create(self) -> None:
         try:
             with suppress(FileExistsError):

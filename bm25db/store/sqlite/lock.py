@@ -111,6 +111,9 @@ class WriterLock:
                 raise BusyError(f"another writer held the index for over {timeout:g} s; raise `timeout` to wait")
             yield
 
+    def is_awaited(self) -> bool:
+        return any(map(self._is_alive, self._tickets()))
+
     def remove(self) -> None:
         """Remove the lock's file, unless another writer has it or waits for it."""
         if self._used and not self._tickets():

@@ -16,6 +16,7 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from bm25db.errors import BusyError, DamagedError, StorageError
+from bm25db.store.sqlite.giving_way import give_way
 
 Connection: TypeAlias = sqlite3.Connection
 
@@ -129,6 +130,7 @@ class Statement:
         return str(compiled), {name: bind.value for bind, name in compiled.bind_names.items() if not bind.required}
 
     def __call__(self, db: Connection, **values: Any) -> list[Any]:
+        give_way()
         sql, constants = self._compiled
         return execute(db, sql, constants | values if constants else values)
 
@@ -149,6 +151,7 @@ class Insert:
         head, row, tail = self._parts
         rows = iter(rows)
         while batch := list(islice(rows, _ROWS_PER_INSERT)):
+            give_way()
             execute(db, head + ",".join([row] * len(batch)) + tail, list(chain.from_iterable(batch)))
 
 
