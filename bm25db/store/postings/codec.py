@@ -157,7 +157,7 @@ def posting_rows(segment: int, tokens: SortedTokens, word_ids: Integers | None) 
     order, entry_bounds = keys.argsort(), runs.searchsorted(word_bounds.astype(np.int32)) * 4
     table = (keys[order], entry_bounds[order], entry_bounds[order + 1], word_bounds[order], word_bounds[order + 1])
     entry_sums = np.add.reduceat(packed, entry_bounds[:-1] >> 2, dtype=np.int64)
-    position_sums = np.add.reduceat(np.frombuffer(positions, np.uint8), word_bounds[:-1], dtype=np.int64)
+    position_sums = np.add.reduceat(np.frombuffer(positions, np.uint8), word_bounds[:-1], dtype=np.uint32)
     checksums = (15 * ((keys + entry_sums) % 17) + position_sums % 15 - 128)[order]
     for start in range(0, len(keys), _ROWS_AT_ONCE):
         part = (column[start : start + _ROWS_AT_ONCE].tolist() for column in (checksums, *table))

@@ -10,7 +10,7 @@ deleted documents had is nowhere in the file.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import islice, starmap
 from typing import Any, NamedTuple
 
 import msgspec
@@ -103,6 +103,7 @@ _TERMS_AFTER = Statement(lambda: _terms().where(terms.c.term > bindparam("after"
 _COMMONEST_TERMS = Statement(
     lambda: _terms().where(terms.c.documents > 0).order_by(terms.c.documents.desc(), "term").limit(bindparam("limit"))
 )
+_HAS_TERMS = Statement(lambda: select(terms.c.term).limit(1))
 _COUNT_TERMS = Statement(lambda: select(func.count()).where(terms.c.documents > 0))
 _WORDS = WORD_SUMS.finder(words.c.word, _spelling, words.c.id, words.c.documents)
 _WORDS_IN_RANGE = Statement(lambda: _word_rows().where(_in_range))
@@ -181,6 +182,8 @@ class Dictionary:
 
     def add_to_terms(self, rows: Iterable[tuple[str, int, Mapping[str, int | None]]]) -> None:
         """Each row is a term, the change in its documents, and its new spellings, or None for those that are gone."""
+        if not _HAS_TERMS(self._db):
+            return _WRITE_TERMS(self._db, starmap(_stored_term, rows))
         rows = iter(rows)
         while batch := list(islice(rows, _TERMS_AT_ONCE)):
             stored = {row.term: row for row in self.find_terms([term for term, _, patch in batch if patch])}
@@ -189,6 +192,7 @@ class Dictionary:
                 spellings = {key: id for key, id in {**stored[term].words, **patch}.items() if id is not None}
                 stored[term] = TermRow(term, stored[term].documents + change, spellings)
             _WRITE_TERMS(self._db, [_stored_term(*row) for row in stored.values()])
+        return None
 
     def drop_unused_terms(self, candidates: Sequence[str]) -> None:
         _DROP_TERMS(self._db, terms=listed(candidates))
@@ -199,7 +203,10 @@ def _range_of(prefix: str) -> dict[str, str]:
 
 
 def _stored_term(term: str, documents: int, spellings: Mapping[str, int | None]) -> tuple[str, int, str, int]:
-    text = msgspec.json.encode({"" if key == term else key: id for key, id in spellings.items()}).decode()
+    spellings = dict(spellings)
+    if term in spellings:
+        spellings[""] = spellings.pop(term)
+    text = msgspec.json.encode(spellings).decode()
     return term, documents, text, checksum(term + text, documents)
 
 
