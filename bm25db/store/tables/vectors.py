@@ -41,7 +41,7 @@ _COUNT = Statement(lambda: select(func.count()).select_from(vectors))
 _ERASE = Statement(lambda: vectors.delete().where(among(vectors.c.number, "numbers")).returning(vectors))
 _LACKING = Statement(
     lambda: (
-        select(documents)
+        select(documents.c.id, documents.c.number)
         .where(documents.c.id > bindparam("after"), ~exists().where(vectors.c.number == documents.c.number))
         .order_by(documents.c.id)
         .limit(bindparam("limit"))
