@@ -13,7 +13,7 @@ from bm25db.ingest.source import Update
 BATCH_DOCUMENTS = 2048
 BATCH_BYTES = 4 << 20
 _PART_ITEMS = 200
-_PART_BYTES = 64 << 10
+_PART_BYTES = 32 << 10
 
 
 class Batch(NamedTuple):

@@ -104,6 +104,7 @@ class FileTarget(WriteTarget):
         try:
             with self._live.write(alone) as self._writer:
                 self._is_writing = True
+                self._writer.hurried |= monotonic() < self._calm_at
                 yield
         finally:
             self._is_writing, self._ready_for = False, None
