@@ -376,6 +376,9 @@ def test_what_a_cluster_cannot_do_is_refused_by_name(cluster, url, run):
             cluster.search("x", **{name: value})
     with pytest.raises(UnsupportedError, match="mode"):
         cluster.configure(mode="hybrid")
+    for call in lambda: cluster.add_many([{"id": "x"}], workers=2), lambda: cluster.rebuild(workers=2):
+        with pytest.raises(UnsupportedError, match="workers"):
+            call()
     assert "`optimize` works on an index in a file" in run("optimize", url).err
 
 
