@@ -7,6 +7,7 @@ postings.positions  for each entry, `count` ascending bytes: the word's position
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -111,21 +112,17 @@ class Postings(Layouts):
         _DROP(self._db, **_keys_of(segment, words))
 
 
-def entries_of(rows: list[Any]) -> NDArray[np.uint32]:
-    """The entries in rows that have them as their second item, and their sum as the third."""
-    return _verified(rows, 1, "<u4", 17)
-
-
 def places_of(entries: Integers, rows: list[Any]) -> Integers:
-    """Each entry's window with each of its positions. Those are the rows' fourth item, and their sum the fifth."""
-    places, positions = (entries & -256).repeat((entries & 255) + 1), _verified(rows, 3, "u1", 15)
+    """Each entry's window with each of its positions. Those are the rows' fourth item."""
+    places, positions = (entries & -256).repeat((entries & 255) + 1), _verified(3, "u1", 15, rows)
     if len(places) != len(positions):
         raise damaged("a word's positions do not fit its postings")
     places += positions
     return places
 
 
-def _verified(rows: list[Any], item: int, kind: str, modulus: int) -> NDArray[Any]:
+def _verified(item: int, kind: str, modulus: int, rows: list[Any]) -> NDArray[Any]:
+    """The numbers in one item of the rows. The next item has their sum."""
     try:
         values = np.frombuffer(b"".join(map(itemgetter(item), rows)), kind)
         difference = int(np.add.reduce(values, dtype=np.int64)) - sum(map(itemgetter(item + 1), rows))
@@ -134,6 +131,9 @@ def _verified(rows: list[Any], item: int, kind: str, modulus: int) -> NDArray[An
     if difference % modulus:
         raise damaged("a word's postings do not match their checksum")
     return values
+
+
+entries_of = partial(_verified, 1, "<u4", 17)
 
 
 def as_read(key: int, checksum: int, entries: bytes, positions: bytes) -> tuple[bytes, int, bytes, int]:

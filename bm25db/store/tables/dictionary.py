@@ -211,11 +211,13 @@ def _stored_term(term: str, documents: int, spellings: Mapping[str, int | None])
 
 
 def _term_rows(rows: list[Any]) -> list[TermRow]:
-    try:
-        found = [TermRow(term, documents, _decode_words(spellings)) for term, documents, spellings in rows]
-    except (TypeError, msgspec.DecodeError) as error:
-        raise damaged("a term's words cannot be read") from error
-    for row in found:
-        if "" in row.words:
-            row.words[row.term] = row.words.pop("")
+    found = []
+    for term, documents, text in rows:
+        try:
+            spellings = _decode_words(text)
+        except (TypeError, msgspec.DecodeError) as error:
+            raise damaged("a term's words cannot be read") from error
+        if "" in spellings:
+            spellings[term] = spellings.pop("")
+        found.append(TermRow(term, documents, spellings))
     return found
