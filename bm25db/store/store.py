@@ -25,7 +25,8 @@ from bm25db.store.sqlite.database import Database, OwnFile, ReplacedError
 from bm25db.store.sqlite.guest import Guest, begun, impatient, run_on_its_thread
 from bm25db.store.sqlite.in_memory import InMemory
 from bm25db.store.sqlite.sql import UnusableFileError, connect, execute
-from bm25db.store.tables.state import Settings, State, read_state
+from bm25db.store.tables.columns import Columns
+from bm25db.store.tables.state import Settings, State, read_state, verify_state
 from bm25db.store.upkeep.reanalysis import Reporter, reanalyse
 from bm25db.store.upkeep.upgrading import UpgradedCopy, upgrade
 from bm25db.store.writer import Writer
@@ -82,6 +83,10 @@ class Store:
     def in_transaction(self) -> bool:
         return self._current.writer is not None
 
+    def is_awaited(self) -> bool:
+        """Whether another writer waits. Only an index in a file of its own can tell."""
+        return isinstance(self._database, OwnFile) and self._database.is_awaited()
+
     @property
     def has_written(self) -> bool:
         return self._usage.wrote
@@ -118,7 +123,8 @@ class Store:
 
         Inside another write that takes a savepoint, which a caller that fails only before it changes anything can
         spare with `alone=False`. Without `join`, it opens no transaction for the application to end. Without `wait`,
-        another writer in the way is a BusyError at once. `repairing` skips bringing the analysis up to date.
+        another writer in the way is a BusyError at once. `repairing` skips verifying the state and bringing the
+        analysis up to date.
         """
         bind = getattr(self._database, "bind", None)
         if writer := self._current.writer:
@@ -134,6 +140,8 @@ class Store:
         with self._database.write(join, wait) as db, Finally(self._current.clear):
             self._usage.wrote = True
             self._current.bind = bind
+            if not repairing:
+                verify_state(db)
             self._current.writer = writer = Writer(db, self._memory)
             if writer.settings.analysis != writer.analyzer.fingerprint and not repairing:
                 reanalyse(writer)
@@ -143,10 +151,13 @@ class Store:
     def scrub(self, wait: bool = True) -> None:
         """Remove the last traces of deleted documents, and what has expired from the log."""
         with self.read() as reader:
-            needed = any(segment.scrubbed < segment.dead for segment in reader.segments) or reader.log.expired()
+            needed = any(segment.scrubbed < segment.dead for segment in reader.segments) or bool(reader.log.expired())
+            needed = needed or bool(Columns(reader._db).corrected_keys())
             needed = needed or (self.has_written and len(reader._state.recent) > SMALL_COMMIT)
+            needed = needed or (self.has_written and bool(reader.vectors.uncoded()))
         if needed:
             with self.write(wait=wait, repairing=True) as writer:
+                verify_state(writer._db)
                 writer.scrub()
 
     def tidying(self) -> AbstractContextManager[None]:
@@ -199,7 +210,7 @@ def open_store(
         raise OptionError(f"an index opens from a path or a SQLAlchemy engine, not {target!r:.60}")
     _keep_freed_memory()
     try:
-        database = _prepared(database, initial, progress)
+        database = _prepared(database, initial, progress, megabytes)
     except BaseException:
         Store(database).close(tidy=False)
         raise
@@ -260,7 +271,7 @@ def _is_blank(path: Path) -> bool:
     return not path.exists() or path.stat().st_size == 0
 
 
-def _prepared(database: Database, initial: Settings | None, progress: Reporter) -> Database:
+def _prepared(database: Database, initial: Settings | None, progress: Reporter, megabytes: float) -> Database:
     own = database if isinstance(database, OwnFile) else None
     found = None
     if not (own and own.path and _is_blank(own.path)):
@@ -275,13 +286,13 @@ def _prepared(database: Database, initial: Settings | None, progress: Reporter) 
     if found is None and (database.readonly or initial is None):
         raise StorageError(f"{database.path or 'the database'} holds no bm25db index")
     if database.readonly:
-        return UpgradedCopy(database, progress)
+        return UpgradedCopy(database, progress, megabytes)
     if own and initial and found is None:
         own.journal = initial.journal
     with database.write() as db:
         found = migrate.revision(db)  # Another process may have come first.
         if found is not None:
-            upgrade(db, progress)
+            upgrade(db, progress, megabytes)
         elif initial:
             migrate.upgrade(db)
             State(**msgspec.structs.asdict(initial)).save(db)

@@ -2,17 +2,18 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
 from itertools import chain, islice
 from typing import Any
 
+from bm25db.document.checks import WorkerCount
 from bm25db.document.documents import Document, id_key
 from bm25db.document.passages.joining import CITATION_KEYS
 from bm25db.document.passages.splitting import Passages, has_long_text
 from bm25db.document.records import Encoded, Entry, Record, decode, encode, same_document
-from bm25db.errors import DocumentError, OptionError
+from bm25db.errors import DocumentError, OptionError, UnsupportedError
 from bm25db.ingest.source import Origin, Target, Update
 from bm25db.store import Changes
 from bm25db.write.batches import BATCH_DOCUMENTS, Batch, change_batches, document_batches, id_batches
@@ -24,10 +25,15 @@ _OWN_KEYS = ("parent", "start", "end")
 class WriteTarget(Target):
     """An index during one call. A file and a cluster differ only in the abstract methods at the end."""
 
-    def add(self, documents: Iterable[Mapping[str, Any]], passages: Passages | None = None) -> Changes:
+    def add(
+        self,
+        documents: Iterable[Mapping[str, Any]],
+        passages: Passages | None = None,
+        workers: WorkerCount = 1,
+    ) -> Changes:
         rest = document_batches(documents, passages)
         first, changes = list(islice(rest, 2)), Changes()
-        with self.writing(first[0].records if first else (), alone=len(first) > 1):
+        with self.writing(first[0].records if first else (), alone=len(first) > 1), self.analysing(workers):
             for batch in chain((first.pop(0) for _ in range(len(first))), rest):
                 changes += self.replace(*self._replacements(batch))
         return changes
@@ -60,7 +66,7 @@ class WriteTarget(Target):
         return [id for id, record in self.records(self.possible_passages(ids)).items() if decode(record).whole_id != id]
 
     def update(self, changes: Mapping[Any, Mapping[str, Any]] | Iterable[Any]) -> int:
-        with self.writing():
+        with self.writing(alone=not (isinstance(changes, Sized) and len(changes) == 1)):
             return sum(map(self.amend, change_batches(changes)))
 
     def _changes_by_id(self, given: dict[str, Document], present: Container[str]) -> dict[str, Document]:
@@ -130,12 +136,14 @@ class WriteTarget(Target):
         }
 
     def sources(self) -> dict[str, Origin | None]:
-        return dict.fromkeys(self.marked_sources()) | _origins(self.resource("sources"))
+        return dict.fromkeys(self.marked_sources()) | {
+            name: _origin(text) for name, text in self.resource("sources").items()
+        }
 
     def remember(self, source: str, update: Callable[[Origin | None], Origin]) -> None:
         def change(stored: dict[str, str]) -> dict[str, str]:
             # An origin is JSON text of its own, whose escapes can hold a path that is not UTF-8.
-            return stored | {source: json.dumps(asdict(update(_origins(stored).get(source))))}
+            return stored | {source: json.dumps(asdict(update(_origin(stored[source]) if source in stored else None)))}
 
         self.change_resource("sources", change)
 
@@ -164,6 +172,12 @@ class WriteTarget(Target):
     @abstractmethod
     def owners(self, ids: Sequence[str]) -> dict[str, tuple[str, str]]:
         """The source and item key of the ids that have one."""
+
+    def analysing(self, workers: WorkerCount) -> AbstractContextManager[None]:
+        """Inside `writing`: a block in which so many processes may analyse."""
+        if workers not in (1, "auto"):
+            raise UnsupportedError("a cluster analyses in one process, so it takes no `workers`")
+        return nullcontext()
 
     def may_have_owners(self) -> bool:
         return True
@@ -239,5 +253,5 @@ def _refuse_changing_text(id: str, values: Document, passages: Mapping[str, byte
             raise DocumentError(f"{id!r} is split into passages, so `update` cannot change its {key!r}; add it anew")
 
 
-def _origins(stored: Mapping[str, str]) -> dict[str, Origin]:
-    return {name: Origin(**json.loads(text)) for name, text in stored.items()}
+def _origin(text: str) -> Origin:
+    return Origin(**json.loads(text))

@@ -5,9 +5,9 @@ Each text (a field's value, or one item of a list) is cut into windows of 256 wo
 """
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from bm25db.analysis.vocabulary import Tokens, Vocabulary
 from bm25db.arrays import Integers, Mask, is_first, ranges
 from bm25db.document.records import Record, RecordBytes, decode_for_indexing
 from bm25db.errors import DocumentError
+from bm25db.store.sqlite.giving_way import give_way
 from bm25db.store.tables.state import State
 
 MAX_WINDOWS = 1 << 24
@@ -70,11 +71,16 @@ class SortedTokens:
 
 @dataclass(frozen=True)
 class Inverted(SortedTokens):
-    """Words have the vocabulary's numbers."""
+    """Words have the vocabulary's numbers. A word's tokens are together and in order; the words may be in any order."""
 
-    records: list[Record]  # With dates still packed.
+    stored: Sequence[RecordBytes]
     windows: Windows
     line_ends: Integers  # The place of the last word of each line.
+
+    @property
+    def records(self) -> list[Record]:
+        """With dates still packed. They are not kept, since they take twice the memory of `stored`."""
+        return list(map(decode_for_indexing, self.stored))
 
     @cached_property
     def entry_windows(self) -> Integers:
@@ -106,23 +112,45 @@ def invert(
     meanwhile: Callable[[], object] = lambda: None,
 ) -> Inverted:
     """`meanwhile` is called once. A large sort runs beside it, on another core."""
-    opened = list(map(decode_for_indexing, records))
+    inverted, names = analyse(records, state.weights, vocabulary, meanwhile)
+    return replace(inverted, windows=with_field_ids(inverted.windows, names, state))
+
+
+def with_field_ids(windows: Windows, names: list[str], state: State) -> Windows:
+    ids = np.zeros(len(names), np.uint16)
+    used = np.bincount(windows.fields).nonzero()[0].tolist()  # A key that never holds a word is no field.
+    ids[used] = state.field_ids(names[field] for field in used)
+    return windows._replace(fields=ids[windows.fields])
+
+
+def analyse(
+    records: Iterable[RecordBytes],
+    fields: Iterable[str] | None,
+    vocabulary: Vocabulary,
+    meanwhile: Callable[[], object] = lambda: None,
+) -> tuple[Inverted, list[str]]:
+    """The part of `invert` that needs no index. A window's field is a place in the list of names that comes with it."""
+    stored = list(records)
     owners: list[int] = []  # For each text, `document << 32 | field`.
-    slices: list[list[str]] = [[]]
-    characters = 0
     names: dict[str, int] = {}  # The fields of this batch, numbered as they come.
-    for offset, record in enumerate(opened):
-        for name, text in record.texts(state.weights):
-            if characters > _SLICE:
-                slices.append([])
-                characters = 0
-            slices[-1].append(text)
-            characters += len(text)
-            owners.append(offset << 32 | names.setdefault(name, len(names)))
+
+    def slices() -> Iterator[list[str]]:
+        texts: list[str] = []
+        characters = 0
+        for offset, record in enumerate(map(decode_for_indexing, stored)):
+            for name, text in record.texts(fields):
+                if characters > _SLICE:
+                    yield texts
+                    texts, characters = [], 0
+                texts.append(text)
+                characters += len(text)
+                owners.append(offset << 32 | names.setdefault(name, len(names)))
+        yield texts
 
     tokens = bytearray()  # It grows in place, unlike an array.
     lengths, line_ends, starts, windows = [], [], [], 0
-    for texts in slices:
+    for texts in slices():
+        give_way()
         found = vocabulary.tokens(texts)
         lengths.append(np.diff(found.bounds))
         counts = (lengths[-1] + 255) >> 8
@@ -143,10 +171,8 @@ def invert(
     else:
         joined.sort()
         meanwhile()
-    described = _windows(
-        np.array(owners, np.int64), np.concatenate(lengths), np.concatenate(starts), list(names), state
-    )
-    return Inverted(joined, opened, described, np.concatenate(line_ends))
+    described = _windows(np.array(owners, np.int64), np.concatenate(lengths), np.concatenate(starts))
+    return Inverted(joined, stored, described, np.concatenate(line_ends)), list(names)
 
 
 def _window_starts(found: Tokens, counts: Integers) -> Integers:
@@ -159,11 +185,9 @@ def _window_starts(found: Tokens, counts: Integers) -> Integers:
     return starts
 
 
-def _windows(owners: Integers, lengths: Integers, starts: Integers, names: list[str], state: State) -> Windows:
+def _windows(owners: Integers, lengths: Integers, starts: Integers) -> Windows:
     field_of_text = is_first(owners).cumsum() - 1
     texts = np.arange(len(lengths)).repeat((lengths + 255) >> 8)
     field_lengths = np.bincount(field_of_text, lengths)[field_of_text[texts]].astype(np.uint32)
-    fields, ids = owners[texts] & 0xFFFFFFFF, np.zeros(len(names), np.uint16)
-    used = np.bincount(fields).nonzero()[0].tolist()  # A key that never holds a word is no field.
-    ids[used] = state.field_ids(names[field] for field in used)
-    return Windows((owners[texts] >> 32).astype(np.uint16), ids[fields], field_lengths, is_first(texts), starts)
+    fields = owners[texts] & 0xFFFFFFFF
+    return Windows((owners[texts] >> 32).astype(np.uint16), fields, field_lengths, is_first(texts), starts)

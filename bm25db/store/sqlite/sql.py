@@ -16,6 +16,7 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from bm25db.errors import BusyError, DamagedError, StorageError
+from bm25db.store.sqlite.giving_way import give_way
 
 Connection: TypeAlias = sqlite3.Connection
 
@@ -71,7 +72,7 @@ def explained(error: sqlite3.Error) -> StorageError:
             return StorageError("the disk is full; nothing was written")
         case sqlite3.SQLITE_READONLY:
             return StorageError("the index, or its folder, is read-only")
-    if str(error).startswith(("no such table: bm25db_", "Could not decode")):
+    if str(error).startswith(("no such table: bm25db_", "Could not decode", "integer overflow")):
         return damaged(error)
     return StorageError(f"SQLite reported: {error}")
 
@@ -82,6 +83,8 @@ def execute(db: Connection, sql: str, parameters: Sequence[Any] | dict[str, Any]
         return db.execute(sql, parameters).fetchall()
     except sqlite3.Error as error:
         raise explained(error) from error
+    except UnicodeDecodeError as error:  # SQLite's message quotes the damage.
+        raise damaged("its schema cannot be read") from error
 
 
 def connect(path: Path, mode: str, timeout: float, pragmas: tuple[str, ...] = ()) -> Connection:
@@ -127,6 +130,7 @@ class Statement:
         return str(compiled), {name: bind.value for bind, name in compiled.bind_names.items() if not bind.required}
 
     def __call__(self, db: Connection, **values: Any) -> list[Any]:
+        give_way()
         sql, constants = self._compiled
         return execute(db, sql, constants | values if constants else values)
 
@@ -147,6 +151,7 @@ class Insert:
         head, row, tail = self._parts
         rows = iter(rows)
         while batch := list(islice(rows, _ROWS_PER_INSERT)):
+            give_way()
             execute(db, head + ",".join([row] * len(batch)) + tail, list(chain.from_iterable(batch)))
 
 
