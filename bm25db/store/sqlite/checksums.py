@@ -37,9 +37,10 @@ class Checksums:
 
     def around(self, low: Any, high: Any) -> Any:
         """The same of the rows on both sides of a range. If a damaged key misleads SQLite's search, it ends there."""
-        key, row = self._table.c[0], select(self.balanced()).limit(1).correlate_except(self._table)
+        text = func.coalesce(self.balanced(), "?")  # A damaged pointer can lead to a row of NULLs, which must not pass.
+        key, row = self._table.c[0], select(text).limit(1).correlate_except(self._table)
         sides = row.where(key < low).order_by(key.desc()), row.where(key > high).order_by(key)
-        before, after = (func.coalesce(side.scalar_subquery(), "") for side in sides)
+        before, after = (func.coalesce(side.scalar_subquery(), "", type_=Text) for side in sides)
         return before + after
 
     def finder(self, *columns: Any) -> Callable[[Connection, Iterable[str]], list[Any]]:
