@@ -2,7 +2,7 @@
 
 words.word      the folded spelling, by which prefixes and quoted words are looked up
 words.spelling  as it was written, in lower case; empty if that is the same. A loose spelling starts with its mark
-terms.words     a JSON object from each spelling to its id, with "" for the term itself
+terms.words     a JSON object from each spelling to its id, with "" for the term itself; or just the id of that one
 terms.documents leaves the loose ones out
 
 A row goes with its last document. Postings name a word only by its id, which is never reused, so a word that only
@@ -26,7 +26,7 @@ from bm25db.store.sqlite.sql import Connection, Insert, Statement, among, damage
 
 _LAST_CHARACTER = "\U0010ffff"
 _TERMS_AT_ONCE = 4096
-_decode_words = msgspec.json.Decoder(dict[str, int]).decode
+_decode_words = msgspec.json.Decoder(dict[str, int] | int).decode
 
 
 class WordRow(NamedTuple):
@@ -203,10 +203,10 @@ def _range_of(prefix: str) -> dict[str, str]:
 
 
 def _stored_term(term: str, documents: int, spellings: Mapping[str, int | None]) -> tuple[str, int, str, int]:
-    spellings = dict(spellings)
-    if term in spellings:
-        spellings[""] = spellings.pop(term)
-    text = msgspec.json.encode(spellings).decode()
+    if len(spellings) == 1 and term in spellings:
+        text = str(spellings[term])
+    else:
+        text = msgspec.json.encode({"" if key == term else key: id for key, id in spellings.items()}).decode()
     return term, documents, text, checksum(term + text, documents)
 
 
@@ -217,7 +217,9 @@ def _term_rows(rows: list[Any]) -> list[TermRow]:
             spellings = _decode_words(text)
         except (TypeError, msgspec.DecodeError) as error:
             raise damaged("a term's words cannot be read") from error
-        if "" in spellings:
+        if isinstance(spellings, int):
+            spellings = {term: spellings}
+        elif "" in spellings:
             spellings[term] = spellings.pop("")
         found.append(TermRow(term, documents, spellings))
     return found
