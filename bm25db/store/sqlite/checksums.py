@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from operator import itemgetter
 from typing import Any
 
-from sqlalchemy import Integer, Table, Text, bindparam, func, literal_column, select
+from sqlalchemy import Integer, Table, Text, bindparam, case, func, literal_column, select
 
 from bm25db.store.sqlite.sql import Connection, Statement, damaged, each, listed
 
@@ -49,6 +49,7 @@ class Checksums:
         def build() -> Any:
             key, wanted = self._table.c[0], each("keys")
             text = func.coalesce(self.balanced(), self.around(wanted, wanted))
+            text = case((key.concat("") != wanted, "?"), else_=text)  # A damaged page may give another key's row.
             rows = select(*columns, text).select_from(wanted.table.outerjoin(self._table, key == wanted))
             return rows.where(key.is_not(None) | (bindparam("count") < _MANY_KEYS))
 
