@@ -26,7 +26,7 @@ with needs_extra("llama-index", "The LlamaIndex retriever"):
 # What is kept of a node besides its id, text and metadata.
 _KEPT = set(IndexNode.model_fields) - {"id_", "text", "metadata", "embedding", "obj"}
 # Keys of a synced file that tell a model nothing that `source` and `heading` do not.
-_FILE_KEYS = ("parent", "start", "end", "path", "folder", "folder_names", "name", "extension")
+_FILE_KEYS = ("parent", "start", "end", "path", "folder", "folder_names", "name", "extension", "size", "text_digest")
 _COMPARISONS = {"==": "eq", "contains": "eq", "!=": "ne", ">": "gt", ">=": "gte", "<": "lt", "<=": "lte"}
 
 

@@ -131,8 +131,19 @@ class Folder:
                 if not is_mbox:
                     yield Item(key, mark, partial(load, file, partial(read_file, location, reading), is_own), fraction)
 
+    def _folders(self) -> list[str]:
+        """The full paths of the folders that a scan enters."""
+        entered: list[str] = []
+        list(self._walk([], set(), (), [], entered.append))
+        return entered
+
     def _walk(
-        self, files: list[_Found], maildirs: set[str], avoid: Sequence[Path], mounted: list[str]
+        self,
+        files: list[_Found],
+        maildirs: set[str],
+        avoid: Sequence[Path],
+        mounted: list[str],
+        on_folder: Callable[[str], None] = lambda _: None,
     ) -> Iterator[Failure]:
         """Fill `maildirs`, and `files` with those that the options take."""
         own_paths = {os.path.realpath(path) for path in avoid}  # A journal may be created during the walk.
@@ -161,6 +172,7 @@ class Folder:
                     raise SourceError(message) from None
                 yield Failure(printable(base), message, is_prefix=True)
                 continue
+            on_folder(folder)
             drive = drive if base else status.st_dev
             suffix = options + _MOUNTED * (status.st_dev != drive)
             if not listed and base and status.st_dev == drive and any(key.startswith(base) for key in mounted):

@@ -15,10 +15,10 @@ from bm25db.ingest import files
 from bm25db.ingest.formats import READERS, is_opened, suffix_of
 from bm25db.ingest.formats.reading import FILE_KEYS, Content
 from bm25db.ingest.private import looks_encrypted, without_keys
-from bm25db.ingest.source import Unread
+from bm25db.ingest.source import Unread, digest
 from bm25db.ingest.text import printable
 
-UNSEARCHED = ("path", "folder", "extension", "outline", "not_read")
+UNSEARCHED = ("path", "folder", "extension", "size", "text_digest", "outline", "not_read")
 
 _ENCRYPTED = "it seems to be encrypted, so only its name is found"
 _LOCKED = re.compile("password|encrypt|security scheme", re.IGNORECASE)  # As the readers' libraries say it.
@@ -93,7 +93,8 @@ def online_only(file: File, is_outdated: bool) -> Unread:
 def _looked_at(file: File) -> tuple[os.stat_result, Document]:
     try:
         status = Path(file.location).stat()
-        return status, file.keys() | {"modified": _EPOCH + timedelta(microseconds=status.st_mtime_ns // 1000)}
+        modified = _EPOCH + timedelta(microseconds=status.st_mtime_ns // 1000)
+        return status, file.keys() | {"modified": modified, "size": status.st_size}
     except (OSError, OverflowError) as error:
         raise SourceError(f"{printable(file.location)} cannot be read: {error}") from None
 
@@ -136,4 +137,7 @@ def _merged(keys: Document, content: Document) -> Document:
     own = {f"meta_{key}" if key in FILE_KEYS else key: without_keys(value) for key, value in content.items()}
     if own.get("text") != content.get("text"):
         own["not_read"] = "; ".join(filter(None, (own.get("not_read"), "a private key in it is left out")))
+    if str(own.get("text") or "").strip():
+        # Two messages that both say "Thanks" are no copies, so the sender and all other keys count too.
+        own["text_digest"] = digest(repr(own).encode(errors="backslashreplace"), 8)
     return keys | {"text": ""} | own | {"title": own.get("title") or keys["title"]}

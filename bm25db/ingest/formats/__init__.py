@@ -19,7 +19,7 @@ from bm25db.ingest.formats.reading import Content, Reading, is_binary
 from bm25db.ingest.source import digest
 from bm25db.ingest.text import printable
 
-_SHARED_VERSION = 2  # Of what is done with every file, whatever its reader. Raising it has all files read again.
+_SHARED_VERSION = 3  # Of what is done with every file, whatever its reader. Raising it has all files read again.
 
 
 class Format(NamedTuple):

@@ -13,7 +13,10 @@ from bm25db.ingest.text import decoded, detected
 
 MAX_FILE_SIZE = 64 << 20
 # Keys that a file's document or its passages have already. A reader's own become `meta_id` and so on.
-FILE_KEYS = {"id", "path", "folder", "folder_names", "name", "extension", "modified", "parent", "start", "end"}
+FILE_KEYS = {
+    *("id", "path", "folder", "folder_names", "name", "extension", "modified", "size", "text_digest"),
+    *("parent", "start", "end"),
+}
 _OPENING = 3000  # Characters: about a page.
 _MAX_HEADING = 300
 _PLACEHOLDER = re.compile(

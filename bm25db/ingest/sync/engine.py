@@ -87,6 +87,9 @@ def _load(passages: Passages | None, unsearched: tuple[str, ...], item: Item) ->
             if remark:  # If the text is empty, the reason for that must not be split in its place.
                 passages = replace(passages, key="text")
             documents = [passage for document in documents for passage in passages.split(document, unsearched)]
+            for passage in documents if "text_digest" in unsearched else ():
+                if passage.get("start") and "text_digest" in passage:  # The passages of one file are no copies.
+                    passage["text_digest"] += f"+{passage['start']}"
             unsearched = (*unsearched, "parent")
         return _Loaded([encode(document, unsearched) for document in documents], remark, is_failure)
     except Error as error:

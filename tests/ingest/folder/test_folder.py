@@ -33,6 +33,8 @@ def test_a_files_document(index, root, write):
     index.sync(Folder(root, name="notes"))
     document = index.get("notes/sea/tides.md")
     assert document.pop("modified").isoformat() == "1970-01-02T00:00:00+00:00"
+    assert document.pop("size") == (root / "sea/tides.md").stat().st_size
+    assert document.pop("text_digest")
     assert document == {
         "id": "notes/sea/tides.md",
         "path": "sea/tides.md",
