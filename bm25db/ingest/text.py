@@ -37,6 +37,23 @@ def detected(data: bytes) -> str | None:
     return chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_USUAL, compat_names=False)["encoding"]
 
 
+def as_labelled(data: bytes, label: str) -> str | None:
+    """As a browser reads it. None if a browser does not know the label, or the bytes show that it is wrong."""
+    import webencodings
+
+    if not (declared := webencodings.lookup(label)):
+        return None
+    if declared.name.startswith(("windows-125", "iso-8859")) and _is_utf8(data):  # Any bytes would fit these labels.
+        return data.decode("utf-8-sig")
+    text: str = webencodings.decode(data, "gb18030" if declared.name == "gbk" else declared)[0]
+    return None if is_mostly_lost(text) else text
+
+
+def is_mostly_lost(text: str) -> bool:
+    """Whether half of what is not ASCII could not be decoded. Less than that is damage, and not another encoding."""
+    return 2 * text.count("\ufffd") >= len(text) - len(text.encode("ascii", "ignore")) > 0
+
+
 def decoded(data: bytes) -> str:
     """In the detected encoding. If much of it is UTF-8, as in a log that two programs wrote, those lines stay so."""
     if b"\0" not in data and not _is_utf8(data):

@@ -22,6 +22,7 @@ UNSEARCHED = ("path", "folder", "extension", "size", "text_digest", "outline", "
 
 _ENCRYPTED = "it seems to be encrypted, so only its name is found"
 _LOCKED = re.compile("password|encrypt|security scheme", re.IGNORECASE)  # As the readers' libraries say it.
+_NO_CONTENT = ("title", "outline", "author", "keywords")  # A scan has these too.
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Binary files that people look for by name, even where no reader knows them.
 _DOCUMENTS = {
@@ -113,7 +114,7 @@ def _by_name(keys: Document, shown: str, reason: str, is_failure: bool = False) 
 def described(keys: Document, content: Document, shown: str) -> list[Document] | Unread:
     """One document. If it lacks text, `not_read` and the summary say why."""
     document = _merged(keys, content)
-    if not any(str(value).strip() for key, value in content.items() if value and key not in ("title", "outline")):
+    if not any(str(value).strip() for key, value in content.items() if value and key not in _NO_CONTENT):
         guess = "; it may be a scan" if keys["extension"] == "pdf" else ""
         document["not_read"] = f"it has no text, so only its name is found{guess}"
     reason = document.get("not_read")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from bm25db.document.documents import Document
+from bm25db.ingest.formats.properties import property_keys
 from bm25db.ingest.formats.reading import Part, Reading, assembled, decode, unless_placeholder
 
 # A page whose declaration can be read as ASCII is not in UTF-16, whatever it says.
@@ -59,7 +60,12 @@ def _document(source: str) -> Document:
     if heading and (title.startswith(heading) or (heading in title and 2 * len(heading) > len(title))):
         title = heading
     document = assembled(_parts(page.body))
-    return document | {"title": title or document["title"]}
+    keys = property_keys(_meta(page, "author"), _meta(page, "keywords"))
+    return keys | document | {"title": title or document["title"]}
+
+
+def _meta(page: LexborHTMLParser, name: str) -> list[str]:
+    return [node.attributes.get("content") or "" for node in page.css(f"meta[name={name} i]")]
 
 
 def _words(node: LexborNode | None) -> str:

@@ -3,33 +3,55 @@
 import re
 from collections.abc import Iterator, Sequence
 from html import unescape
+from itertools import pairwise
 
+import regex
 from markdown_it import MarkdownIt, rules_inline
 from markdown_it.token import Token
 
 from bm25db.document.documents import Document
-from bm25db.ingest.formats import front_matter, html
+from bm25db.ingest.formats import front_matter, html, plain
 from bm25db.ingest.formats.reading import Part, Reading, assembled, decode
 
 _TAG = re.compile(r"<!--.*?(?:-->|\Z)|<(script|style|rt)\b.*?(?:</\1>|\Z)|<[^<>]*>", re.DOTALL | re.IGNORECASE)
 _WITHIN_A_WORD = re.compile(r"</?(?:a|b|i|u|s|em|strong|span|mark|sub|sup|ruby|rt)\b", re.IGNORECASE)
 _WIKI_LINK = re.compile(r"!?\[\[(?:[^][|\n]*\|)?([^][|\n]+)\]\]")
 _ANCHOR = re.compile(r"\{:? ?#[^{}]*\}$")
+_HASHTAG = regex.compile(r"(?<!\S)#(?=[\d_/-]*+\p{L})(\w++(?:[/-]\w++)*+)")  # With a letter, unlike "issue #4".
 
 
 def read(data: bytes, reading: Reading) -> Document:
-    text = decode(data, reading)
+    text = plain.uncoloured(decode(data, reading))
     keys, start = front_matter.split(text)
-    document = assembled(lines(text[start:]), line=1 + text.count("\n", 0, start))
+    tokens = _PARSER.parse(text[start:])
+    document = assembled(_lines(text[start:], tokens), line=1 + text.count("\n", 0, start))
+    if typed := list(_hashtags(tokens)):
+        listed = tags if isinstance(tags := keys.get("tags") or [], list) else [tags]
+        keys["tags"] = listed + [tag for tag in dict.fromkeys(typed) if tag not in listed]
     return keys | document | {"title": str(keys.get("title") or "").strip() or document["title"]}
+
+
+def _hashtags(tokens: Sequence[Token]) -> Iterator[str]:
+    """Those in the prose: not in code, headings or links, and not escaped."""
+    for before, token in pairwise(tokens):
+        if token.type == "inline" and before.type != "heading_open" and "#" in token.content:
+            prose = (  # A full stop stands for what is no prose, and a space for emphasis and line breaks.
+                child.content if child.type == "text" else "." if child.content or child.type == "link_open" else " "
+                for child in token.children or ()
+            )
+            yield from _HASHTAG.findall(_WIKI_LINK.sub(".", "".join(prose)))
 
 
 def lines(source: str) -> list[Part]:
     """A part for each line of the source."""
+    return _lines(source, _PARSER.parse(source))
+
+
+def _lines(source: str, tokens: Sequence[Token]) -> list[Part]:
     typed = source.split("\n")
     shown: dict[int, list[str]] = {}  # By line. A table's row has several texts.
     headings: dict[int, str] = {}
-    tokens, has_begun = _PARSER.parse(source), False
+    has_begun = False
     for position, token in enumerate(tokens):
         if not token.map:
             continue
@@ -102,4 +124,5 @@ def _code_span(state: rules_inline.StateInline, silent: bool) -> bool:
 
 
 _PARSER = _Parser("commonmark", {"inline_definitions": True}).enable(["table", "strikethrough"])
+_PARSER.disable("text_join")  # It would make an escaped # look like a typed one.
 _PARSER.inline.ruler.at("backticks", _code_span)

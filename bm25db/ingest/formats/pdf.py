@@ -11,6 +11,8 @@ from typing import Any
 from bm25db.document import outline
 from bm25db.document.documents import Document
 from bm25db.errors import needs_extra
+from bm25db.ingest.formats.ligatures import page_text
+from bm25db.ingest.formats.properties import property_keys
 from bm25db.ingest.formats.reading import Reading, confirmed
 from bm25db.ingest.workers import isolated
 
@@ -32,16 +34,17 @@ def _read(data: bytes, reading: Reading) -> Document:
         pdf.init_forms()
         for page in pdf:
             with closing(page):
-                text = "\n".join([page.get_textpage().get_text_bounded(), *_annotations(page)])
+                text = "\n".join([page_text(page.get_textpage()), *_annotations(page)])
             pages.append("\n".join(text.splitlines()))
             reading.check_size(size := size + len(text))
         title = pdf.get_metadata_value("Title")
+        keys = property_keys([pdf.get_metadata_value("Author")], [pdf.get_metadata_value("Keywords")])
         bookmarks = [(place.get_index(), mark.get_title()) for mark in pdf.get_toc() if (place := mark.get_dest())]
     pages = _mended(pages)
     text = f"\n{outline.PAGE_BREAK}".join(pages)
     headings = _headings(pages, bookmarks)
     opening = headings[0][1] if headings and headings[0][0] == 0 and text.startswith(headings[0][1]) else ""
-    return {
+    return keys | {
         "title": confirmed(title, text) or opening,
         "text": text if text.strip() else "",
         outline.KEY: outline.Outline(page=1, headings=headings).stored(),

@@ -9,7 +9,7 @@ from bm25db.document import outline
 from bm25db.document.documents import Document
 from bm25db.errors import SourceError
 from bm25db.ingest.files import SQLITE_HEADER
-from bm25db.ingest.text import decoded, detected
+from bm25db.ingest.text import as_labelled, decoded, detected
 
 MAX_FILE_SIZE = 64 << 20
 # Keys that a file's document or its passages have already. A reader's own become `meta_id` and so on.
@@ -54,15 +54,9 @@ def is_binary(start: bytes, reading: Reading) -> bool:
 
 
 def decode(data: bytes, reading: Reading, label: str | None = None) -> str:
-    """The text, with a line feed at each line's end. A `label` that a browser knows comes before `reading.encoding`."""
-    import webencodings
-
-    if label and (declared := webencodings.lookup(label)):
-        text: str = webencodings.decode(data, "gb18030" if declared.name == "gbk" else declared)[0]  # As browsers do.
-    elif reading.encoding:
-        text = data.decode(reading.encoding)
-    else:
-        text = decoded(data)
+    """The text, with a line feed at each line's end. A `label` that fits comes before `reading.encoding`."""
+    if not (label and (text := as_labelled(data, label))):
+        text = data.decode(reading.encoding) if reading.encoding else decoded(data)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain
 from typing import BinaryIO, TextIO
 
-from bm25db.ingest.text import ASCII_RUN, codec, detected
+from bm25db.ingest.text import ASCII_RUN, codec, detected, is_mostly_lost
 
 BLOCK = 1 << 18
 SAMPLE = 1 << 20
@@ -53,8 +53,7 @@ def as_text(file: BinaryIO, encoding: str | None) -> tuple[str, TextIO]:
 def _is_mostly_utf8(data: bytes) -> bool:
     """Damaged UTF-8 would pass for a code page, and all its other accents be misread."""
     text = data.decode(errors="replace")
-    beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
-    return "\0" not in text and 0 < 2 * text.count("\ufffd") < beyond_ascii
+    return "\0" not in text and "\ufffd" in text and not is_mostly_lost(text)
 
 
 def _as_utf8(file: BinaryIO, encoding: str | None) -> Iterator[bytes]:

@@ -325,3 +325,45 @@ def test_an_empty_file_of_any_format_is_no_failure(index, root, write):
         if not reader.needs or find_spec(reader.needs):
             write(f"a{suffix}", b"")
     assert index.sync(root).failures == ()
+
+
+@needs_pdf
+def test_a_scan_has_its_author_and_still_says_that_it_has_no_text(index, root, write):
+    write("a.pdf", pdf([]).replace(b"/Title()", b"/Author(Ines Roth)/Keywords(tide, moon)"))
+    index.sync(root, name="n")
+    document = index.get("n/a.pdf")
+    assert (document["author"], document["keywords"]) == ("Ines Roth", ["tide", "moon"])
+    assert "no text" in document["not_read"]
+
+
+@needs_pdf
+@pytest.mark.parametrize("glyphs", ["ا ل س لا م", "ا ل س \ufefb م"])
+def test_arabic_ligatures_in_a_pdf(write, glyphs):
+    pairs = "".join(f"<{65 + n:x}> <{glyph.encode('utf-16-be').hex()}> " for n, glyph in enumerate(glyphs.split()))
+    letters = f"begincmap 5 beginbfchar {pairs} endbfchar endcmap"
+    data = pdf(["EDCBA"]).replace(b"/Helvetica", b"/Helvetica/ToUnicode 6 0 R")
+    data = data.replace(
+        b"trailer", f"6 0 obj <</Length {len(letters)}>> stream\n{letters}\nendstream endobj\ntrailer".encode()
+    )
+    assert extract(write("a.pdf", data))["text"] == "السلام"
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "label"),
+    [
+        ("Паром отходит от северного причала каждое утро.", "cp1251", "utf-8"),
+        ("渡轮每天早上从北码头出发，中午返回。", "gbk", "utf-8"),
+        ("Die Fähre fährt täglich über den Fluß.", "cp1252", "utf-8"),
+        ("Die Fähre fährt täglich über den Fluß.", "utf-8", "iso-8859-1"),
+    ],
+)
+def test_a_label_that_the_bytes_contradict(write, text, encoding, label):
+    assert extract(write("a.html", f'<meta charset="{label}"><p>{text}'.encode(encoding)))["text"] == text
+
+
+def test_one_bad_byte_does_not_overrule_a_label(write):
+    assert extract(write("a.html", "<meta charset=utf-8>Паром ".encode() + b"\xff"))["text"] == "Паром \ufffd"
+
+
+def test_colour_codes_in_markdown(write):
+    assert extract(write("a.md", "a \x1b[1;31mfailed\x1b[0m step"))["text"] == "a failed step"
