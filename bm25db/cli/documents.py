@@ -64,6 +64,7 @@ class _FolderFlags(NamedTuple):
     hidden: Annotated[bool | None, _folders("Read hidden files.")]
     follow_links: Annotated[bool | None, _folders("Follow symbolic links.")]
     max_size: Annotated[int | None, _folders("The largest file, in bytes: 64 MB.")]
+    ocr: Annotated[str | None, _folders("Read scans and pictures with Tesseract, in these languages: eng+deu.")]
 
 
 class _RecordFlags(NamedTuple):

@@ -16,6 +16,7 @@ class Outline(msgspec.Struct, frozen=True, omit_defaults=True):
     page: int | None = None  # The page on which it begins, if PAGE_BREAK stands between its pages.
     headings: tuple[tuple[int, str], ...] = ()  # Each with the offset at which it begins, ascending.
     code: tuple[tuple[int, int], ...] = ()  # The start and end of each code block that the text does not show as one.
+    attached: int | None = None  # Where the text of the files within this one begins. It is on none of its pages.
 
     def stored(self) -> dict[str, Any]:
         value: dict[str, Any] = msgspec.to_builtins(self)
@@ -38,7 +39,9 @@ class Outline(msgspec.Struct, frozen=True, omit_defaults=True):
             counted = start
             first, last = (bisect_right(self.headings, offset, key=itemgetter(0)) for offset in (start, end - 1))
             headings = self.headings[max(0, first - 1) : max(first, last)]
-            yield Outline(line, page, tuple((max(0, offset - start), heading) for offset, heading in headings))
+            headings = tuple((max(0, offset - start), heading) for offset, heading in headings)
+            attached = None if self.attached is None or self.attached >= end else max(0, self.attached - start)
+            yield Outline(line, None if attached == 0 else page, headings, attached=attached)
 
 
 def outline_of(document: Mapping[str, Any]) -> Outline:

@@ -2,10 +2,17 @@
 
 import io
 from collections.abc import Mapping
+from typing import BinaryIO
 from zipfile import ZipFile
 
 ZIP, GZIP = b"PK\x03\x04", b"\x1f\x8b"
 COMPOUND_FILE = b"\xd0\xcf\x11\xe0"  # Of Outlook, the old Office formats, and new ones that have a password.
+
+
+def open_zstd(file: BinaryIO) -> BinaryIO:
+    import zstandard
+
+    return zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
 
 
 def with_members(archive: ZipFile, changed: Mapping[str, bytes]) -> bytes:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from bm25db.ingest.summary import SyncProgress
 
 _FromOne: TypeAlias = Annotated[int, msgspec.Meta(ge=1)]
+_Text: TypeAlias = Annotated[str, msgspec.Meta(min_length=1)]
 
 
 class SourceOptions(TypedDict, total=False):
@@ -36,6 +37,7 @@ class FolderOptions(_FileOptions, total=False):
     follow_links: bool | None
     readers: Mapping[str, Callable[[bytes], dict[str, Any] | list[dict[str, Any]] | None]] | None
     max_size: Annotated[_FromOne | None, "a whole number of bytes from 1"]
+    ocr: Annotated[_Text | None, "Tesseract's languages, such as 'eng' or 'eng+deu'"]
 
 
 class RecordFileOptions(_FileOptions, total=False):

@@ -17,11 +17,13 @@ class Unread:
         message: Names the item and the reason.
         documents: What there is to index, if only a name.
         is_failure: Whether it has text that could not be read. Earlier documents then stay, in place of these.
+        is_expected: Whether it is no document, such as a photo. It is then reported only if earlier documents stay.
     """
 
     message: str
     documents: list[Document]
     is_failure: bool = False
+    is_expected: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,8 +18,9 @@ from bm25db.ingest.folder import entries
 from bm25db.ingest.folder.file_documents import UNSEARCHED, File, load, online_only
 from bm25db.ingest.folder.gitignore import Ignored
 from bm25db.ingest.folder.mailboxes import Mboxes, is_maildir, is_no_mail, is_trashed, maildir_key
+from bm25db.ingest.folder.members import MemberRules
 from bm25db.ingest.folder.patterns import Patterns
-from bm25db.ingest.formats import is_opened, read_file, suffix_of, version_of
+from bm25db.ingest.formats import is_archive, is_opened, read_file, suffix_of, version_of
 from bm25db.ingest.formats.reading import MAX_FILE_SIZE, Content, Reading
 from bm25db.ingest.options import FolderOptions, to_store
 from bm25db.ingest.source import Failure, Item, Origin, Scan, digest
@@ -36,6 +37,7 @@ class _Found(NamedTuple):
     status: str  # The start of its mark.
     location: str
     is_online_only: bool
+    ignored: Ignored
 
 
 class Folder:
@@ -56,6 +58,7 @@ class Folder:
         encoding: The encoding of text files; by default each file's own is detected.
         readers: Functions by ending, as in `{".ext": read}`, from a file's bytes to a document's keys.
         max_size: A file of more bytes than this is reported as a failure; 64 MB by default.
+        ocr: Read pictures and scanned PDF pages with the program Tesseract, in languages such as "eng" or "eng+deu".
 
     Raises:
         OptionError: The path is empty, or an option is unknown or has a wrong value.
@@ -76,7 +79,10 @@ class Folder:
         self._hidden, self._follow_links = given.get("hidden", False), given.get("follow_links", False)
         encoding, readers = given.get("encoding"), _readers(given.get("readers", {}))
         self._reading = Reading(
-            None if encoding is None else codec(encoding), given.get("max_size", MAX_FILE_SIZE), readers
+            None if encoding is None else codec(encoding),
+            given.get("max_size", MAX_FILE_SIZE),
+            readers,
+            given.get("ocr"),
         )
         self._awaited: frozenset[str] = frozenset()  # Endings for which an earlier sync had a reader, and this has not.
         # Another process can import only a function at the top of its module.
@@ -99,6 +105,10 @@ class Folder:
         `marks`, those of the last sync, tell an unmounted drive from an emptied folder. Raises SourceError if the
         folder itself cannot be read.
         """
+        if self._reading.ocr:
+            from bm25db.ingest.formats import ocr
+
+            ocr.check(self._reading.ocr)
         files: list[_Found] = []
         maildirs: set[str] = set()
         for failure in self._walk(files, maildirs, avoid, [key for key, mark in marks.items() if _MOUNTED in mark]):
@@ -109,7 +119,8 @@ class Folder:
                 yield replace(failure, key=as_read)
         reading, source = self._reading, self.name.rstrip("/")
         mboxes, mail_version = Mboxes(marks, reading), version_of(".eml", reading)
-        for number, (path, status, location, is_online) in enumerate(files, 1):
+        versions: dict[tuple[str, bool], str] = {}
+        for number, (path, status, location, is_online, ignored) in enumerate(files, 1):
             mail_key = maildir_key(path, maildirs)
             if mail_key and is_trashed(path):
                 continue
@@ -125,8 +136,16 @@ class Folder:
                 # What the absent reader made of the file stays, and a changed file waits for it.
                 mark = marks[key] if marks.get(key, "").startswith(f"{status} ") else f"{status} waiting"
                 yield Item(key, mark, partial(load, file, partial(_without_reader, file)), fraction)
+            elif is_archive(path) and suffix not in reading.readers:
+                rules = MemberRules(path, self._hidden, self._gitignore, self._include, self._exclude, ignored)
+                read = partial(read_file, location, replace(reading, member_rules=rules))
+                yield Item(
+                    key, f"{status} {version_of(path, reading)} {rules.version()}", partial(load, file, read), fraction
+                )
             else:
-                mark, is_own = f"{status} {version_of(path, reading)}", suffix in reading.readers
+                if (kind := (suffix, is_opened(path))) not in versions:
+                    versions[kind] = version_of(path, reading)
+                mark, is_own = f"{status} {versions[kind]}", suffix in reading.readers
                 is_mbox = is_opened(path) and not is_own and (yield from mboxes.items(file, mark, fraction))
                 if not is_mbox:
                     yield Item(key, mark, partial(load, file, partial(read_file, location, reading), is_own), fraction)
@@ -220,7 +239,7 @@ class Folder:
                     # The change time reveals an edit that keeps the size and restores the modification time.
                     changed = 0 if is_online else entries.change_time(entry.path, status)
                     mark = f"{status.st_size} {status.st_mtime_ns} {changed}{suffix}"
-                    files.append(_Found(printable(relative), mark, entry.path, is_online))
+                    files.append(_Found(printable(relative), mark, entry.path, is_online, ignored))
 
 
 def _not_downloaded(key: str, file: File, status: str, stored: str | None, fraction: float) -> Item:

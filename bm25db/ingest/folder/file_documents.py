@@ -12,7 +12,7 @@ from pathlib import Path
 from bm25db.document.documents import Document, as_id
 from bm25db.errors import SourceError
 from bm25db.ingest import files
-from bm25db.ingest.formats import READERS, is_opened, suffix_of
+from bm25db.ingest.formats import PICTURES, READERS, is_bookkeeping, is_opened, suffix_of, unpacked_name
 from bm25db.ingest.formats.reading import FILE_KEYS, Content
 from bm25db.ingest.private import looks_encrypted, without_keys
 from bm25db.ingest.source import Unread, digest
@@ -22,9 +22,9 @@ UNSEARCHED = ("path", "folder", "extension", "size", "text_digest", "outline", "
 
 _ENCRYPTED = "it seems to be encrypted, so only its name is found"
 _LOCKED = re.compile("password|encrypt|security scheme", re.IGNORECASE)  # As the readers' libraries say it.
-_NO_CONTENT = ("title", "outline", "author", "keywords")  # A scan has these too.
+_NO_CONTENT = ("title", "outline", "author", "keywords", "attachments", "not_read")  # A scan has these too.
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-# Binary files that people look for by name, even where no reader knows them.
+# Binary files whose text people expect to be found, so that the lack of a reader is worth a note.
 _DOCUMENTS = {
     *("chm", "djvu", "dot", "key", "mobi", "mpp", "numbers", "odg", "one", "ost", "oxps", "pages", "pst", "pub"),
     *("tif", "tiff", "vsd", "vsdx", "wpd", "wps", "xps"),
@@ -44,7 +44,7 @@ class File:
         if self.is_in_maildir:  # Such as .Work.Travel/cur, where a file's name means nothing to a person.
             names, own = "/".join(names[:-1]).replace(".", "/").split("/"), {"extension": "eml", "title": ""}
         else:
-            stem, extension = os.path.splitext(name.removesuffix(".gz"))  # noqa: PTH122
+            stem, extension = os.path.splitext(unpacked_name(name))  # noqa: PTH122
             own = {"name": name, "extension": extension[1:].lower(), "title": stem}
         keys: Document = {"id": self.id, "path": self.path, "folder": folder, **own}
         return keys | ({"folder_names": list(filter(None, names))} if any(names) else {})
@@ -63,18 +63,23 @@ def load(file: File, read: Callable[[], Content], has_own_reader: bool = False) 
             raise
         reason = str(error).removeprefix(shown).lstrip(":, ")
         if _is_encrypted(file):
-            return _by_name(keys, shown, _ENCRYPTED)
+            return _noted(keys, shown, _ENCRYPTED)
         # A damaged file keeps its earlier text, as a failure does. One that has been locked must lose it.
         is_locked = _LOCKED.search(reason.replace(shown, ""))
-        return Unread(str(error), [keys | {"text": "", "not_read": reason}], is_failure=not is_locked)
+        return Unread(str(error), [by_name(keys, reason)], is_failure=not is_locked)
     if content is None:
         if (extension := keys["extension"]) in _DOCUMENTS:
-            return _by_name(keys, shown, f"there is no reader for .{extension} files, so only its name is found")
+            return _noted(keys, shown, f"there is no reader for .{extension} files, so only its name is found")
         is_encrypted = not has_own_reader and _is_encrypted(file)
         if is_encrypted and suffix_of(file.path) in READERS:
-            return _by_name(keys, shown, _ENCRYPTED)
-        message = f"{shown} was skipped: it is no text, and no document of a known format"
-        return Unread(message, [], is_failure=not (is_encrypted or has_own_reader))
+            return _noted(keys, shown, _ENCRYPTED)
+        if has_own_reader or is_bookkeeping(file.path):
+            return Unread(f"{shown} was skipped: it is no text, and no document of a known format", [])
+        if suffix_of(file.path) in READERS:
+            return _noted(keys, shown, "it is no text, and may be damaged", is_failure=True)
+        return _no_document(keys, shown, is_failure=is_opened(file.path) and not is_encrypted)
+    if suffix_of(file.path) in PICTURES and not has_own_reader and isinstance(content, dict) and not content["text"]:
+        return _no_document(keys, shown)
     if isinstance(content, dict):
         return described(keys, content, shown)
     if not isinstance(content, list) or not all(isinstance(part, dict) for part in content):
@@ -85,10 +90,12 @@ def load(file: File, read: Callable[[], Content], has_own_reader: bool = False) 
 def online_only(file: File, is_outdated: bool) -> Unread:
     """For a file that is not downloaded. `is_outdated` tells that the index has an earlier version, which stays."""
     shown, (_, keys) = printable(file.location), _looked_at(file)
-    if not is_opened(file.path):
+    if is_bookkeeping(file.path):
         return Unread(f"{shown} was skipped: it is no document", [])
+    if not is_opened(file.path):
+        return _no_document(keys, shown, is_failure=is_outdated)
     reason = "it has changed, but is online-only" if is_outdated else "it is online-only, so only its name is found"
-    return _by_name(keys, shown, reason, is_failure=is_outdated)
+    return _noted(keys, shown, reason, is_failure=is_outdated)
 
 
 def _looked_at(file: File) -> tuple[os.stat_result, Document]:
@@ -107,8 +114,18 @@ def _is_encrypted(file: File) -> bool:
     return False
 
 
-def _by_name(keys: Document, shown: str, reason: str, is_failure: bool = False) -> Unread:
-    return Unread(f"{shown}: {reason}", [keys | {"text": "", "not_read": reason}], is_failure)
+def by_name(keys: Document, reason: str = "") -> Document:
+    return keys | {"text": "", "name_only": True} | ({"not_read": reason} if reason else {})
+
+
+def _noted(keys: Document, shown: str, reason: str, is_failure: bool = False) -> Unread:
+    return Unread(f"{shown}: {reason}", [by_name(keys, reason)], is_failure)
+
+
+def _no_document(keys: Document, shown: str, is_failure: bool = False) -> Unread:
+    """A photo or a program is no news. `is_failure` if it may be a text that was damaged, which then stays."""
+    message = f"{shown}: it is no text, and no document of a known format"
+    return Unread(message, [by_name(keys)], is_failure, is_expected=True)
 
 
 def described(keys: Document, content: Document, shown: str) -> list[Document] | Unread:
@@ -116,7 +133,7 @@ def described(keys: Document, content: Document, shown: str) -> list[Document] |
     document = _merged(keys, content)
     if not any(str(value).strip() for key, value in content.items() if value and key not in _NO_CONTENT):
         guess = "; it may be a scan" if keys["extension"] == "pdf" else ""
-        document["not_read"] = f"it has no text, so only its name is found{guess}"
+        document = by_name(document, document.get("not_read") or f"it has no text, so only its name is found{guess}")
     reason = document.get("not_read")
     return Unread(f"{shown}: {reason}", [document]) if reason else [document]
 

@@ -73,7 +73,11 @@ class Ignored:
 
 
 def _rules_in(file: Path) -> list[str]:
-    return [line for line in _lines_of(file) if _WELL_FORMED.fullmatch(line)]
+    return rules_of(_content(file))
+
+
+def rules_of(data: bytes) -> list[str]:
+    return [line for line in _lines(data) if _WELL_FORMED.fullmatch(line)]
 
 
 class Repository:
@@ -184,4 +188,8 @@ def _content(path: Path) -> bytes:
 
 
 def _lines_of(path: Path) -> list[str]:
-    return _content(path).decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n").split("\n")
+    return _lines(_content(path))
+
+
+def _lines(data: bytes) -> list[str]:
+    return data.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n").split("\n")

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from bm25db.document.documents import Document
 from bm25db.errors import SourceError
 from bm25db.ingest import files, formats
-from bm25db.ingest.folder.file_documents import File, described
+from bm25db.ingest.folder.file_documents import File, by_name, described
 from bm25db.ingest.formats.mail import mbox
 from bm25db.ingest.formats.reading import Reading
 from bm25db.ingest.private import looks_encrypted
@@ -112,6 +112,6 @@ def _load(file: File, entry: mbox.RawMessage, reading: Reading) -> list[Document
         with formats.naming(shown, reading):
             content = mbox.document(entry, reading)
     except SourceError as error:
-        return Unread(str(error), [keys | {"text": "", "not_read": "the message cannot be read"}], is_failure=True)
+        return Unread(str(error), [by_name(keys, "the message cannot be read")], is_failure=True)
     # The file's own time changes with every new message.
     return described(keys | ({"modified": content["date"]} if "date" in content else {}), content, shown)

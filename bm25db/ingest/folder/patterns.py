@@ -11,6 +11,7 @@ class Patterns:
     """The patterns of one folder, whose path from the root is `base`. A folder's path ends in a slash."""
 
     def __init__(self, lines: Iterable[str], base: str = "", any_case: bool = False) -> None:
+        self.lines = lines = list(lines)
         self._base, flags = composed(base), re.IGNORECASE if any_case else re.NOFLAG
         self._rules: list[tuple[re.Pattern[str], bool, bool]] = []
         names, paths = ["(?!)"], ["(?!)"]

@@ -4,37 +4,70 @@ import ctypes
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import accumulate
 from typing import Any
 
 from bm25db.document import outline
 from bm25db.document.documents import Document
 from bm25db.errors import needs_extra
+from bm25db.ingest.formats import ocr
 from bm25db.ingest.formats.ligatures import page_text
 from bm25db.ingest.formats.properties import property_keys
 from bm25db.ingest.formats.reading import Reading, confirmed
 from bm25db.ingest.workers import isolated
 
 _PDFIUM = threading.Lock()  # PDFium is not thread-safe.
+_STAMP = 100  # Characters.
 # PDFium puts U+0002 or U+FFFE for a hyphen at the end of a line, and joins the lines.
 _BROKEN_WORD = re.compile(r"(?<!\w)(\w++)[\x02\ufffe](\w*)")
 
 
 def read(data: bytes, reading: Reading) -> Document:
-    return isolated(_read, data, Reading(max_size=reading.max_size)) if data else {"text": ""}
+    if not data:
+        return {"text": ""}
+    scans = isolated(_scanned_pages, data) if reading.ocr else []
+    recognised = {number: ocr.read(isolated(_picture, data, number), reading)["text"] for number in scans}
+    return isolated(_read, data, Reading(max_size=reading.max_size), recognised)
 
 
-def _read(data: bytes, reading: Reading) -> Document:
+@contextmanager
+def opened(data: bytes) -> Iterator[Any]:
     with needs_extra("pdf", "Reading PDF"):
         import pypdfium2
 
-    pages, size = [], 0
     with _PDFIUM, closing(pypdfium2.PdfDocument(data)) as pdf:
+        yield pdf
+
+
+def _scanned_pages(data: bytes) -> list[int]:
+    """Those with a picture, and no more text than a scanner's stamp."""
+    with opened(data) as pdf:
+        from pypdfium2 import raw
+
+        return [
+            number
+            for number, page in enumerate(pdf)
+            if page.get_textpage().count_chars() < _STAMP and any(page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))
+        ]
+
+
+def _picture(data: bytes, number: int) -> bytes:
+    """A page in the format PGM, at 300 dots an inch unless it is very large."""
+    with opened(data) as pdf:
+        page = pdf[number]
+        bitmap = page.render(scale=min(300 / 72, 5000 / max(page.get_size())), grayscale=True)
+        return b"P5\n%d %d\n255\n" % (bitmap.stride, bitmap.height) + bytes(bitmap.buffer)
+
+
+def _read(data: bytes, reading: Reading, recognised: dict[int, str]) -> Document:
+    pages, size = [], 0
+    with opened(data) as pdf:
         pdf.init_forms()
-        for page in pdf:
+        for number, page in enumerate(pdf):
             with closing(page):
                 text = "\n".join([page_text(page.get_textpage()), *_annotations(page)])
+            text = "\n".join(filter(None, (recognised.get(number), text)))
             pages.append("\n".join(text.splitlines()))
             reading.check_size(size := size + len(text))
         title = pdf.get_metadata_value("Title")

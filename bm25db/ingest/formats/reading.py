@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from bm25db.document import outline
 from bm25db.document.documents import Document
@@ -11,11 +11,15 @@ from bm25db.errors import SourceError
 from bm25db.ingest.files import SQLITE_HEADER
 from bm25db.ingest.text import as_labelled, decoded, detected
 
+if TYPE_CHECKING:
+    from bm25db.ingest.folder.members import MemberRules
+
 MAX_FILE_SIZE = 64 << 20
+TOO_LARGE = "larger than the limit"
 # Keys that a file's document or its passages have already. A reader's own become `meta_id` and so on.
 FILE_KEYS = {
     *("id", "path", "folder", "folder_names", "name", "extension", "modified", "size", "text_digest"),
-    *("parent", "start", "end"),
+    *("name_only", "parent", "start", "end"),
 }
 _OPENING = 3000  # Characters: about a page.
 _MAX_HEADING = 300
@@ -26,6 +30,11 @@ _PLACEHOLDER = re.compile(
 Content: TypeAlias = Document | list[Document] | None
 
 
+@dataclass
+class Allowance:
+    left: int  # The bytes that unpacking may still add to the attachments of one file, at all depths together.
+
+
 @dataclass(frozen=True)
 class Reading:
     """The options by which files are read. It is sent to worker processes."""
@@ -33,12 +42,19 @@ class Reading:
     encoding: str | None = None  # A codec's name, in place of detection.
     max_size: int = MAX_FILE_SIZE
     readers: Mapping[str, Callable[[bytes], Content]] = field(default_factory=dict)  # By suffix, such as ".ext".
-    depth: int = 0  # How many messages the file is attached within.
+    ocr: str | None = None  # Tesseract's languages, as in "eng+deu".
+    member_rules: "MemberRules | None" = None  # Within an archive of the folder.
+    depth: int = 0  # How many files this one is within.
+    allowance: Allowance | None = None
+
+    def spend(self, size: int) -> None:
+        if self.allowance:
+            self.allowance.left -= size
 
     def check_size(self, size: int, state: str = " when unpacked") -> None:
         if size > self.max_size:
             raise SourceError(
-                f"larger than the limit of {self.max_size:,} bytes{state}: exclude it or raise max_size (--max-size)"
+                f"{TOO_LARGE} of {self.max_size:,} bytes{state}: exclude it or raise max_size (--max-size)"
             )
 
 

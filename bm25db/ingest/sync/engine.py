@@ -22,6 +22,7 @@ from bm25db.ingest.text import printable
 BATCH_ITEMS = 5000
 BATCH_BYTES = 8 << 20
 BATCH_SECONDS = 1.0
+_AS_EXPECTED = (Holds.ALL, Holds.NO_DOCUMENT)
 
 
 def sync(target: Target, source: Source, known: Known | None = None, **options: Unpack[RunOptions]) -> Summary:
@@ -74,12 +75,14 @@ class _Loaded(NamedTuple):
     records: list[tuple[str, bytes]]
     remark: str = ""
     is_failure: bool = False
+    is_expected: bool = False
 
 
 def _load(passages: Passages | None, unsearched: tuple[str, ...], item: Item) -> _Loaded | str:
     """The item's records, or a message if reading it should be tried again at the next sync."""
     try:
         content, remark, is_failure = item.load(), "", False
+        is_expected = isinstance(content, Unread) and content.is_expected
         if isinstance(content, Unread):
             remark, is_failure, content = content.message, content.is_failure, content.documents
         documents = content if isinstance(content, list) else [] if content is None else [content]
@@ -91,7 +94,7 @@ def _load(passages: Passages | None, unsearched: tuple[str, ...], item: Item) ->
                 if passage.get("start") and "text_digest" in passage:  # The passages of one file are no copies.
                     passage["text_digest"] += f"+{passage['start']}"
             unsearched = (*unsearched, "parent")
-        return _Loaded([encode(document, unsearched) for document in documents], remark, is_failure)
+        return _Loaded([encode(document, unsearched) for document in documents], remark, is_failure, is_expected)
     except Error as error:
         return str(error)
 
@@ -119,7 +122,7 @@ class _Run:
                 continue
             if (mark := parsed(text)).holds:
                 self.remarked[key] = mark
-            is_valid = mark.prefix == self.prefix and (not mark.holds or mark.options == merged.digest)
+            is_valid = mark.prefix == self.prefix and (mark.holds in _AS_EXPECTED or mark.options == merged.digest)
             self.marks[key] = mark.own if is_valid else ""
         self.seen: set[str] = set()
         self.counts: Counter[str] = Counter()
@@ -127,6 +130,7 @@ class _Run:
         self.notes: list[Note] = []
         self.planned: list[Planned] = []
         self.done = 0
+        self.no_documents = 0  # How many of the counted items are photos and the like.
         self.cancelled = False
         self.batch: list[tuple[Update, Mark]] = []
         self.batch_bytes = 0
@@ -145,8 +149,9 @@ class _Run:
             if marks.get(key) != item.mark:
                 yield item
                 continue
-            if not (mark := self.remarked.get(key)):
+            if not (mark := self.remarked.get(key)) or mark.holds == Holds.NO_DOCUMENT:
                 counts["unchanged"] += 1
+                self.no_documents += bool(mark)
             elif mark.remark:
                 counts["unchanged" if mark.holds == Holds.SOME else "skipped"] += 1
                 self.notes.append(Note(key, self.message(mark), is_new=False))
@@ -170,12 +175,14 @@ class _Run:
         self.step(item)
 
     def mark_for(self, item: Item, result: _Loaded) -> Mark:
-        records, remark, is_failure = result
-        had_text = self.holds(item.key) not in (Holds.NAME, Holds.NOTHING)
+        records, remark, is_failure, is_expected = result
+        had_text = self.holds(item.key) not in (Holds.NAME, Holds.NO_DOCUMENT, Holds.NOTHING)
         if had_text and is_failure:
             holds, remark = Holds.EARLIER, f"{remark}; its earlier text stays in the index"
         elif not records:
             holds = Holds.NOTHING
+        elif is_expected:
+            return Mark(self.prefix, item.mark, Holds.NO_DOCUMENT)
         elif remark:
             holds = Holds.NAME if is_failure else Holds.SOME
         else:
@@ -212,8 +219,9 @@ class _Run:
         if mark.remark:
             self.notes.append(Note(key, self.message(mark), is_new))
         was_indexed = self.holds(key) != Holds.NOTHING and self.stored.get(key) != ""  # A `delete` empties the mark.
-        if mark.holds in (Holds.ALL, Holds.SOME) or (was_indexed and not mark.remark):
+        if mark.holds in (*_AS_EXPECTED, Holds.SOME) or (was_indexed and not mark.remark):
             self.counts["changed" if was_indexed else "added"] += 1
+            self.no_documents += mark.holds == Holds.NO_DOCUMENT
             if self.dry_run:
                 self.planned.append(Planned("change" if was_indexed else "add", self.name, key))
         elif mark.remark:
@@ -235,7 +243,10 @@ class _Run:
         self.seen.update(failure.key for failure in self.failures)
         gone = [key for key in self.stored if key not in self.seen and not key.startswith(doubted)]
         removed = [key for key in gone if self.holds(key) != Holds.NOTHING]
-        if removed and not allow_empty and not any(self.counts[kind] for kind in ("added", "changed", "unchanged")):
+        remaining = sum(self.counts[kind] for kind in ("added", "changed", "unchanged"))
+        if any(self.holds(key) != Holds.NO_DOCUMENT for key in removed):
+            remaining -= self.no_documents  # A stray Thumbs.db does not show that the documents are gone for good.
+        if removed and not allow_empty and not remaining:
             cause = f" ({self.failures[0].message})" if self.failures else ""
             raise SourceError(
                 f"{self.name} has nothing to index{cause}, but the index holds {len(removed):,} of its items. "

@@ -22,6 +22,7 @@ class Holds(StrEnum):
     SOME = "\x1c"  # A document that lacks some or all of its text.
     EARLIER = "\x1b"  # The documents of an earlier version, since this one cannot be read.
     NAME = "\x1d"  # A stand-in for a document that cannot be read.
+    NO_DOCUMENT = "\x1a"  # The name of a file that is not expected to have text. It has no remark.
     NOTHING = "\x1f"
 
 

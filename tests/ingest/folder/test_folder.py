@@ -61,7 +61,7 @@ def test_a_second_sync_opens_nothing(index, root, write, monkeypatch):
     index.sync(Folder(root))
     monkeypatch.setattr("bm25db.ingest.folder.crawl.read_file", lambda *_, **__: pytest.fail("opened a file"))
     summary = index.sync(Folder(root))
-    assert (summary.unchanged, summary.skipped, len(index)) == (1, 1, 1)
+    assert (summary.unchanged, summary.skipped, len(index)) == (2, 0, 2)
 
 
 def test_folders_of_one_name_share_an_index(index, root, write):
@@ -153,7 +153,7 @@ def test_a_missing_or_empty_folder_deletes_nothing(index, root, write):
     write("Thumbs", b"\0")
     with pytest.raises(SourceError, match="allow_empty"):
         index.sync(Folder(root))
-    assert len(index) == 1
+    assert paths(index) == ["Thumbs", "a.txt"]
     assert index.sync(Folder(root), allow_empty=True).removed == 1
 
 

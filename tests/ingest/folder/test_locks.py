@@ -74,5 +74,5 @@ def test_idle_databases_do_not_use_up_descriptors(index, root, write):
     for number in range(100):
         write(f"database{number}", b"SQLite format 3\0")
         write(f"program{number}", b"\x7fELF\0")
-    assert index.sync(root).skipped == 200
+    assert index.sync(root).added == 200
     assert descriptors() <= before + 32

@@ -77,14 +77,14 @@ def test_files_without_text_are_named_once_and_found_by_name(index, root, write)
     write("photo.jpg", b"\xff\xd8\0")
     first = index.sync(root, name="n")
     assert [failure.key for failure in first.failures] == ["lease.pdf"]
-    assert {note.key for note in first.notes if note.is_new} == {"poster.pub", "blank.txt", "photo.jpg"}
-    assert found(index, "lease poster blank photo") == {"n/lease.pdf", "n/poster.pub", "n/blank.txt"}
+    assert {note.key for note in first.notes if note.is_new} == {"poster.pub", "blank.txt"}
+    assert found(index, "lease poster blank photo") == {"n/lease.pdf", "n/poster.pub", "n/blank.txt", "n/photo.jpg"}
     assert index.count(where={"not_read": {"exists": True}}) == 3
     again = index.sync()
-    assert (again.failed, [note.is_new for note in again.notes]) == (0, [False] * 4)
+    assert (again.failed, [note.is_new for note in again.notes]) == (0, [False] * 3)
     root = root.rename(root.with_name("moved"))
     old = [note.message for note in index.sync(root).notes if not note.is_new]
-    assert len(old) == 4 and all(message.startswith(str(root)) for message in old)
+    assert len(old) == 3 and all(message.startswith(str(root)) for message in old)
     (root / "lease.pdf").unlink()
     assert (index.sync().removed, found(index, "lease")) == (1, set())
 
@@ -117,7 +117,9 @@ def test_the_command_names_changes_and_then_stays_quiet(root, write, tmp_path):
 
     for name in ("edited.txt", "gone.txt", "photo.jpg"):
         write(name)
-    assert "photo.jpg was skipped" in sync(str(root), "--name", "n").stderr
+    write("blank.txt", "")
+    notes = sync(str(root), "--name", "n").stderr
+    assert "blank.txt" in notes and "photo.jpg" not in notes
     write("edited.txt", "other words")
     (root / "gone.txt").rename(root / "new.txt")
     assert sync("--dry-run").stdout.splitlines()[:3] == [
@@ -126,8 +128,8 @@ def test_the_command_names_changes_and_then_stays_quiet(root, write, tmp_path):
         "would remove: gone.txt in n",
     ]
     result = sync()
-    assert (result.exit_code, result.stdout, result.stderr) == (0, "1 added, 1 changed, 1 removed, 1 skipped\n", "")
-    assert "photo.jpg" in sync("--verbose").stderr
+    assert (result.exit_code, result.stdout, result.stderr) == (0, "1 added, 1 changed, 1 removed, 2 unchanged\n", "")
+    assert "blank.txt" in sync("--verbose").stderr
     assert sync("--exclude", "a").exit_code
 
 

@@ -19,7 +19,7 @@ from typing import Any
 
 from bm25db.document.documents import Document
 from bm25db.ingest.formats import html
-from bm25db.ingest.formats.mail.attachments import Attachment, attached_file, with_attachments
+from bm25db.ingest.formats.attachments import Attachment, attached_file, with_attachments
 from bm25db.ingest.formats.reading import Reading, decode
 
 _ENCODED_WORDS = re.compile(r"=\?[\w*.:-]+\?[bq]\?[ ->@-~]*\?=(?:\s*=\?[\w*.:-]+\?[bq]\?[ ->@-~]*\?=)*", re.I | re.A)

@@ -20,7 +20,7 @@ from bm25db.errors import SourceError
 from bm25db.ingest import formats
 from bm25db.ingest.containers import COMPOUND_FILE
 from bm25db.ingest.formats import html, plain
-from bm25db.ingest.formats.mail.attachments import Attachment, attached_file, with_attachments
+from bm25db.ingest.formats.attachments import Attachment, attached_file, with_attachments
 from bm25db.ingest.formats.reading import Reading, decode
 
 _FILE_TIME_ZERO = datetime(1601, 1, 1, tzinfo=UTC)
