@@ -19,6 +19,7 @@ from bm25db.errors import Error, OptionError, censored
 VERBS = {
     "documents": ("add", "sync", "get", "update", "delete", "export"),
     "searching": ("search", "count", "ids", "highlight", "explain", "suggest", "correct", "similar", "request"),
+    "browse": ("browse",),
     "settings": ("configure", "synonyms", "rule"),
     "ranking": ("evaluate", "compare", "tune", "embed", "train", "log", "feedback"),
     "agents": ("mcp",),
