@@ -46,14 +46,21 @@ def _show_version(wanted: bool) -> None:
 
 def application(first: str = "") -> typer.Typer:
     """If the first argument is a verb, only that one is built, which is much faster."""
-    app = typer.Typer(cls=_Verbs, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    every = [(module, verb) for module, verbs in VERBS.items() for verb in verbs]
+    named = [pair for pair in every if pair[1] == first]
+    app = typer.Typer(
+        cls=_Verbs,
+        add_completion=not named,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["--help", "-h"]},
+    )
 
     @app.callback()
     def root(_: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version.")) -> None:
         """BM25 search in one SQLite file. Try: bm25db sync notes.db FOLDER, then bm25db search notes.db WORDS."""
 
-    every = [(module, verb) for module, verbs in VERBS.items() for verb in verbs]
-    for module, verb in [pair for pair in every if pair[1] == first] or every:
+    for module, verb in named or every:
         app.command(rich_help_panel=module.title())(getattr(import_module(f"{__name__}.{module}"), verb))
     return app
 

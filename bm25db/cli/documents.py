@@ -1,6 +1,7 @@
 """Commands that put documents in and take them out."""
 
 import glob
+import re
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
@@ -26,7 +27,7 @@ from bm25db.cli.flags import (
     typed,
     workers_of,
 )
-from bm25db.cli.output import note, progress_bar, safe, show_json
+from bm25db.cli.output import note, progress_bar, safe, show_document, show_json
 from bm25db.document.documents import Document, from_tagged
 from bm25db.document.passages.splitting import Passages
 from bm25db.errors import DocumentError, OptionError, SourceError
@@ -37,7 +38,7 @@ from bm25db.ingest.records.record_file import RecordFile
 from bm25db.ingest.records.table import TableOptions, column_name
 from bm25db.ingest.source import Source
 from bm25db.ingest.sql.sql_table import SqlTable
-from bm25db.ingest.summary import Summary
+from bm25db.ingest.summary import Note, Summary
 
 
 def _records(help: str, *names: str) -> Any:
@@ -160,7 +161,7 @@ def sync(
     name: Annotated[str | None, Option(help="The source's name, if not its path. Keeps ids when it moves.")] = None,
     watch: Annotated[bool, Option("--watch", help="Go on following changes.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only name what would change.")] = False,
-    verbose: Annotated[bool, Option("--verbose", help="Also name skipped files that were named before.")] = False,
+    verbose: Annotated[bool, Option("--verbose", help="Name every file that has a note, new or not.")] = False,
     allow_empty: Annotated[bool, Option("--allow-empty", help="Let an emptied source delete everything.")] = False,
     reset: Annotated[list[str] | None, Option(help="Forget a stored option, such as exclude or passages.")] = None,
     *,
@@ -180,10 +181,14 @@ def sync(
     """
     processes = workers_of(workers)
     if source is None:
-        of_one = name, watch or None, allow_empty or None, reset, query, updated, prefix, *common, *folders, *records
+        of_one = name, allow_empty or None, reset, query, updated, prefix, *common, *folders, *records
         if any(flag not in (None, []) for flag in of_one):
             raise OptionError("a flag was given that applies to one source, so name that source")
         with existing(db, timeout) as index:
+            if watch:
+                for summary in index.watch(dry_run=dry_run, workers=processes):
+                    _summarise(summary, as_json, verbose)
+                return
             summary = _sync(index, None, RunOptions(dry_run=dry_run, workers=processes))
             if summary == Summary() and not index.stats()["sources"]:
                 note("note: the index has no source with documents; name a folder, a record file or a URL")
@@ -230,10 +235,11 @@ def _sync(index: Index, source: Source | None, options: RunOptions) -> Summary:
 
 
 def _summarise(summary: Summary, as_json: bool, verbose: bool = False) -> int:
-    """Standard error gets only failures and news, so that cron mails nothing else if standard output is dropped."""
-    for remark in summary.notes:
-        if remark.is_new or verbose:
-            note(f"note: {remark.message}")
+    """Standard error gets only failures, so that cron mails nothing else if standard output is dropped."""
+    if not as_json:
+        for message in (remark.message for remark in summary.notes) if verbose else _by_kind(summary.notes):
+            print(safe(f"note: {message}"))
+        sys.stdout.flush()
     for failure in summary.failures:
         note(f"failed: {failure.message}")
     if as_json:
@@ -249,13 +255,24 @@ def _summarise(summary: Summary, as_json: bool, verbose: bool = False) -> int:
     return summary.failed
 
 
-def get(db: Database, id: str, as_json: Annotated[bool, Option("--json", hidden=True)] = True) -> None:
-    """Print a document as JSON: a passage, or the whole that it was split from."""
+def _by_kind(notes: tuple[Note, ...]) -> Iterator[str]:
+    """The first new note of each kind, with the number of the others. A note ends with its reason."""
+    kinds: dict[str, list[str]] = {}
+    for remark in notes:
+        if remark.is_new:
+            reason = remark.message.rpartition(": ")[2]
+            kinds.setdefault(re.sub(r"\.\w+|\d+", "", reason), []).append(remark.message)
+    for first, *others in kinds.values():
+        yield first + (f" (and {len(others):,} more like it, which --verbose names)" if others else "")
+
+
+def get(db: Database, id: str, as_json: Json = False) -> None:
+    """Print a document or a passage: for reading on a terminal, and as JSON elsewhere."""
     with existing(db) as index:
         document = index.get(id)
     if document is None:
         raise DocumentError(f"there is no document {id!r}")
-    show_json(document)
+    (show_document if sys.stdout.isatty() and not as_json else show_json)(document)
 
 
 def update(

@@ -5,13 +5,14 @@ import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import typer
 
-from bm25db.document.documents import to_json
+from bm25db.document.documents import Document, to_json
 from bm25db.ingest.text import printable
 from bm25db.pipeline.results import Hit, Location, Results
 from bm25db.search.snippets.snippet import Snippet
@@ -75,7 +76,7 @@ def progress_bar(label: str) -> Iterator[Callable[[float, float | None], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def show_results(results: Results, as_json: bool, first_rank: int) -> None:
+def show_results(results: Results, as_json: bool, first_rank: int, groups_are_copies: bool = False) -> None:
     if results.pending:
         note(f"Rows that are not indexed yet: {results.pending:,}")
     if results.set_aside:
@@ -87,6 +88,10 @@ def show_results(results: Results, as_json: bool, first_rank: int) -> None:
         show_json({"hits": hits, **about} if about else hits)
         return
     for rank, hit in enumerate(results, first_rank):
+        if groups_are_copies:
+            _show_hit(str(rank), replace(hit, count=None))
+            _show_copies(hit)
+            continue
         _show_hit(str(rank), hit)
         for place, inner in enumerate(hit.inner[1:], 2):  # The first is the hit itself.
             _show_hit(f"{rank}.{place}", inner)
@@ -127,10 +132,40 @@ def _show_hit(rank: str, hit: Hit) -> None:
     if location.path:
         heading = f"  § {safe(location.heading)[:100]}" if location.heading and location.heading != title else ""
         typer.echo(_INDENT + _place(location.path, location) + heading)
+    if location.path and hit.document.get("from"):
+        sent = f", {_readable(hit.document['date'])}" if hit.document.get("date") else ""
+        typer.echo(_INDENT + typer.style(f"from {_readable(hit.document['from'])[:200]}{sent}", dim=True))
     if hit.snippet and hit.snippet.text:
         typer.echo(_wrapped(hit.snippet))
     if location.path and (reason := hit.document.get("not_read")):
         typer.echo(_INDENT + typer.style(safe(f"not read: {reason}"), dim=True))
+
+
+def _show_copies(hit: Hit) -> None:
+    for copy in hit.inner[1:]:
+        path = copy.location and copy.location.path
+        typer.echo(f"{_INDENT}also {_place(path, Location()) if path else safe(copy.id)}")
+    if more := (hit.count or 0) - len(hit.inner):
+        typer.echo(f"{_INDENT}and {more:,} more with the same text, which --paths lists")
+
+
+def show_document(document: Document) -> None:
+    """Its short values as a head, like that of a message, and then its long ones with their lines."""
+    long = [key for key, value in document.items() if isinstance(value, str) and (key == "text" or "\n" in value)]
+    for key, value in document.items():
+        if key not in (*long, "outline", "text_digest") and value not in (None, "", []):
+            typer.echo(f"{typer.style(safe(key) + ':', bold=True)} {_readable(value)}")
+    for key in long:
+        typer.echo("" if key == "text" else f"\n{typer.style(safe(key) + ':', bold=True)}")
+        show_marked(Snippet(key, document[key].replace("\f", "\n").rstrip() + "\n", []), as_json=False)
+
+
+def _readable(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_readable, value))
+    if isinstance(value, datetime):
+        return value.isoformat(" ", "minutes")
+    return safe(to_json(value) if isinstance(value, dict) else str(value))
 
 
 def _place(path: str, location: Location) -> str:

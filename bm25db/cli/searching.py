@@ -1,6 +1,7 @@
 """Commands that search."""
 
 import re
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,21 +9,48 @@ from typer import Argument, Option
 
 from bm25db.cli.flags import PAGE, Database, Json, existing, from_json, read_text, search_flags
 from bm25db.cli.output import note, safe, show_json, show_marked, show_results
+from bm25db.errors import OptionError
+from bm25db.index import Index
+from bm25db.index.stored_keys import stored_keys, unknown_keys
 from bm25db.store import is_url
 
 Query = Annotated[list[str] | None, Argument(help="What to find. Put -- before one that starts with a dash.")]
 Id = Annotated[str, Argument(help="A document's id.")]
 VISIBLE = ("where", "within", "wait", "fields")
+_COPIES: dict[str, Any] = {"group": "text_digest", "inner": 4}
+
+
+def _name_unknown_keys(index: Index, options: dict[str, Any]) -> None:
+    for message in unknown_keys(index, options.get("where"), options.get("sort", ())):
+        note(f"warning: {message}")
 
 
 @search_flags()
-def search(db: Database, query: Query = None, as_json: Json = False, **options: Any) -> None:
+def search(
+    db: Database,
+    query: Query = None,
+    as_json: Json = False,
+    paths: Annotated[bool, Option("--paths", "-l", help="Print only the path of every hit.")] = False,
+    lines: Annotated[bool, Option("--lines", help="Print path:line:text for every matching line.")] = False,
+    null: Annotated[bool, Option("--null", "-0", help="End each path or line with NUL, for xargs -0.")] = False,
+    **options: Any,
+) -> None:
     """Show the best hits, as in: bm25db search notes.db 'spring tide' --where 'year>=2020'."""
     text = " ".join(query or ())
+    if as_json + lines + (paths or (null and not lines)) > 1:
+        raise OptionError("give only one of --json, --paths and --lines; -0 goes with the last two")
     options.setdefault("snippets", not as_json)
     with existing(db) as index:
-        results = index.search(text, **options)
-        show_results(results, as_json, options.get("offset", 0) + 1)
+        _name_unknown_keys(index, options)
+        if paths or lines or null:
+            from bm25db.cli.piping import show_for_pipe
+
+            if not show_for_pipe(index, text, options, lines, null) and sys.stdout.isatty():
+                note("No hits.")
+            return
+        joins_copies = not (as_json or options.keys() & {"group", "inner"}) and "text_digest" in stored_keys(index)
+        results = index.search(text, **options | (_COPIES if joins_copies else {}))
+        show_results(results, as_json, options.get("offset", 0) + 1, joins_copies)
         if as_json:
             return
         visible = {name: options[name] for name in VISIBLE if name in options}
@@ -38,6 +66,7 @@ def search(db: Database, query: Query = None, as_json: Json = False, **options: 
 def count(db: Database, query: Query = None, **options: Any) -> None:
     """Count the matches or, without a query, the documents."""
     with existing(db) as index:
+        _name_unknown_keys(index, options)
         print(index.count(" ".join(query) if query else None, **options))
 
 
@@ -45,6 +74,7 @@ def count(db: Database, query: Query = None, **options: Any) -> None:
 def ids(db: Database, query: Query = None, as_json: Json = False, **options: Any) -> None:
     """List the ids of all hits, in order."""
     with existing(db) as index:
+        _name_unknown_keys(index, options)
         _show_texts(found := index.ids(" ".join(query or ()), **options), found, as_json)
 
 
@@ -101,6 +131,7 @@ def similar(db: Database, id: Id, as_json: Json = False, **options: Any) -> None
     """Show the documents that are most like one."""
     options.setdefault("snippets", not as_json)
     with existing(db) as index:
+        _name_unknown_keys(index, options)
         show_results(index.similar(id, **options), as_json, options.get("offset", 0) + 1)
 
 

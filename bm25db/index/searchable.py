@@ -120,7 +120,7 @@ class Searchable(ABC):
         return sync_source(self._target(writes=not options.get("dry_run")), source, options)
 
     def watch(
-        self, source: "str | os.PathLike[str] | Source", **options: "Unpack[WatchOptions]"
+        self, source: "str | os.PathLike[str] | Source | None" = None, **options: "Unpack[WatchOptions]"
     ) -> "Generator[Summary, None, None]":
         """Like `sync`, now and after every change, until the event `stop` is set. Yields each summary that has news."""
         from bm25db.ingest.sync.watch import watch_source

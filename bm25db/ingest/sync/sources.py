@@ -25,7 +25,7 @@ _FRESH_SECONDS = 1.0  # After that the stored sources are read again, since anot
 
 def sync_source(target: Target, given: Any, options: Mapping[str, Any]) -> Summary:
     if given is None:
-        return _sync_all(target, **checked(options, "sync of all sources", RunOptions))
+        return sync_all(target, **checked(options, "sync of all sources", RunOptions))
     source, rest = resolve(given, options, RunOptions)
     return sync(target, source, **rest)
 
@@ -78,7 +78,7 @@ def _document(record: bytes) -> Document:
     return decode(record).marked()
 
 
-def _sync_all(target: Target, **options: Unpack[RunOptions]) -> Summary:
+def sync_all(target: Target, **options: Unpack[RunOptions]) -> Summary:
     # These would change or empty every source at once.
     if given := sorted(name for name in ("passages", "reset", "allow_empty") if options.get(name) not in (None, [])):
         raise OptionError(f"{given[0]} applies to one source, so name that source")
@@ -89,7 +89,7 @@ def _sync_all(target: Target, **options: Unpack[RunOptions]) -> Summary:
         if name not in nested:
             continue
         try:
-            if isinstance(source := _stored(name, nested[name][name]), str):
+            if isinstance(source := stored_source(name, nested[name][name]), str):
                 summaries.append(Summary(left_out=(f"{name}: {source}",)))
             else:
                 summaries.append(sync(target, source, nested[name], **options))
@@ -103,7 +103,7 @@ def _sync_all(target: Target, **options: Unpack[RunOptions]) -> Summary:
     return total(summaries)
 
 
-def _stored(name: str, origin: Origin | None) -> Source | str:
+def stored_source(name: str, origin: Origin | None) -> Source | str:
     """The source, or why it cannot be made from what is stored. The sync adds its stored options."""
     if origin is None:
         return "its location and options are not stored; sync it once with them"

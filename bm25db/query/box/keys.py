@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Protocol
 
 from bm25db.analysis import words
 from bm25db.document.values import BOOLEAN, DATE, KINDS, MAPPING, NUMBER, TEXT, TIME
-from bm25db.query.box import operands
+from bm25db.query.box import file_names, operands
 from bm25db.query.box.tokens import HALF_RANGE
-from bm25db.query.filters import Between, Exists, Filter, Like, OneOf, Prefix, condition, parse_filter
+from bm25db.query.filters import Between, Exists, Filter, Like, OneOf, Or, Prefix, condition, parse_filter
 from bm25db.query.operators import BLANK, Condition, blanks, filled
 from bm25db.query.options import Options
 
@@ -96,6 +96,8 @@ class Keys:
         outer = [key for key in self._reachable if lower.startswith(key.lower() + ".")]
         known = [*self._reachable, *(path for key in outer for path in sorted(self._catalog.paths(key)))]
         found = [key for key in known if key.lower() == lower and (key in self.weights or self.kinds(key))]
+        if not found and lower in file_names.KEYS and file_names.are_of_files(self._reachable):
+            return self.key(file_names.KEYS[lower])
         return name if name in found else next(iter(found), None)
 
     def field(self, name: str, textual: bool = True) -> str | None:
@@ -147,6 +149,9 @@ class Keys:
             fits = len(fillings) == len(set(conditions))
             return filled(parse_filter(self.operators[name.lower()]), fillings) if fits else None
         if key := self.key(name):
+            is_type = name.lower() == "type" and "type" not in self.operators and not (value.relation or value.star)
+            if is_type and file_names.are_of_files(self._reachable) and (extensions := file_names.extensions_of(typed)):
+                return Or((OneOf("extension", extensions), Like(key, "words", typed)))  # A note may have its own type.
             return self._condition(key, value)
         started = [
             where for rest, where in fixed.items() if (value.unfinished or value.star) and rest.startswith(typed)

@@ -15,7 +15,7 @@ from bm25db.document.passages.splitting import MAX_COPIED_LIST_ITEM, keeps_to_it
 from bm25db.document.values import DATE, KINDS, MAPPING, NUMBER, TEXT, as_written, composed, order_key, period_of
 from bm25db.document.zones import Zone, name_of, offset_at, wall_clock
 from bm25db.query import filters, tree
-from bm25db.search.values import texts
+from bm25db.search.values import full_paths, texts
 from bm25db.store import Reader, Segment, SortedValues
 
 _MANY_OPERANDS = 50  # For more, going through a column's values is faster than looking each operand up.
@@ -35,6 +35,8 @@ def passing(reader: Reader, condition: filters.Filter | tree.Spans, zone: Zone =
     if isinstance(condition, filters.OneOf) and _names_ids(reader, condition):
         return with_ids(reader, map(str, condition.values)) & passing(reader, filters.Exists(condition.key))
     mask = _own(reader, condition, zone)
+    if condition.key in full_paths.KEYS and isinstance(condition, filters.OneOf | filters.Prefix | filters.Like):
+        mask |= passing(reader, full_paths.as_stored(reader, condition))
     return mask | _inherited(reader, condition.key, mask) if SPLIT_KEY in reader.stored_keys() else mask
 
 
