@@ -6,6 +6,7 @@ import os
 import sys
 import warnings
 from importlib import import_module
+from inspect import signature
 from typing import Any
 
 import typer
@@ -66,13 +67,20 @@ def application(first: str = "") -> typer.Typer:
 
 
 def _run(arguments: list[str]) -> None:
-    """A search without flags has nothing to parse, and Typer takes longer to prepare for that than the search takes."""
-    if len(arguments) < 2 or arguments[0] != "search" or any(word.startswith("-") for word in arguments):
-        application(*arguments[:1])(arguments, prog_name="bm25db")  # It always exits.
-    from bm25db.cli.searching import search
-
+    """A search or sync without flags has nothing to parse, and Typer takes longer to prepare than a search takes."""
+    given: dict[str, Any]
+    match [] if any(word.startswith("-") for word in arguments) else arguments:
+        case ["search", db, *words]:
+            command, given = import_module(f"{__name__}.searching").search, {"query": words}
+        case ["sync", db, *source] if len(source) < 2:
+            command, given = import_module(f"{__name__}.documents").sync, {"source": next(iter(source), None)}
+        case _:
+            sys.exit(application(*arguments[:1])(arguments, prog_name="bm25db"))
+    defaults = {name: parameter.default for name, parameter in signature(command).parameters.items()}
     try:
-        search(db=arguments[1], query=arguments[2:])
+        command(**defaults | given | {"db": db})
+    except typer.Exit as stop:
+        sys.exit(stop.exit_code)
     except KeyboardInterrupt:
         sys.exit(130)
     sys.exit(0)

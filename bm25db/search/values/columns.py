@@ -35,8 +35,12 @@ def passing(reader: Reader, condition: filters.Filter | tree.Spans, zone: Zone =
     if isinstance(condition, filters.OneOf) and _names_ids(reader, condition):
         return with_ids(reader, map(str, condition.values)) & passing(reader, filters.Exists(condition.key))
     mask = _own(reader, condition, zone)
-    if condition.key in full_paths.KEYS and isinstance(condition, filters.OneOf | filters.Prefix | filters.Like):
-        mask |= passing(reader, full_paths.as_stored(reader, condition))
+    if (
+        condition.key in full_paths.KEYS
+        and isinstance(condition, filters.OneOf | filters.Prefix | filters.Like)
+        and (stored := full_paths.as_stored(reader, condition))
+    ):
+        mask |= passing(reader, stored)
     return mask | _inherited(reader, condition.key, mask) if SPLIT_KEY in reader.stored_keys() else mask
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 from bm25db.query.filters import And, Exists, Filter, Like, Not, OneOf, Or, Prefix
@@ -11,34 +10,35 @@ from bm25db.store import Reader
 KEYS = ("path", "folder")
 
 
-def as_stored(reader: Reader, condition: OneOf | Prefix | Like) -> Filter:
-    """The files that pass by their full path."""
+def as_stored(reader: Reader, condition: OneOf | Prefix | Like) -> Filter | None:
+    """The files that pass by their full path. None if the condition has no such path."""
+    wholes, starts = ([text.replace(os.sep, "/") for text in texts if Path(text).anchor] for texts in _texts(condition))
+    if not (wholes or starts):
+        return None
     origins = {name: json.loads(text) for name, text in (reader.resource("sources") or {}).items()}
     id_starts = {name: name.rstrip("/") + "/" for name, origin in origins.items() if origin["kind"] == "folder"}
     found = []
-    for name, start in id_starts.items():
-        if within := tuple(_within(Path(origins[name]["path"]).as_posix().rstrip("/") + "/", condition)):
-            nested = [Prefix("id", other) for other in id_starts.values() if other != start and other.startswith(start)]
-            found.append(And((Or(within), Prefix("id", start), *map(Not, nested))))
+    for name, own in id_starts.items():
+        root = Path(origins[name]["path"]).as_posix().rstrip("/") + "/"
+        within: list[Filter] = [Exists("path") for start in starts if root.startswith(start)]
+        within += [Prefix(condition.key, start[len(root) :]) for start in starts if start.startswith(root)]
+        if inner := tuple(whole[len(root) :] for whole in wholes if (whole + "/").startswith(root)):
+            within.append(OneOf(condition.key, inner))
+        if within:
+            nested = [Prefix("id", other) for other in id_starts.values() if other != own and other.startswith(own)]
+            found.append(And((Or(tuple(within)), Prefix("id", own), *map(Not, nested))))
     return Or(tuple(found))
 
 
-def _within(root: str, condition: OneOf | Prefix | Like) -> Iterator[Filter]:
-    wholes, starts = [], []
+def _texts(condition: OneOf | Prefix | Like) -> tuple[list[str], list[str]]:
+    """What a path may equal, and what it may start with."""
     if isinstance(condition, OneOf):
-        wholes = [value for value in condition.values if isinstance(value, str)]
-    elif isinstance(condition, Prefix):
-        starts = [condition.prefix]
-    elif condition.how in ("whole", "words"):  # As in dir:=/srv/mail, or in dir:/srv/mail for all that is below it too.
-        wholes = [condition.text.rstrip("/" + os.sep)]
-        starts = [wholes[0] + "/"] if condition.how == "words" else []
-    elif condition.how in ("start", "unfinished words"):
-        starts = [condition.text]
-    wholes, starts = ([text.replace(os.sep, "/") for text in texts] for texts in (wholes, starts))
-    if inner := tuple(whole[len(root) :] for whole in wholes if (whole + "/").startswith(root)):
-        yield OneOf(condition.key, inner)
-    for start in filter(None, starts):
-        if root.startswith(start):
-            yield Exists("path")
-        elif start.startswith(root):
-            yield Prefix(condition.key, start.removeprefix(root))
+        return [value for value in condition.values if isinstance(value, str)], []
+    if isinstance(condition, Prefix):
+        return [], [condition.prefix]
+    whole = condition.text.rstrip("/" + os.sep)
+    if condition.how == "words":  # As in dir:/srv/mail, which takes in all that is below it.
+        return [whole], [whole + "/"]
+    if condition.how == "whole":
+        return [whole], []
+    return [], [condition.text] if condition.how in ("start", "unfinished words") else []
