@@ -118,7 +118,7 @@ def test_the_command_names_changes_and_then_stays_quiet(root, write, tmp_path):
     for name in ("edited.txt", "gone.txt", "photo.jpg"):
         write(name)
     write("blank.txt", "")
-    notes = sync(str(root), "--name", "n").stderr
+    notes = sync(str(root), "--name", "n").stdout
     assert "blank.txt" in notes and "photo.jpg" not in notes
     write("edited.txt", "other words")
     (root / "gone.txt").rename(root / "new.txt")
@@ -129,7 +129,7 @@ def test_the_command_names_changes_and_then_stays_quiet(root, write, tmp_path):
     ]
     result = sync()
     assert (result.exit_code, result.stdout, result.stderr) == (0, "1 added, 1 changed, 1 removed, 2 unchanged\n", "")
-    assert "blank.txt" in sync("--verbose").stderr
+    assert "blank.txt" in sync("--verbose").stdout
     assert sync("--exclude", "a").exit_code
 
 
