@@ -41,7 +41,13 @@ def _lines(index: Index, query: str, options: dict[str, Any], paths: dict[str, s
     ids = list(paths)
     for first in range(0, len(ids), _AT_A_TIME):
         spans: dict[str, list[tuple[int, int]]] = {id: [] for id in ids[first : first + _AT_A_TIME]}
-        marking = {"within": list(spans), "limit": None, "offset": 0, "snippets": {"text": None}, "log": False}
+        marking: dict[str, Any] = {
+            "within": list(spans),
+            "limit": None,
+            "offset": 0,
+            "snippets": {"text": None},
+            "log": False,
+        }
         for hit in index.search(query, **options | marking):
             if (snippet := hit.snippets.get("text")) and (id := _whole_id(hit)) in spans:
                 shift = snippet.start + (hit.document["start"] if id != hit.id else 0)
