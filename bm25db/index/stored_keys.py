@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from bm25db.index import Index, Searchable
+from bm25db.index import Index
+from bm25db.index.searchable import Searchable
 from bm25db.pipeline.catalog import ReaderCatalog
 from bm25db.query.box import file_names
 from bm25db.query.filters import keys_in, parse_filter
