@@ -7,10 +7,12 @@ from bm25db.ingest.containers import COMPOUND_FILE, GZIP, ZIP
 
 _KIND = r"(?:[A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?|OpenVPN Static key V1) ?-{4,5}"
 _BASE64 = r"(?:\W|\\[rn]){1,40}[A-Za-z0-9+/=]{20,}+"  # A line of it, perhaps in a quoted mail or a program's string.
+_HEADER = r" +(?:Proc-Type|Version|Comment):"  # Where a space stands for the line break, as in JSON that was read.
 _KEYS = (
     # From the first line to the last, or as far as the base64 goes. A sentence that names these lines is no key.
     re.compile(
-        rf"-----? ?BEGIN {_KIND}(?:(?:\s*?\n|\\[rn]|{_BASE64})(?:(?!----).)*+-+ ?END {_KIND}|(?:{_BASE64})+)", re.S
+        rf"-----? ?BEGIN {_KIND}(?:(?:\s*?\n|\\[rn]|{_HEADER}|{_BASE64})(?:(?!----).)*+-+ ?END {_KIND}|(?:{_BASE64})+)",
+        re.S,
     ),
     re.compile(r"PuTTY-User-Key-File-\d:(?:(?!PuTTY-User).)*?Private-(?:MAC|Hash): \w+", re.S),
     re.compile(r"AGE-SECRET-KEY-[A-Z0-9-]{50,}"),

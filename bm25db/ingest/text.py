@@ -3,6 +3,7 @@
 import codecs
 import os
 import re
+from contextlib import suppress
 
 from bm25db.errors import OptionError
 
@@ -12,6 +13,9 @@ _USUAL = (
     *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1259))),
     *("gb18030", "big5hkscs", "euc_jis_2004", "iso2022_jp_2", "koi8-r", "iso8859-2"),
 )
+# The code pages that Python does not know as "cp" and their number.
+_CODECS = {20866: "koi8-r", 21866: "koi8-u", 28591: "cp1252", 50220: "iso2022_jp", 51932: "euc_jp", 54936: "gb18030"}
+_CODECS |= {10000: "mac-roman"} | {28590 + part: f"iso8859-{part}" for part in (*range(2, 10), 13, 15)}
 ASCII_RUN = re.compile(rb"([\t-~]{30})[\t-~]+([\t-~]{30})")
 _DECLARATION = re.compile(rb"(?:coding|charset)\s*[:=]", re.IGNORECASE)
 
@@ -47,6 +51,15 @@ def as_labelled(data: bytes, label: str) -> str | None:
         return data.decode("utf-8-sig")
     text: str = webencodings.decode(data, "gb18030" if declared.name == "gbk" else declared)[0]
     return None if is_mostly_lost(text) else text
+
+
+def in_code_page(data: bytes, number: int | None, otherwise: str | None = None) -> str:
+    """By Windows' number of a code page. If that is unknown, by the codec `otherwise`, or else by detection."""
+    number = (number or 0) & 0xFFFF  # Files store it with a sign, or with other bytes above it.
+    with suppress(LookupError):
+        if number:
+            return data.decode(_CODECS.get(number, f"cp{number}"), "replace")
+    return data.decode(otherwise) if otherwise else decoded(data)
 
 
 def is_mostly_lost(text: str) -> bool:

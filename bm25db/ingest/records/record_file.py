@@ -33,6 +33,7 @@ from bm25db.ingest.text import codec, printable
 _FORMATS = {"json": "json", "jsonl": "jsonl", "ndjson": "jsonl", "csv": "csv", "tsv": "tsv"}
 _TABLES = ("csv", "tsv", "xlsx", "xlsm", "xlsb", "xls", "ods")
 _DOCUMENTS = ("pdf", "doc", "docx", "odt", "rtf", "ppt", "pptx", "odp", "epub", "md", "html", "eml", "mbox", "msg")
+_MARKUP = re.compile(r"(?i)<(?:!doctype|!--|\?xml|html|head|body|meta|style|div|table)[\s>]|MIME-Version:")
 
 
 class RecordFile:
@@ -253,6 +254,8 @@ class RecordFile:
             return self._sheet_rows(data, self._table)
         head, text = as_text(data, self._encoding)
         head, format = head.lstrip(), _FORMATS.get(self._kind)
+        if _MARKUP.match(head):  # Programs export it as .xls, and a download that fails leaves it under any name.
+            raise SourceError(f"{self._label} is HTML or XML: open it in a spreadsheet, and save it as CSV or XLSX")
         if format in ("csv", "tsv") or not (format or head.startswith(("[", "{"))):
             if self._part:
                 raise OptionError(f"{self._label} is a single table, and has no part {self._part!r}")

@@ -15,7 +15,7 @@ from zipfile import BadZipFile, ZipFile
 import msgspec
 
 from bm25db.errors import SourceError, needs_extra
-from bm25db.ingest.containers import ZIP, with_members
+from bm25db.ingest.containers import ZIP, unlocked, with_members
 from bm25db.ingest.records.table import Row
 
 if TYPE_CHECKING:
@@ -38,9 +38,7 @@ def sheets(file: BinaryIO, label: str, only: str | None, point: str) -> Iterator
 
     data = file.read(MAX_WORKBOOK + 1)
     try:
-        parts = ZipFile(io.BytesIO(data)).infolist() if data.startswith(ZIP) and len(data) <= MAX_WORKBOOK else []
-        if max(len(data), sum(part.file_size for part in parts)) > MAX_WORKBOOK:
-            raise SourceError(f"{label} unpacks to more than the limit of {MAX_WORKBOOK >> 20} MB: save it as CSV")
+        _check_size(data, label)
         packed_sheets = isolated(_read, data, label, only, point)
     except (Crashed, OSError) as error:
         raise SourceError(f"{label} cannot be read: {error}") from None
@@ -52,6 +50,12 @@ def sheets(file: BinaryIO, label: str, only: str | None, point: str) -> Iterator
             warnings.warn(f"sheet {name!r} of {label} has one column, like notes; `part` reads it", stacklevel=1)
         else:
             yield name, map(msgspec.msgpack.Decoder(Row).decode, rows)
+
+
+def _check_size(data: bytes, label: str) -> None:
+    parts = ZipFile(io.BytesIO(data)).infolist() if data.startswith(ZIP) and len(data) <= MAX_WORKBOOK else []
+    if max(len(data), sum(part.file_size for part in parts)) > MAX_WORKBOOK:
+        raise SourceError(f"{label} unpacks to more than the limit of {MAX_WORKBOOK >> 20} MB: save it as CSV")
 
 
 def _read(data: bytes, label: str, only: str | None, point: str) -> list[tuple[str, int, list[bytes]]]:
@@ -70,10 +74,14 @@ def _read(data: bytes, label: str, only: str | None, point: str) -> list[tuple[s
             ]
             wanted = (book.get_sheet_by_name(name, load_merged_cells=False) for name in ([only] if only else visible))
             return [(sheet.name, sheet.width, _rows(sheet, label, point)) for sheet in wanted if sheet.start]
-    except calamine.PasswordError:
-        raise SourceError(f"{label} is protected by a password: save a copy without one") from None
     except calamine.CalamineError as error:
-        raise ValueError(str(error)) from None
+        # The library tells a password only in some files.
+        if not isinstance(error, calamine.PasswordError) and "EncryptedPackage".encode("utf-16-le") not in data:
+            raise ValueError(str(error)) from None
+        if (plain := unlocked(data, "workbook")) and plain != data:
+            _check_size(plain, label)
+            return _read(plain, label, only, point)
+        raise SourceError(f"{label} is protected by a password: save a copy without one") from None
 
 
 def _rows(sheet: "CalamineSheet", label: str, point: str) -> list[bytes]:

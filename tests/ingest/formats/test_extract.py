@@ -367,3 +367,29 @@ def test_one_bad_byte_does_not_overrule_a_label(write):
 
 def test_colour_codes_in_markdown(write):
     assert extract(write("a.md", "a \x1b[1;31mfailed\x1b[0m step"))["text"] == "a failed step"
+
+
+@pytest.mark.parametrize(
+    ("name", "typed", "text"),
+    [
+        (
+            "a.json",
+            '{"a": "tide\\nK\\u00f6ln \\ud83c\\udf19",\n"b": "C:\\\\new"}',
+            '{"a": "tide Köln 🌙",\n"b": "C:\\new"}',
+        ),
+        ("a.canvas", '[1, "\\u001b[31mred\\u0000\\ud83c"]', '[1, "red  "]'),
+        ("a.xml", "<a>K&#246;ln&#10;&lt;R&amp;D&gt; &own;</a>", "<a>Köln <R&D> &own;</a>"),
+        ("a.py", 'print("a\\nb &amp;")', 'print("a\\nb &amp;")'),
+        ("a.ini", '[paths]\nhome = "C:\\new"', '[paths]\nhome = "C:\\new"'),
+    ],
+)
+def test_the_escapes_of_json_and_xml(write, name, typed, text):
+    assert extract(write(name, typed))["text"] == text
+
+
+@pytest.mark.parametrize("headers", ["", "Proc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,00\n\n", "Version: 2\n\n"])
+def test_a_private_key_in_json_is_left_out(index, root, write, headers):
+    key = f"-----BEGIN PRIVATE KEY-----\n{headers}{'abcd' * 16}\nefgh\n-----END PRIVATE KEY-----\n"
+    write("a.json", json.dumps({"key": key}))
+    index.sync(root, name="n")
+    assert index.get("n/a.json")["text"].split() == ['{"key":', '"', '"}']

@@ -255,3 +255,20 @@ def test_apple_mail(read):
     data = bytes(letter("Köln"))
     document = read("1.emlx", b"%d   \n%s<?xml version='1.0'?><plist/>" % (len(data), data))
     assert (document["title"], document["text"]) == ("Post", "Köln\n")
+
+
+@pytest.mark.parametrize(
+    ("locale", "codec", "subject"), [(1058, "cp1251", "Їжа"), (1028, "cp950", "會議"), (1029, "cp1250", "Řeč")]
+)
+def test_outlook_without_a_code_page_is_read_in_that_of_its_locale(read, locale, codec, subject):
+    assert (
+        read("a.msg", compound(properties(32, {0x0037001E: subject.encode(codec), 0x3FF10003: locale})))["title"]
+        == subject
+    )
+
+
+def test_a_message_is_known_by_its_headers_where_its_name_says_nothing(read):
+    headers = "Subject: Visit\r\n on Monday\r\nFrom: ann@example.com\r\n"
+    document = read("17", f"{headers}Message-ID: <1@example.com>\r\nContent-Transfer-Encoding: base64\r\n\r\nbW9vbg==")
+    assert (document["title"], document["text"]) == ("Visit on Monday", "moon")
+    assert "from" not in read("fix.patch", f"{headers}\r\nReceived: yes")

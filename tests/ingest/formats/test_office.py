@@ -1,4 +1,4 @@
-"""The files in office/ were written by python-docx, openpyxl and python-pptx, and converted by LibreOffice."""
+"""The files in office/ were written by python-docx, openpyxl, python-pptx or as XML, and converted by LibreOffice."""
 
 import io
 import re
@@ -41,11 +41,12 @@ def members(name):
         ("letter.docx", LETTER + MARGINS, "Titleword here", ["Titleword here", "Headword"]),
         ("letter.odt", LETTER + MARGINS, "", ["Headword"]),
         ("letter.rtf", LETTER + MARGINS, "", []),
-        ("letter.doc", LETTER, "", ["Headword"]),
+        ("letter.doc", LETTER + MARGINS, "", ["Headword"]),
         ("book.xlsx", BOOK + MARGINS, "", ["Sheet", "Budget"]),
         ("book.ods", BOOK + MARGINS, "", ["Sheet", "Budget"]),
-        ("book.xls", BOOK, "", ["Sheet", "Budget"]),
+        ("book.xls", BOOK + " commentword", "", ["Sheet", "Budget"]),
         ("slides.pptx", SLIDES, "Slide0", ["Slide0", "Slide2"]),
+        ("slides.ppt.gz", SLIDES, "Slide0", ["Slide0", "Slide2"]),
         ("slides.odp", SLIDES, "Slide0", ["Slide0", "Slide2"]),
     ],
 )
@@ -66,7 +67,12 @@ def test_epub():
         "a.xhtml": '<html xmlns="http://www.w3.org/1999/xhtml"><body><h1>Tides</h1>'
         "<p><b>M</b>oon <ruby>天<rt>てん</rt>気<rt>き</rt></ruby></p></body></html>",
     }
+    about = (
+        '<metadata xmlns:dc="dc"><dc:creator>Ann</dc:creator><dc:creator>Bo</dc:creator><dc:subject>Sea</dc:subject>'
+    )
+    book["a.opf"] = book["a.opf"].replace("<manifest>", f"{about}</metadata><manifest>")
     document = read("a.epub", zipped(book), Reading())
+    assert (document["author"], document["keywords"]) == ("Ann, Bo", ["Sea"])
     assert (document["title"], document["text"]) == ("Tides", "Tides\nMoon 天気")
 
 
@@ -248,4 +254,62 @@ def test_tracked_deletions_in_a_binary_word_file_are_left_out(operand, is_read):
         text[2560:3072] = (runs.ljust(200, b"\0") + bytes([len(properties)]) + properties).ljust(511, b"\0") + b"\3"
         ole.write_stream("WordDocument", bytes(text))
         words = read("a.doc", file.getvalue(), Reading())["text"].split()
-    assert words == [word for word in LETTER.split() if is_read or word != "bodyword"]
+    assert set(words) == {word for word in (LETTER + MARGINS).split() if is_read or word != "bodyword"}
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "left_out"),
+    [
+        ("revised.doc", "kept bodyword link boxword end", ""),  # Its text and its text box each have a deletion.
+        ("revised.rtf", "kept bodyword link boxword end", ""),
+        ("far.xls", "shown folded far", "its headers and footers"),
+        ("talk.ppt.gz", "one three", "its comments and footers"),
+        ("talk.pptx", "one three commentword footerword", ""),
+        ("talk.fodp", "one three commentword footerword", ""),
+    ],
+)
+def test_properties_and_outlying_parts_are_read_or_named(name, words, left_out):
+    document = read_file(FILES / name, Reading())
+    assert set(document["text"].split()) == set(words.split())
+    assert (document["author"], " ".join(document["keywords"])) == ("Inès Roth", "tide sea wall")
+    assert document.get("not_read", "").partition(" are left out")[0] == left_out
+
+
+def test_an_old_presentation_has_pages():
+    document = read_file(FILES / "slides.ppt.gz", Reading())
+    assert document["outline"]["page"] == 1 and "not_read" not in document
+    assert [page.split()[-1] for page in document["text"].split("\f")] == ["noteword0", "noteword1", "noteword2"]
+
+
+def test_a_hidden_sheet_of_an_old_workbook_is_left_out():
+    book = (FILES / "book.xls").read_bytes().replace(b"\0\0\x06\0Budget", b"\1\0\x06\0Budget")
+    assert read("a.xls", book, Reading())["text"].split() == ["name", "12.5", "x", "commentword"]
+
+
+def test_comments_of_a_binary_workbook_are_named():
+    assert "comments" in read("a.xlsb", zipped(members("book.xlsx") | {"xl/comments1.bin": ""}), Reading())["not_read"]
+
+
+def test_a_workbook_with_a_cell_in_its_last_corner():
+    book, sheet = members("book.xlsx"), "xl/worksheets/sheet1.xml"
+    far = b'<row r="1048576"><c r="XFD1048576" t="inlineStr"><is><t>stray</t></is></c></row></sheetData>'
+    book[sheet] = book[sheet].replace(b"</sheetData>", far + b'<mergeCells><mergeCell ref="A2:C9"/></mergeCells>')
+    assert set(read("a.xlsx", zipped(book), Reading())["text"].split()) == {"stray", *(BOOK + MARGINS).split()}
+
+
+def test_only_the_password_that_excel_has_built_in_is_tried():
+    from msoffcrypto.format.ooxml import OOXMLFile
+
+    def locked(password):
+        OOXMLFile(io.BytesIO((FILES / "book.xlsx").read_bytes())).encrypt(password, file := io.BytesIO())
+        return file.getvalue()
+
+    protected = locked("VelvetSweatshop")
+    assert read("a.xlsx", protected, Reading()) == read_file(FILES / "book.xlsx", Reading())
+    with pytest.raises(SourceError, match="encrypted"):
+        read("a.xlsx", locked("secret"), Reading())
+
+
+def test_word_95_is_refused_by_its_name():
+    with pytest.raises(SourceError, match="Word 6 or 95"):
+        read("a.doc", (FILES / "letter.doc").read_bytes().replace(b"\xec\xa5", b"\xdc\xa5", 1), Reading())

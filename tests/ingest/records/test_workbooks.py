@@ -143,3 +143,21 @@ def test_a_workbook_that_takes_without_end_is_stopped(write, monkeypatch):
     data = open_document(f'<table:table-row table:number-rows-repeated="1000000">{cell}</table:table-row>')
     with pytest.raises(SourceError, match=r"a\.ods cannot be read: its reader was stopped"):
         list(RecordFile(write("a.ods", data)))
+
+
+def test_a_workbook_whose_structure_is_protected():
+    ooxml = pytest.importorskip("msoffcrypto.format.ooxml", exc_type=ImportError)
+    ooxml.OOXMLFile(io.BytesIO(workbook(Towns=[["id", "town"], ["a", "Ely"]]))).encrypt(
+        "VelvetSweatshop", file := io.BytesIO()
+    )
+    assert read(file.getvalue()) == [{"id": "a", "town": "Ely"}]
+    ooxml.OOXMLFile(io.BytesIO(workbook())).encrypt("secret", file := io.BytesIO())
+    with pytest.raises(SourceError, match="protected by a password"):
+        read(file.getvalue())
+
+
+@pytest.mark.parametrize("name", ["a.xls", "a.csv"])
+@pytest.mark.parametrize("start", ["<!DOCTYPE html>", "\n<TABLE border=1>", '<?xml version="1.0"?>'])
+def test_a_web_page_that_is_named_like_a_table_is_refused(write, name, start):
+    with pytest.raises(SourceError, match="is HTML or XML"):
+        list(RecordFile(write(name, f"{start}\n<tr><td>a, b</td></tr>\n<tr><td>c, d</td></tr>")))

@@ -3,13 +3,13 @@
 python-oxmsg reads neither attached messages nor a text in RTF, and sets no limit on streams that overlap.
 """
 
-import codecs
 import io
 import struct
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from locale import windows_locale
 from typing import Any
 
 import compressed_rtf
@@ -21,7 +21,8 @@ from bm25db.ingest import formats
 from bm25db.ingest.containers import COMPOUND_FILE
 from bm25db.ingest.formats import html, plain
 from bm25db.ingest.formats.attachments import Attachment, attached_file, with_attachments
-from bm25db.ingest.formats.reading import Reading, decode
+from bm25db.ingest.formats.reading import Reading
+from bm25db.ingest.text import in_code_page
 
 _FILE_TIME_ZERO = datetime(1601, 1, 1, tzinfo=UTC)
 
@@ -31,11 +32,12 @@ _SENT, _DELIVERED = 0x0039, 0x0E06
 _SENDER_NAME, _SENDER_ADDRESSES = 0x0C1A, (0x5D01, 0x0C1F)
 _RECIPIENT_KIND, _DISPLAY_NAME, _ADDRESSES = 0x0C15, 0x3001, (0x39FE, 0x3003)
 _ATTACHED, _FILE_NAMES = 0x3701, (0x3707, 0x3704, _DISPLAY_NAME)
-_BODY_CODE_PAGE, _CODE_PAGE = 0x3FDE, 0x3FFD
+_BODY_CODE_PAGE, _CODE_PAGE, _LOCALE = 0x3FDE, 0x3FFD, 0x3FF1
 _RECIPIENT_KEYS = {1: "to", 2: "cc", 3: "bcc"}
-# The code pages that Python does not know as "cp" and their number.
-_CODECS = {20866: "koi8-r", 21866: "koi8-u", 28591: "cp1252", 50220: "iso2022_jp", 51932: "euc_jp", 54936: "gb18030"}
-_CODECS |= {28590 + part: f"iso8859-{part}" for part in (*range(2, 10), 13, 15)}
+# The code page of Windows in each language. English is left to detection, since people everywhere run it.
+_LANGUAGES = {874: "th", 932: "ja", 936: "zh_CN zh_SG", 949: "ko", 950: "zh_TW zh_HK zh_MO", 1253: "el", 1254: "tr"}
+_LANGUAGES |= {1250: "cs hr hu pl ro sk sl sq", 1251: "be bg kk mk ru uk", 1252: "ca da de es fi fr is it nb nl pt sv"}
+_LANGUAGES |= {1255: "he", 1256: "ar fa ur", 1257: "et lt lv", 1258: "vi"}
 
 
 class _CompoundFile:
@@ -58,7 +60,7 @@ class _Storage:
         self._file, self._kids = file, {kid.name.lower(): kid for kid in entry.kids}
         table = self._stream("__properties_version1.0")[header:]
         self.numbers: dict[int, int] = dict(struct.iter_unpack("<2xH4xQ", table[: len(table) // 16 * 16]))
-        self.code_page = self.numbers.get(_CODE_PAGE) or code_page
+        self.code_page = self.numbers.get(_CODE_PAGE) or _code_page_of(self.numbers.get(_LOCALE, 0)) or code_page
 
     def _stream(self, name: str) -> bytes:
         return self._file.stream(self._kids[name]) if name in self._kids else b""
@@ -72,13 +74,18 @@ class _Storage:
             if data := self._stream(f"__substg1.0_{id:04x}001f"):
                 return data.decode("utf-16-le", "replace").rstrip("\0")
             if data := self._stream(f"__substg1.0_{id:04x}001e").rstrip(b"\0"):
-                return _decoded(data, self.code_page, reading)
+                return in_code_page(data, self.code_page, reading.encoding)
         return ""
 
     def below(self, prefix: str, header: int = 8) -> Iterator["_Storage"]:
         for name in sorted(self._kids):
             if name.startswith(prefix):
                 yield _Storage(self._file, self._kids[name], header, self.code_page)
+
+
+def _code_page_of(locale: int) -> int | None:
+    name = windows_locale.get(locale & 0xFFFF, "")
+    return next((page for page, names in _LANGUAGES.items() if {name, name.split("_")[0]} & {*names.split()}), None)
 
 
 def read(data: bytes, reading: Reading) -> Document | None:
@@ -120,19 +127,10 @@ def _person(name: str, address: str) -> str:
 def _body(message: _Storage, reading: Reading) -> str:
     if (text := message.text(reading, _BODY)).strip():
         return text.replace("\r\n", "\n")
-    page = _decoded(message.binary(_HTML), message.numbers.get(_BODY_CODE_PAGE), reading)
+    page = in_code_page(message.binary(_HTML), message.numbers.get(_BODY_CODE_PAGE), reading.encoding)
     if page := page or message.text(reading, _HTML):
         return str(html.from_text(page)["text"])
     if packed := message.binary(_RTF):
         content = formats.read("its text.rtf", compressed_rtf.decompress(packed).rstrip(b"\0"), reading)
         return str(content["text"]) if isinstance(content, dict) else ""
     return ""
-
-
-def _decoded(data: bytes, code_page: int | None, reading: Reading) -> str:
-    number = (code_page or 0) & 0xFFFFFFFF  # The upper half of the 8 bytes is not part of the value.
-    try:
-        codec = codecs.lookup(_CODECS.get(number, f"cp{number}"))
-    except LookupError:
-        return decode(data, reading)
-    return data.decode(codec.name, "replace")

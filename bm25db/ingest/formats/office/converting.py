@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING
 
 from bm25db.document.documents import Document
 from bm25db.errors import SourceError, needs_extra
-from bm25db.ingest.containers import COMPOUND_FILE
+from bm25db.ingest.containers import COMPOUND_FILE, unlocked
 from bm25db.ingest.formats import html, plain
 from bm25db.ingest.formats.mail import message
-from bm25db.ingest.formats.office import slides
+from bm25db.ingest.formats.office import binary, slides
 from bm25db.ingest.formats.office.deletions import without_deletions
-from bm25db.ingest.formats.office.zipped import Package, opened, packed
+from bm25db.ingest.formats.office.zipped import Package, compacted, opened, packed
+from bm25db.ingest.formats.properties import property_keys
 from bm25db.ingest.formats.reading import Part, Reading, assembled, confirmed, is_binary, unless_placeholder
 from bm25db.ingest.workers import isolated
 
@@ -41,28 +42,54 @@ def _read(data: bytes, reading: Reading) -> Document:
     with needs_extra("office", "Reading this format"):
         import anydoc
 
-    package = opened(data, reading) if data.startswith(b"PK") else Package(data, {})
+    package = opened(data, reading) if data.startswith(b"PK") else Package(data, {}, {})
     if package.is_blank:
         return assembled([])
     kind = anydoc.format_from_bytes(package.data)
     data = _mended_rtf(data) if kind == "rtf" else without_deletions(data) if kind == "doc" else package.data
-    content = anydoc.to_document(data, kind or "docx")  # Asked for Word, it tells a password from damage.
+    try:
+        content = anydoc.to_document(data, kind or "docx")  # Asked for Word, it tells a password from damage.
+    except anydoc.EncryptedError:
+        if not (decrypted := unlocked(data, "office")) or decrypted == data:
+            raise
+        return _read(decrypted, reading)
+    except anydoc.ResourceLimitError as error:
+        if error.limit != "max_grid_slots" or kind != "xlsx":
+            raise
+        content = anydoc.to_document(compacted(data), kind) if data.startswith(b"PK") else None
     parts, size = [], 0
-    for part in _parts(chain(content.blocks, *(note.blocks for note in content.notes))):
+    for part in _parts(chain(content.blocks, *(note.blocks for note in content.notes)) if content else ()):
         reading.check_size(size := size + len(part.text))  # Many cells can share one long text.
         parts.append(part)
+    if data.startswith(COMPOUND_FILE):
+        parts, keys = binary.completed(parts, data, str(kind), reading)
+    else:
+        keys = _rtf_keys(data) if kind == "rtf" else package.keys
     if has_slides := bool(parts) and parts[0].text.startswith(slides.MARKER):
         parts = list(slides.paged(parts, package.margins))
     said = {part.text for part in parts}
     parts += (Part(line) for line in dict.fromkeys(chain(*package.margins.values())) if line not in said)
     document = assembled(parts, page=1 if has_slides else None)
     opening = "" if kind in ("xlsx", "ods") else document["title"]  # A workbook's headings are its sheets' names.
-    return document | {"title": confirmed(package.title, document["text"]) or unless_placeholder(opening)}
+    title = confirmed(keys.get("title", ""), document["text"]) or unless_placeholder(opening)
+    return keys | document | {"title": title}
 
 
 def _mended_rtf(data: bytes) -> bytes:
     data = data.replace(rb"{\shptxt", rb"{\shptxt\par ")  # A text box would join the word that it is anchored at.
     return _RTF_MARGIN.sub(rb"{\\footnote", _RTF_DELETED.sub(b"", data))
+
+
+def _rtf_keys(data: bytes) -> Document:
+    """The library decodes a property if it is given as a document's text."""
+    import anydoc
+
+    start = rb"{\rtf1\ansi%b " % b"".join(re.findall(rb"\\ansicpg\d+", data[:200]))
+    authors, keywords = (
+        [part.text for text in found[:1] for part in _parts(anydoc.to_document(start + text + b"}", "rtf").blocks)]
+        for found in (re.findall(rb"\{\\%b\b([^{}]*)\}" % name, data) for name in (b"author", b"keywords"))
+    )
+    return property_keys(authors, keywords)
 
 
 def _misnamed(data: bytes, reading: Reading) -> Document:

@@ -7,7 +7,10 @@ from contextlib import closing, suppress
 
 import olefile
 
+from bm25db.errors import SourceError
+
 _WORD_97 = b"\xec\xa5"
+_WORD_95 = b"\xdc\xa5"
 _PAGE = 512
 _DELETED = 0x0800  # sprmCFRMarkDel
 _OPERAND_SIZES = (1, 1, 2, 4, 2, 2, None, 3)  # By a property's top three bits. None: its first byte tells.
@@ -18,6 +21,8 @@ def without_deletions(data: bytes) -> bytes:
     file = io.BytesIO(data)
     with suppress(OSError, IndexError, ValueError, struct.error), closing(olefile.OleFileIO(file)) as ole:
         text = bytearray(ole.openstream("WordDocument").read())
+        if text.startswith(_WORD_95):  # Its deletions could not be told from its text.
+            raise SourceError("in the format of Word 6 or 95, for which there is no reader: save it as .docx")
         is_encrypted, table_name = text[11] & 1, "1Table" if text[11] & 2 else "0Table"
         if text.startswith(_WORD_97) and not is_encrypted:
             runs = _runs(bytes(text), ole.openstream(table_name).read())

@@ -21,6 +21,7 @@ def marked_slide(xml: bytes, relations: bytes) -> bytes:
     """One slide of PowerPoint."""
     targets = re.findall(rb'Target="([\w./]+)"', relations)
     marker = _marker(posixpath.normpath(posixpath.join(b"/ppt/slides", target))[1:] for target in targets)
+    xml = xml.replace(b' type="ftr"', b' type="body"')  # The library leaves a footer out.
     return re.sub(rb"<p:spTree\b[^<>/]*>", lambda tree: tree[0] + _SHAPE % marker, xml, count=1)
 
 

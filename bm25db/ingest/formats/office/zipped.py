@@ -1,4 +1,4 @@
-"""What anydoc leaves out of a zipped office file: its title, headers, footers, comments, form fields and drawings."""
+"""What anydoc leaves out of a zipped office file: its properties, headers, footers, comments, fields and drawings."""
 
 import io
 import re
@@ -9,11 +9,13 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 from zipfile import ZipFile
 
+from bm25db.document.documents import Document
 from bm25db.errors import SourceError
 from bm25db.ingest.containers import with_members
 from bm25db.ingest.formats import html
 from bm25db.ingest.formats.mail import message
 from bm25db.ingest.formats.office.slides import marked_pages, marked_slide
+from bm25db.ingest.formats.properties import property_keys
 from bm25db.ingest.formats.reading import Reading
 
 # For each member of the archive, the elements that are wanted of it.
@@ -23,7 +25,7 @@ _MARGINS = {
     r"\w+/(drawings/drawing|diagrams/data|charts/chart)\d*\.xml|Object \d+/content\.xml": "p",
     r"styles\.xml": "master-styles",
 }
-_PROPERTIES = ("docProps/core.xml", "meta.xml")
+_PROPERTIES = re.compile(r"docProps/core\.xml|meta\.xml|.*\.opf")
 _FLAT = re.compile(rb'[^<]{0,9}<\?xml[^<]*<office:document\s[^<>]*office:mimetype="([^"]+)"')
 _UNSEEN = {
     *("del", "moveFrom", "instrText", "Fallback", "rPh", "posOffset", "align", "pctWidth", "pctHeight"),
@@ -34,6 +36,7 @@ _SEPARATORS["noBreakHyphen"] = "-"
 _SHEET_MARGIN = re.compile(rb"<((?:odd|even|first)(?:Header|Footer))\b[^<>]*>[^<]+</\1>")
 _SHEET_CODE = re.compile(r'&(?:(&)|"[^"]*"|K[\w+-]{6}|\d+|[A-Z])')  # Position, font, colour, page number and so on.
 _SHEET = re.compile(r"xl/worksheets/[^/]+\.xml")
+_POSITION = re.compile(rb'(<(?:\w+:)?(?:row|c)\b[^<>]*?) r="\w+"|<(?:\w+:)?mergeCell [^<>]*/>')
 # The library leaves out hidden rows and columns, but a filter or a folded group hides them only for the moment.
 _HIDDEN = re.compile(rb' hidden="(?:1|true)"')
 _BODY = re.compile(r"content\.xml|word/(document\d*|footnotes|endnotes)\.xml|.*\.x?html?")
@@ -55,7 +58,7 @@ _CONTROL = re.compile(rb"</?w:sdt(?:Content)?\b[^<>]*>")
 class Package(NamedTuple):
     data: bytes  # For the library to read.
     margins: dict[str, list[str]]  # Lines, by the member of the archive that has them.
-    title: str = ""
+    keys: Document  # Such as its stored title and author.
     is_blank: bool = False  # A presentation without slides, such as a template, which the library takes for damaged.
 
 
@@ -67,6 +70,7 @@ def packed(flat: bytes) -> bytes:
         archive.writestr("mimetype", kind[1])
         for part in b"content", b"styles":
             archive.writestr(f"{part.decode()}.xml", re.sub(rb"(</?office:document)(?=[\s>])", rb"\1-" + part, flat))
+        archive.writestr("meta.xml", flat.partition(b"</office:meta>")[0] + b"</office:meta></office:document>")
     return buffer.getvalue()
 
 
@@ -76,11 +80,27 @@ def opened(data: bytes, reading: Reading) -> Package:
         names = archive.namelist()
         if "META-INF/manifest.xml" in names and b"encryption-data" in archive.read("META-INF/manifest.xml"):
             raise SourceError("protected by a password")
-        titles = [title for name in _PROPERTIES if name in names for title in _texts(archive.read(name), "title")]
+        keys = _keys(next((archive.read(name) for name in names if _PROPERTIES.fullmatch(name)), b""))
+        if any(re.fullmatch(r"xl/comments\d*\.bin", name) for name in names):
+            keys["not_read"] = "its comments are left out: save it as .xlsx"
         margins = {name: _lines("\n".join(_margins(archive, name, reading))) for name in sorted(names)}
         data = _mended(archive) or data
     is_blank = "ppt/presentation.xml" in names and not any(name.startswith("ppt/slides/") for name in names)
-    return Package(data, margins, titles[0] if titles else "", is_blank)
+    return Package(data, margins, keys, is_blank)
+
+
+def _keys(xml: bytes) -> Document:
+    """In OpenDocument `creator` is who saved it last, and in EPUB each `subject` is a keyword."""
+    authors = _texts(xml, "initial-creator") or _texts(xml, "creator")
+    keywords = _texts(xml, "subject" if _texts(xml, "spine") else "keyword keywords")
+    return property_keys(authors, keywords) | {"title": next(iter(_texts(xml, "title")), "")}
+
+
+def compacted(workbook: bytes) -> bytes:
+    """With each cell next to the one before. The library refuses a sheet whose cells are too far apart."""
+    with ZipFile(io.BytesIO(workbook)) as archive:
+        sheets = filter(_SHEET.fullmatch, archive.namelist())
+        return with_members(archive, {name: _POSITION.sub(rb"\1", archive.read(name)) for name in sheets})
 
 
 def _lines(text: str) -> list[str]:
@@ -93,8 +113,8 @@ def _margins(archive: ZipFile, name: str, reading: Reading) -> Iterator[str]:
     for pattern, wanted in _MARGINS.items():
         if re.fullmatch(pattern, name):
             yield from _texts(archive.read(name), wanted)
-    if _BODY.fullmatch(name) and re.search(rb":annotation|form:current-value|<w:ddList", xml := archive.read(name)):
-        yield from _texts(xml, "annotation") if name == "content.xml" else ()
+    if _BODY.fullmatch(name) and re.search(rb":annotation|er-decl|current-value|<w:ddList", xml := archive.read(name)):
+        yield from _texts(xml, "annotation header-decl footer-decl") if name == "content.xml" else ()
         yield from _fields(xml)
     if _SHEET.fullmatch(name):
         for found in _SHEET_MARGIN.finditer(archive.read(name)):
