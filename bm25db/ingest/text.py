@@ -17,6 +17,7 @@ _USUAL = (
 _CODECS = {20866: "koi8-r", 21866: "koi8-u", 28591: "cp1252", 50220: "iso2022_jp", 51932: "euc_jp", 54936: "gb18030"}
 _CODECS |= {10000: "mac-roman"} | {28590 + part: f"iso8859-{part}" for part in (*range(2, 10), 13, 15)}
 ASCII_RUN = re.compile(rb"([\t-~]{30})[\t-~]+([\t-~]{30})")
+_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 _DECLARATION = re.compile(rb"(?:coding|charset)\s*[:=]", re.IGNORECASE)
 
 
@@ -90,6 +91,11 @@ def _is_utf8(data: bytes) -> bool:
 
 def _beyond_ascii(data: bytes) -> int:
     return len(data.translate(None, bytes(range(128))))
+
+
+def uncoloured(text: str) -> str:
+    """Without a terminal's colour codes, which would become part of the next word."""
+    return _COLOUR.sub("", text)
 
 
 def printable(path: str) -> str:

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt, rules_inline
 from markdown_it.token import Token
 
 from bm25db.document.documents import Document
-from bm25db.ingest.formats import front_matter, html, plain
+from bm25db.ingest.formats import front_matter, html
 from bm25db.ingest.formats.reading import Part, Reading, assembled, decode
 
 _TAG = re.compile(r"<!--.*?(?:-->|\Z)|<(script|style|rt)\b.*?(?:</\1>|\Z)|<[^<>]*>", re.DOTALL | re.IGNORECASE)
@@ -21,7 +21,7 @@ _HASHTAG = regex.compile(r"(?<!\S)#(?=[\d_/-]*+\p{L})(\w++(?:[/-]\w++)*+)")  # W
 
 
 def read(data: bytes, reading: Reading) -> Document:
-    text = plain.uncoloured(decode(data, reading))
+    text = decode(data, reading)
     keys, start = front_matter.split(text)
     tokens = _PARSER.parse(text[start:])
     document = assembled(_lines(text[start:], tokens), line=1 + text.count("\n", 0, start))

@@ -6,8 +6,9 @@ from typing import Any
 
 from bm25db.document.documents import Document
 from bm25db.errors import SourceError
-from bm25db.ingest.formats import html, markdown, plain
+from bm25db.ingest.formats import html, markdown
 from bm25db.ingest.formats.reading import Part, Reading, assembled
+from bm25db.ingest.text import uncoloured
 
 
 def read(data: bytes, reading: Reading) -> Document:
@@ -22,7 +23,7 @@ def _parts(cell: dict[str, Any]) -> Iterator[Part]:
     kind = cell.get("cell_type")
     yield from markdown.lines(source) if kind == "markdown" else [Part(source, is_code=kind == "code")]
     for output in cell.get("outputs", ()):
-        if text := plain.uncoloured(_shown(output)).rstrip():
+        if text := uncoloured(_shown(output)).rstrip():
             yield Part(text)
 
 

@@ -7,13 +7,13 @@ from html import unescape
 from bm25db.document import outline
 from bm25db.document.documents import Document
 from bm25db.ingest.formats.reading import Reading, decode
+from bm25db.ingest.text import uncoloured
 
 _UNDERLINED = re.compile(r"^[ \t]*+([^\w\n]{0,2}\w.{0,200})\n[ \t]*+([=*#~^-])\2{2,}+[ \t]*$", re.MULTILINE)
 # What may stand above a title: a comment, label or field of reStructuredText, with its indented lines.
 _PREAMBLE = re.compile(r"^(?:\.\.|:\w).*(?:\n+[ \t].*)*", re.MULTILINE)
-_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 _EMBEDDED = re.compile(r"(?<=;base64,)[A-Za-z0-9+/=]+")  # A picture or font in a data: URL.
-_JSON = re.compile(r'(?:\s|//.*+)*+[\[{](?:[][{},\s\d.-]|//.*+|null|true|false)*+"')
+_JSON = re.compile(r'(?:\s|//.*+)*+[\[{](?:[\[{,\s\d.-]|[]}\s]++,|//.*+|null|true|false)*+"')
 _JSON_ESCAPES = re.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+')
 _XML = re.compile(r"\s*<(?:\?xml|[!a-zA-Z])")
 _XML_ESCAPE = re.compile(r"&#?\w+;")
@@ -21,11 +21,6 @@ _UNPRINTABLE = re.compile(r"[\0-\x1a\x1c-\x1f\ud800-\udfff]")  # All but the esc
 # Only headers, among them a sender and one that mail programs write. A note or a patch may start with "From:" too.
 _HEADERS = rb"(?:(?:[!-9;-~]++:|[ \t]).*+\n)*?"
 _MESSAGE = re.compile(rb"(?=%bFrom:)%b(?:Message-I[Dd]|M(?:IME|ime)-Version|Received):" % (_HEADERS, _HEADERS))
-
-
-def uncoloured(text: str) -> str:
-    """Without a terminal's colour codes, which would become part of the next word."""
-    return _COLOUR.sub("", text)
 
 
 def _text(data: bytes, reading: Reading) -> str:

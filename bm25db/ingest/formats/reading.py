@@ -9,7 +9,7 @@ from bm25db.document import outline
 from bm25db.document.documents import Document
 from bm25db.errors import SourceError
 from bm25db.ingest.files import SQLITE_HEADER
-from bm25db.ingest.text import as_labelled, decoded, detected
+from bm25db.ingest.text import as_labelled, decoded, detected, uncoloured
 
 if TYPE_CHECKING:
     from bm25db.ingest.folder.members import MemberRules
@@ -73,7 +73,7 @@ def decode(data: bytes, reading: Reading, label: str | None = None) -> str:
     """The text, with a line feed at each line's end. A `label` that fits comes before `reading.encoding`."""
     if not (label and (text := as_labelled(data, label))):
         text = data.decode(reading.encoding) if reading.encoding else decoded(data)
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return uncoloured(text).replace("\r\n", "\n").replace("\r", "\n")
 
 
 class Part(NamedTuple):

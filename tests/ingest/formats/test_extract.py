@@ -365,8 +365,9 @@ def test_one_bad_byte_does_not_overrule_a_label(write):
     assert extract(write("a.html", "<meta charset=utf-8>Паром ".encode() + b"\xff"))["text"] == "Паром \ufffd"
 
 
-def test_colour_codes_in_markdown(write):
-    assert extract(write("a.md", "a \x1b[1;31mfailed\x1b[0m step"))["text"] == "a failed step"
+@pytest.mark.parametrize(("name", "start"), [("a.md", ""), ("a.html", "<pre>"), ("a.eml", "Subject: Log\n\n")])
+def test_colour_codes_are_left_out(write, name, start):
+    assert extract(write(name, start + "a \x1b[1;31mfailed\x1b[0m step"))["text"] == "a failed step"
 
 
 @pytest.mark.parametrize(
@@ -380,6 +381,7 @@ def test_colour_codes_in_markdown(write):
         ("a.canvas", '[1, "\\u001b[31mred\\u0000\\ud83c"]', '[1, "red  "]'),
         ("a.xml", "<a>K&#246;ln&#10;&lt;R&amp;D&gt; &own;</a>", "<a>Köln <R&D> &own;</a>"),
         ("a.py", 'print("a\\nb &amp;")', 'print("a\\nb &amp;")'),
+        ("a.log", '[1] "C:\\new"', '[1] "C:\\new"'),
         ("a.ini", '[paths]\nhome = "C:\\new"', '[paths]\nhome = "C:\\new"'),
     ],
 )

@@ -22,7 +22,7 @@ from bm25db.ingest.containers import COMPOUND_FILE
 from bm25db.ingest.formats import html, plain
 from bm25db.ingest.formats.attachments import Attachment, attached_file, with_attachments
 from bm25db.ingest.formats.reading import Reading
-from bm25db.ingest.text import in_code_page
+from bm25db.ingest.text import in_code_page, uncoloured
 
 _FILE_TIME_ZERO = datetime(1601, 1, 1, tzinfo=UTC)
 
@@ -126,7 +126,7 @@ def _person(name: str, address: str) -> str:
 
 def _body(message: _Storage, reading: Reading) -> str:
     if (text := message.text(reading, _BODY)).strip():
-        return text.replace("\r\n", "\n")
+        return uncoloured(text).replace("\r\n", "\n")
     page = in_code_page(message.binary(_HTML), message.numbers.get(_BODY_CODE_PAGE), reading.encoding)
     if page := page or message.text(reading, _HTML):
         return str(html.from_text(page)["text"])

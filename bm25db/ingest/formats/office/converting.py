@@ -47,6 +47,7 @@ def _read(data: bytes, reading: Reading) -> Document:
         return assembled([])
     kind = anydoc.format_from_bytes(package.data)
     data = _mended_rtf(data) if kind == "rtf" else without_deletions(data) if kind == "doc" else package.data
+    content: anydoc.Document | None  # None for an .xls that only the second library can read.
     try:
         content = anydoc.to_document(data, kind or "docx")  # Asked for Word, it tells a password from damage.
     except anydoc.EncryptedError:
