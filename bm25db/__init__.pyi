@@ -24,6 +24,7 @@ from .index import Index as Index
 from .index.asynchronous import AsyncIndex as AsyncIndex
 from .index.experiments import ProgressCallback as ProgressCallback
 from .index.searchable import Searchable as Searchable
+from .index.settings import Field as Field
 from .ingest.folder.crawl import Folder as Folder
 from .ingest.options import FolderOptions as FolderOptions
 from .ingest.options import RecordFileOptions as RecordFileOptions

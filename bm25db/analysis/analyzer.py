@@ -1,12 +1,14 @@
 """Words -> terms, in an index's languages. A term is a stem: what the inflections of a word have in common."""
 
 import hashlib
+import json
 import threading
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache, cached_property
 from importlib import metadata
+from itertools import pairwise
 from typing import TypeAlias
 
 import msgspec
@@ -14,8 +16,9 @@ import numpy as np
 import regex
 import Stemmer
 
-from bm25db.analysis.folding import fold
+from bm25db.analysis.folding import fold, normalize
 from bm25db.analysis.lists import word_list
+from bm25db.analysis.words import MAX_PROTECTED_PARTS, is_unspaced, split
 from bm25db.errors import OptionError
 
 Language: TypeAlias = str | Iterable[str] | None
@@ -34,6 +37,7 @@ _NOT_LATIN = {"yiddish", *(language for languages in _SCRIPTS.values() for langu
 _SCRIPT = regex.compile("|".join(rf"(?P<{script}>\p{{{script}}})" for script in (*_SCRIPTS, "Hebrew")))
 _SAME_AS = {"porter": "english", "dutch_porter": "dutch"}  # Snowball has two stemmers for these.
 _COMPOUNDING = {"danish", "dutch", "estonian", "finnish", "german", "hungarian", "norwegian", "swedish"}
+_PROTECTED = "="  # Starts the term of a protected word, which the stem of another must not equal.
 _PROBES = "international organization generously added skies häusern continuellement canciones книгами"
 
 
@@ -57,6 +61,31 @@ def check_language(given: object) -> str | tuple[str, ...] | None:
     return languages if len(languages) > 1 else languages[0]
 
 
+def check_words(name: str, given: object, most_parts: int = 1) -> tuple[str, ...]:
+    """As they are stored: in lower case and in alphabetical order. Hyphens and full stops may link a word's parts."""
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        raise OptionError(f"{name} is a list of words, not {given!r:.60}")
+    found = set()
+    for word in given:
+        text = normalize(word).strip() if isinstance(word, str) else ""
+        parts = list(split(text))
+        links = [text[one.end : other.start] for one, other in pairwise(parts)]
+        is_word = parts and (parts[0].start, parts[-1].end) == (0, len(text)) and set(links) <= {"-", "."}
+        if not is_word or len(parts) > most_parts:
+            linked = f", or up to {most_parts} that hyphens or full stops link" if most_parts > 1 else ""
+            raise OptionError(f"each of {name} is one word{linked}, not {word!r:.60}")
+        found.add(text.replace("İ", "i").lower())
+    return tuple(sorted(found))
+
+
+def check_protected(given: object) -> tuple[str, ...]:
+    """As they are stored: folded."""
+    words = check_words("protected", () if given is None else given, MAX_PROTECTED_PARTS)
+    if unfit := [word for word in words if any(map(is_unspaced, word))]:
+        raise OptionError(f"{unfit[0]!r} cannot be protected: its script does not show where a word ends")
+    return tuple(sorted(set(map(fold, words))))
+
+
 class _Stemmers(threading.local):
     """A stemmer is not safe to share between threads."""
 
@@ -65,15 +94,20 @@ class _Stemmers(threading.local):
 
 
 class Analyzer:
-    def __init__(self, language: Language) -> None:
-        self.language = check_language(language)
+    def __init__(
+        self, language: Language, stop_words: tuple[str, ...] | None = None, protected: tuple[str, ...] = ()
+    ) -> None:
+        self.language, self.own_words = check_language(language), (stop_words, protected)
+        self.protected = frozenset(protected)
         self._languages = [self.language] if isinstance(self.language, str) else list(self.language or ())
         plain = {_SAME_AS.get(language, language) for language in self._languages}
         self.has_english = "english" in plain
         self.makes_compounds = bool(plain & _COMPOUNDING)
         # Stop words only affect queries, so their lists can change without indexing anew.
         listed = {word for language in plain for word in word_list(f"stopwords/{language}")}
-        self._stop_words = listed | set(map(fold, listed))
+        if stop_words is not None:
+            listed = {word.removesuffix("'s") for word in stop_words}
+        self._stop_words = {word for word in listed | set(map(fold, listed)) if fold(word) not in self.protected}
         self._by_script: dict[str | None, list[str]] = {
             script: [language for language in self._languages if language in languages] or [languages[0]]
             for script, languages in _SCRIPTS.items()
@@ -87,6 +121,13 @@ class Analyzer:
 
         A word with accents also has the terms that it would have without, so that it is found however it is typed.
         """
+        found = self._stemmed(spellings)
+        for at, word in enumerate(map(fold, spellings)) if self.protected else ():
+            if word in self.protected:
+                found[at] = (_PROTECTED + word,)
+        return found
+
+    def _stemmed(self, spellings: list[str]) -> list[tuple[str, ...]]:
         if not self._languages:
             return [(fold(spelling),) for spelling in spellings]
         if "".join(spellings).isascii():
@@ -150,7 +191,9 @@ class Analyzer:
     @cached_property
     def fingerprint(self) -> Fingerprint:
         stems = _digest(f"{self.terms(_PROBES.split())} {_singulars()}")
-        return Fingerprint(RULES, f"{_stemmer_release()} {stems}" if self.language else "", _unicode_release())
+        stemmer = f"{_stemmer_release()} {stems}" if self.language else ""
+        own = "" if self.own_words == (None, ()) else f" {_digest(json.dumps(self.own_words))}"
+        return Fingerprint(RULES, stemmer + own, _unicode_release())
 
 
 @cache

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import regex
 
-from bm25db.analysis.words import MAX_WORD_LENGTH, Occurrence, is_plural_acronym, is_unspaced
+from bm25db.analysis.folding import fold
+from bm25db.analysis.words import MAX_WORD_LENGTH, Occurrence, Protected, is_plural_acronym, is_unspaced
 
 MARK = "~"  # Starts a loose spelling wherever it is stored. No word can start so.
 MAX_PIECES = 4  # A word or chain with more is a hash, a path or a sentence.
@@ -27,9 +28,15 @@ _ARABIC_PREFIXES = "[وف](?:[بك]?ال|لل)"  # The stemmer takes the article
 _PREFIXES = regex.compile(f"{_HEBREW_PREFIXES}|{_ARABIC_PREFIXES}")
 
 
-def loose_spellings(text: str, words: Sequence[Occurrence]) -> Iterator[tuple[int, str]]:
+def loose_spellings(
+    text: str, words: Sequence[Occurrence], protected: Protected = frozenset()
+) -> Iterator[tuple[int, str]]:
     """For the words of a normalized text: each loose spelling, with the position at which it starts."""
     for position, word in enumerate(words):
+        if is_hashtag(text, word):
+            yield position, "#" + word.spelling
+        if protected and fold(word.spelling) in protected:
+            continue
         yield from ((position, hump) for hump in word.humps)
         pieces = _PIECE.findall(word.spelling)
         if 1 < len(pieces) <= MAX_PIECES:
@@ -43,8 +50,6 @@ def loose_spellings(text: str, words: Sequence[Occurrence]) -> Iterator[tuple[in
             yield from ((position, number) for number in without_calling_code(word.spelling))
         if not _AFTER_NUMBER.match(text, word.start):  # The 050 of 2,050 is no 50.
             yield from ((position, spelling) for spelling in respellings(text[word.start : word.end], word.spelling))
-        if is_hashtag(text, word):
-            yield position, "#" + word.spelling
     yield from _joins(text, words)
 
 

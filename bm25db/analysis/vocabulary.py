@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from bm25db.analysis.chunks import END_OF_TEXT, LINE_BREAK, MANY_BYTES, Chunks, Cut, cut_texts
 from bm25db.analysis.folding import normalize
 from bm25db.analysis.loose import MARK, loose_spellings
-from bm25db.analysis.words import split
+from bm25db.analysis.words import Protected, split
 from bm25db.arrays import Integers, is_first, ranges
 
 # Most chunks are one of these, for which the result of the whole analysis is plain to see.
@@ -49,8 +49,9 @@ class Tokens(NamedTuple):
 class Vocabulary(dict[bytes, int]):
     """Numbers the chunks and the spellings that it meets, from 0."""
 
-    def __init__(self, chunks: Chunks | None = None) -> None:
+    def __init__(self, protected: Protected = frozenset(), chunks: Chunks | None = None) -> None:
         super().__init__({END_OF_TEXT: 0})
+        self.protected = protected
         self.spellings: list[str] = []
         self.numbers: dict[str, int] = {}
         # Chunk c takes `_widths[c]` positions, and has the tokens from `_bounds[c]` to `_bounds[c + 1]`.
@@ -101,16 +102,16 @@ class Vocabulary(dict[bytes, int]):
             self._words.append(self.number(chunk.lower().decode()))
             self._offsets.append(0)
             width = 1
-        elif _PLAIN_PAIR.fullmatch(chunk):
+        elif _PLAIN_PAIR.fullmatch(chunk) and not self.protected:
             first, second = chunk.lower().decode().split("-")
             for position, spelling in (0, first), (0, MARK + first + second), (1, second):
                 self._append(position, spelling)
             width = 2
         else:
             text = normalize(chunk.replace(LINE_BREAK, b"\n").decode())
-            words = list(split(text))
+            words = list(split(text, self.protected))
             found = [(at, spelling) for at, word in enumerate(words) for spelling in (word.spelling, *word.parts)]
-            found += [(at, MARK + spelling) for at, spelling in loose_spellings(text, words)]
+            found += [(at, MARK + spelling) for at, spelling in loose_spellings(text, words, self.protected)]
             for position, spelling in sorted(dict.fromkeys(found), key=itemgetter(0)):
                 self._append(position, spelling)
             width = len(words)

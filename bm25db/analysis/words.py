@@ -2,13 +2,16 @@
 
 import zlib
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import regex
 
-from bm25db.analysis.folding import normalize, origins
+from bm25db.analysis.folding import fold, normalize, origins
+
+Protected: TypeAlias = frozenset[str]  # The words that are neither stemmed nor split, folded.
 
 MAX_WORD_LENGTH = 255
+MAX_PROTECTED_PARTS = 4
 _MAX_NAME_LENGTH = 80  # Anything longer in mixed case is encoded data, whose parts are noise.
 
 _UNSPACED = r"[[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]&&\p{L}]"
@@ -40,8 +43,11 @@ class Occurrence(NamedTuple):
     humps: tuple[str, ...] = ()  # The parts of a name such as parseInvoice. They are loose spellings.
 
 
-def split(text: str) -> Iterator[Occurrence]:
+def split(text: str, protected: Protected = frozenset()) -> Iterator[Occurrence]:
     """The words of a normalized text."""
+    if protected:
+        yield from _keeping_whole(text, list(split(text)), protected)
+        return
     for match in _WORD.finditer(text):
         start, end = match.span()
         written = match[0]
@@ -69,16 +75,28 @@ def split(text: str) -> Iterator[Occurrence]:
         yield Occurrence(spelling, start, end, parts, humps)
 
 
-def locate(text: str) -> Iterator[Occurrence]:
+def _keeping_whole(text: str, words: list[Occurrence], protected: Protected) -> Iterator[Occurrence]:
+    """Where a protected word is written, it takes the place of its parts. The longest one wins."""
+    at = 0
+    while at < len(words):
+        word, count = words[at], 1
+        for parts, last in enumerate(words[at : at + MAX_PROTECTED_PARTS], 1):
+            if fold(spelling := _spell(text[word.start : last.start]) + last.spelling) in protected:
+                word, count = Occurrence(spelling, word.start, last.end), parts
+        yield word
+        at += count
+
+
+def locate(text: str, protected: Protected = frozenset()) -> Iterator[Occurrence]:
     """The words of any text, with offsets into that text."""
     normal = normalize(text)
     if normal == text:
-        return split(text)
+        return split(text, protected)
     spans = origins(text)
     last = len(spans) - 1
     return (
         word._replace(start=spans[min(word.start, last)][0], end=spans[min(word.end - 1, last)][1])
-        for word in split(normal)
+        for word in split(normal, protected)
     )
 
 

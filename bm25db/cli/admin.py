@@ -11,19 +11,22 @@ from bm25db.cli.flags import (
     Fields,
     Json,
     Language,
+    Protected,
+    StopWords,
     Timeout,
     Workers,
     existing,
+    fields_given,
     language_of,
     opened,
-    pairs,
+    words_given,
     workers_of,
 )
 from bm25db.cli.output import note, progress_bar, safe, show_json, show_table
 from bm25db.document.checks import weight
 from bm25db.document.documents import to_json
 from bm25db.errors import OptionError, UnsupportedError
-from bm25db.index.settings import UNSET
+from bm25db.index.settings import UNSET, fields_of
 from bm25db.store import is_url, restore_file
 
 
@@ -102,6 +105,8 @@ def rebuild(
     fields: Fields = None,
     all_fields: Annotated[bool, Option("--all-fields", help="Search all text.")] = False,
     language: Language = None,
+    stop_words: StopWords = None,
+    protected: Protected = None,
     salvage: Annotated[
         bool, Option("--salvage", help="Drop and name damaged documents, or use an unfinished copy as it is.")
     ] = False,
@@ -110,10 +115,11 @@ def rebuild(
 ) -> None:
     """Index the stored documents again, perhaps with other fields or another language."""
     with existing(db, timeout) as index:
-        chosen = None if all_fields else pairs(fields) or UNSET, language_of(language)
+        chosen = None if all_fields else fields_given(fields) or UNSET, language_of(language)
+        words = words_given(stop_words=stop_words, protected=protected)
         with progress_bar("Rebuilding") as report:
             progress = None if is_url(db) else report
-            lost = index.rebuild(*chosen, salvage=salvage, workers=workers_of(workers), progress=progress)
+            lost = index.rebuild(*chosen, salvage=salvage, workers=workers_of(workers), progress=progress, **words)
         for id in lost:
             note(f"lost: {id}")
         print(f"{len(index):,} documents indexed")
@@ -153,6 +159,8 @@ def copy(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace and delete what only the target has.")] = False,
     fields: Fields = None,
     language: Annotated[str | None, Option(help="Other Snowball languages for the copy, or none.")] = None,
+    stop_words: StopWords = None,
+    protected: Protected = None,
     shards: Annotated[int | None, Option(help="Into how many parts a new index on a cluster is split.")] = None,
     replicas: Annotated[int | None, Option(help="How many copies of each part it has: one.")] = None,
     timeout: Timeout = 30,
@@ -168,8 +176,16 @@ def copy(
         if (stored := copying.settings_of(old)).follows:  # It may have to take in the tables' changes first.
             old.close()
             old = stack.enter_context(existing(source, timeout))
-        chosen = pairs(fields) or stored.weights, stored.language if language is None else language_of(language)
-        with opened(target, *chosen, timeout=timeout, **layout) as new, progress_bar("Copying") as report:
+        chosen = (
+            fields_given(fields) or fields_of(stored),
+            stored.language if language is None else language_of(language),
+        )
+        words = {"stop_words": stored.stop_words, "protected": stored.protected}
+        words |= words_given(stop_words=stop_words, protected=protected)
+        with (
+            opened(target, chosen[0], chosen[1], timeout=timeout, **words, **layout) as new,
+            progress_bar("Copying") as report,
+        ):
             if chosen[0] is None and copying.settings_of(new).weights:
                 raise OptionError("the target searches only some fields, and the source all; name them with --fields")
             copied = copying.copy(old, new, overwrite=overwrite, progress=report)

@@ -14,16 +14,20 @@ from bm25db.cli.flags import (
     Fields,
     Json,
     Language,
+    Protected,
+    StopWords,
     Timeout,
     Workers,
     existing,
     exists,
+    fields_given,
     flag_groups,
     from_json,
     language_of,
     opened,
     pairs,
     typed,
+    words_given,
     workers_of,
 )
 from bm25db.cli.output import note, progress_bar, safe, show_json
@@ -52,6 +56,8 @@ class _CommonFlags(NamedTuple):
     id: Annotated[str | None, Option("--id", help="The key or column that holds the id.")]
     fields: Fields
     language: Language
+    stop_words: StopWords
+    protected: Protected
     passages: Annotated[int | None, Option("--passages", help="Split long texts into passages of this many words.")]
     overlap: Annotated[int | None, Option(help="Words that neighbouring passages share: a fifth.")]
     encoding: Annotated[str | None, Option(help="The encoding of text files, such as cp1252: detected.")]
@@ -79,10 +85,11 @@ class _RecordFlags(NamedTuple):
 
 
 def _open(db: str, common: _CommonFlags, timeout: float, tabular: bool) -> Index:
-    weights = pairs(common.fields)
+    weights = fields_given(common.fields)
     if weights and tabular:
         weights = {column_name(name): weight for name, weight in weights.items()}
-    return opened(db, weights, language_of(common.language), timeout=timeout)
+    words = words_given(stop_words=common.stop_words, protected=common.protected)
+    return opened(db, weights, language_of(common.language), timeout=timeout, **words)
 
 
 def _passages(common: _CommonFlags) -> Passages | None:

@@ -15,7 +15,7 @@ from bm25db.cli.output import report_upgrade
 from bm25db.document.checks import WorkerCount
 from bm25db.errors import OptionError, SourceError
 from bm25db.index import Index
-from bm25db.index.settings import UNSET
+from bm25db.index.settings import UNSET, Field
 from bm25db.query.options import DECLARED, type_of
 from bm25db.store import is_url
 
@@ -23,10 +23,14 @@ Database = Annotated[str, Argument(metavar="DB", help="The index file, or a clus
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Workers = Annotated[int | None, Option(help="Processes that analyse: every core, if it pays.")]
 Timeout = Annotated[float, Option(help="Seconds to wait for another writer.")]
-Fields = Annotated[list[str] | None, Option("--fields", "--field", help="Fields to search, as in title=2,text.")]
+Fields = Annotated[
+    list[str] | None, Option("--fields", "--field", help="Fields to search, as in title=2,body=html,note=3+named_only.")
+]
 Language = Annotated[
     str | None, Option(help="Snowball languages, as in english,german, or none. English unless given.")
 ]
+StopWords = Annotated[str | None, Option(help="Stop words in place of the language's, as in the,a. '' for none.")]
+Protected = Annotated[str | None, Option(help="Words that are neither stemmed nor split, as in iPhone,wi-fi.")]
 
 _CONDITION = re.compile(r"(?s)([^<>=!^]+?)\s*(>=|<=|!=|\^=|=|>|<)\s*(.*)")
 _OPERATORS = {"=": "in", "!=": "not", "^=": "prefix", ">": "gt", ">=": "gte", "<": "lt", "<=": "lte"}
@@ -84,6 +88,21 @@ def pairs(given: Iterable[str] | None, default: Any = None) -> dict[str, Any] | 
     """From "title=2,text" to {"title": 2, "text": default}."""
     items = [re.fullmatch(r"(?s)(.*?)(?:[=^:]([^=^:]*))?", item) for text in given or () for item in text.split(",")]
     return {item[1].strip(): typed(item[2].strip()) if item[2] else default for item in items if item} or None
+
+
+def fields_given(given: Iterable[str] | None) -> dict[str, Any] | None:
+    """As `pairs`, where a weight may be or include a kind of field: "body=html", "note=3+named_only"."""
+    fields = pairs(given) or {}
+    for name, value in fields.items():
+        if isinstance(value, str):
+            kinds = {part: True for part in value.split("+") if part in ("html", "named_only")}
+            weight = "+".join(part for part in value.split("+") if part not in kinds)
+            fields[name] = Field(typed(weight) if weight else None, **kinds)
+    return fields or None
+
+
+def words_given(**flags: str | None) -> dict[str, Any]:
+    return {name: list(filter(None, _listed([text]))) for name, text in flags.items() if text is not None}
 
 
 def workers_of(flag: int | None) -> WorkerCount:

@@ -1,6 +1,6 @@
 """The calls of `Index`, on OpenSearch. The server shards and replicates; this package only translates."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn, TextIO, Unpack
 
 from bm25db.analysis.analyzer import Language
@@ -40,6 +40,8 @@ class Cluster(Searchable):
             is the URL's, or else that in the environment variable BM25DB_PASSWORD.
         fields: As for `Index`.
         language: As for `Index`.
+        stop_words: Refused, as is a `Field` with `html` or `named_only`.
+        protected: Refused.
         create: Whether to create the index if there is none.
         readonly: Never write to the index.
         timeout: For how many seconds a request is tried again, and each host awaited.
@@ -56,9 +58,11 @@ class Cluster(Searchable):
     def __init__(
         self,
         url: str,
-        fields: Mapping[str, float] | Sequence[str] | None = None,
+        fields: settings.Fields = None,
         language: Language = UNSET,
         *,
+        stop_words: Iterable[str] | None = UNSET,
+        protected: Iterable[str] | None = UNSET,
         create: bool = True,
         readonly: bool = False,
         timeout: float = 30,
@@ -66,13 +70,17 @@ class Cluster(Searchable):
         replicas: int | None = None,
         client_options: Mapping[str, Any] | None = None,
     ) -> None:
-        initial = settings.initial_settings(fields, language, None) if create and not readonly else None
+        given = settings.chosen(UNSET if fields is None else fields, language, stop_words, protected)
+        for name, unused in settings.ONLY_IN_A_FILE.items():
+            if given.get(name, unused) != unused:
+                raise UnsupportedError(f"`{name}` works on an index in a file, and not on a cluster")
+        initial = settings.initial_settings(given, None) if create and not readonly else None
         shards = None if shards is None else checks.count("shards", shards)
         replicas = None if replicas is None else checks.whole("replicas", replicas)
         self._server, self._readonly = Server(url, checks.weight("timeout", timeout), client_options or {}), readonly
         try:
             stored = schema.attach(self._server, initial, shards, replicas)
-            settings.refuse_contradiction(stored, fields, language)
+            settings.refuse_contradiction(stored, given)
         except BaseException:
             self.close()
             raise
@@ -146,6 +154,8 @@ class Cluster(Searchable):
         fields: Any = UNSET,
         language: Any = UNSET,
         *,
+        stop_words: Any = UNSET,
+        protected: Any = UNSET,
         salvage: bool = False,
         workers: Any = 1,
         progress: Any = None,
@@ -154,6 +164,8 @@ class Cluster(Searchable):
 
         With `salvage`, an unfinished copy is from then on used as it is.
         """
+        if stop_words is not UNSET or protected is not UNSET:
+            raise UnsupportedError("`stop_words` and `protected` work on an index in a file, and not on a cluster")
         if fields is not UNSET or language is not UNSET:
             raise UnsupportedError("a cluster cannot `rebuild` with `fields` or `language`; copy it instead")
         if workers not in (1, "auto") or progress is not None:

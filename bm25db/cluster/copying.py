@@ -11,6 +11,7 @@ from bm25db.document.records import Entry
 from bm25db.errors import OptionError
 from bm25db.index import Index
 from bm25db.index.experiments import ProgressCallback
+from bm25db.index.settings import ONLY_IN_A_FILE
 from bm25db.store import Settings
 from bm25db.write.batches import BATCH_BYTES, BATCH_DOCUMENTS
 from bm25db.write.file_target import FileTarget
@@ -46,7 +47,7 @@ def copy(
     """Give `target` the documents, default options, synonyms, rules and sources of `source`.
 
     Until it has finished, the target refuses to be read or written. Run again, it goes on where it was cut short.
-    The target keeps its own `fields` and `language`.
+    The target keeps its own `fields`, `language`, `stop_words` and `protected`.
 
     Args:
         source: What is copied. It is only read.
@@ -93,7 +94,15 @@ def copy(
     for resource, value in settings.items():
         _set(new, resource, value)
     _set(new, UNFINISHED_COPY, {})
-    return Copied(written, unchanged, deleted, (*_uncopied(source), *(f"the default option {key!r}" for key in left)))
+    had, has = settings_of(source), settings_of(target)
+    lost = [
+        f"the setting {key!r}"
+        for key, unused in ONLY_IN_A_FILE.items()
+        if getattr(had, key) not in (unused, getattr(has, key))
+    ]
+    return Copied(
+        written, unchanged, deleted, (*_uncopied(source), *lost, *(f"the default option {key!r}" for key in left))
+    )
 
 
 def _set(target: WriteTarget, resource: str, value: Mapping[str, Any]) -> None:

@@ -54,6 +54,7 @@ class Statistics:
         """For `searching`, it fetches the lengths at once, from the sample that the last search needed."""
         self.server, self.settings, self.analyzer = holdings.server, holdings.settings, holdings.analyzer
         self.names_fields = self.settings.weights is not None
+        self.named_only = self.settings.named_only
         self._holdings = holdings
         self._answers: dict[str, Json] = {}
         self._waiting: list[Json] = []
@@ -157,9 +158,7 @@ class Statistics:
 
         def read() -> Json:
             hits = self.server.hits({"query": all_of(query, *values.may_quote(literal)), "sort": "id"}, 100)
-            return {
-                "terms": {"_id": [hit["_id"] for hit in hits if quotes(record_in(hit), self.settings.weights, literal)]}
-            }
+            return {"terms": {"_id": [hit["_id"] for hit in hits if quotes(record_in(hit), self.settings, literal)]}}
 
         return self._once((query, literal), read)
 

@@ -1,6 +1,6 @@
 """A record is a document as it is stored, with what the index must know about it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
@@ -67,7 +67,7 @@ class Record(msgspec.Struct, gc=False):
         """The document in a form that, if it is added to an index, gives this record again."""
         return Marked(self.document, self.unsearched) if self.unsearched else self.document
 
-    def texts(self, fields: Iterable[str] | None) -> Iterator[tuple[str, str]]:
+    def texts(self, fields: Iterable[str] | None, html: Collection[str] = ()) -> Iterator[tuple[str, str]]:
         """The field and text of all that is searched. Without `fields`, that is every text, under its top-level key."""
         document = self.document
         if fields is None:
@@ -78,6 +78,10 @@ class Record(msgspec.Struct, gc=False):
                         yield name, value
                     elif type(value) in (list, dict):
                         yield from ((name, item) for _, item in walk(value) if type(item) is str)
+        elif html:
+            from bm25db.document.markup import without_markup  # Other indexes need not wait for this import.
+
+            yield from ((name, without_markup(text) if name in html else text) for name, text in self.texts(fields))
         else:
             for name in fields:
                 if type(value := document.get(name)) is str:

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
@@ -40,8 +40,10 @@ class Index(Documents, Searching, Experiments, Embedding, Administration, Search
 
     Args:
         path: A file, ":memory:" for a throwaway index, or an engine. Only its owner can read a new file.
-        fields: The keys to search, as a list or with their weights. By default all text is searched. It is stored.
+        fields: The keys to search, as a list, or each with its weight or a `Field`. By default all text. It is stored.
         language: A Snowball language or a list of them, by default English, or None for no stemming. It is stored.
+        stop_words: The words that count less in a query, in place of the language's. It is stored.
+        protected: Words that are neither stemmed nor split, such as "iPhone" or "wi-fi". It is stored.
         create: Whether to create an index where there is none.
         readonly: Never write to the file.
         timeout: How many seconds a write waits for other writers.
@@ -51,16 +53,18 @@ class Index(Documents, Searching, Experiments, Embedding, Administration, Search
         progress: Called with the documents done and their total while a file of an older release is upgraded.
 
     Raises:
-        OptionError: `fields` or `language` differ from the stored ones; `rebuild` changes them.
+        OptionError: `fields`, `language` or a list of words differs from the stored one; `rebuild` changes it.
         StorageError: The path holds something else, or an index of a newer release.
     """
 
     def __init__(
         self,
         path: "str | os.PathLike[str] | Engine | AsyncEngine",
-        fields: Mapping[str, float] | Sequence[str] | None = None,
+        fields: settings.Fields = None,
         language: Language = UNSET,
         *,
+        stop_words: Iterable[str] | None = UNSET,
+        protected: Iterable[str] | None = UNSET,
         create: bool = True,
         readonly: bool = False,
         timeout: float = 30,
@@ -69,12 +73,13 @@ class Index(Documents, Searching, Experiments, Embedding, Administration, Search
         memory: float = DEFAULT_MEGABYTES,
         progress: ProgressCallback | None = None,
     ) -> None:
-        embeddings, initial = Embeddings(embedder), settings.initial_settings(fields, language, journal)
+        given = settings.chosen(UNSET if fields is None else fields, language, stop_words, protected)
+        embeddings, initial = Embeddings(embedder), settings.initial_settings(given, journal)
         timeout, memory = weight("timeout", timeout), weight("memory", memory)
         store = open_store(path, initial if create else None, readonly, timeout, progress, memory)
         try:
             with store.read() as reader:
-                settings.refuse_contradiction(reader.settings, fields, language)
+                settings.refuse_contradiction(reader.settings, given)
             bring_up_to_date(store, journal)
         except BaseException:
             store.close(tidy=False)

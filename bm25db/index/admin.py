@@ -1,17 +1,17 @@
 """The methods of `Index` that configure, inspect, repair and copy it."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any, Unpack
 
 from bm25db import store
-from bm25db.analysis.analyzer import Analyzer, Language, check_language
+from bm25db.analysis.analyzer import Analyzer, Language
 from bm25db.document.checks import WorkerCount, whole, worker_count
 from bm25db.errors import OptionError, StorageError
 from bm25db.follow.catching_up import catch_up
-from bm25db.index.settings import UNSET, storable, weights_of, with_options
+from bm25db.index.settings import UNSET, Fields, change, chosen, storable, with_options
 from bm25db.pipeline import learning
 from bm25db.pipeline.catalog import ReaderCatalog
 from bm25db.query.box.syntax import check_query
@@ -80,9 +80,11 @@ class Administration:
 
     def rebuild(
         self,
-        fields: Mapping[str, float] | Sequence[str] | None = UNSET,
+        fields: Fields = UNSET,
         language: Language = UNSET,
         *,
+        stop_words: Iterable[str] | None = UNSET,
+        protected: Iterable[str] | None = UNSET,
         salvage: bool = False,
         workers: WorkerCount = 1,
         progress: Callable[[int, int], object] | None = None,
@@ -92,6 +94,8 @@ class Administration:
         Args:
             fields: Other fields to search from now on, as for `Index`.
             language: Another language from now on, as for `Index`.
+            stop_words: Other stop words from now on, or None for the language's.
+            protected: Other protected words from now on.
             salvage: Drop the documents that are lost to damage, and keep the rest. Use an unfinished copy as it is.
             workers: As for `add_many`.
             progress: Called with the documents that are done, and the total. If it raises, nothing is changed.
@@ -99,18 +103,13 @@ class Administration:
         Raises:
             DamagedError: Stored documents are lost, and `salvage` is not set.
         """
-        workers = worker_count("workers", workers)
+        workers, given = worker_count("workers", workers), chosen(fields, language, stop_words, protected)
         if not (progress is None or callable(progress)):
             raise OptionError(f"progress is a function of what is done and the total, not {progress!r:.60}")
         with self._live.write(repairing=True) as writer:
             stored = writer.settings
-            analyzer = Analyzer(stored.language if language is UNSET else check_language(language))
-            if fields is not UNSET:
-                if stored.embedding and not stored.embedding.fields and stored.weights != weights_of(fields):
-                    # The vectors stay those of their text.
-                    stored.embedding.fields = list(stored.weights or writer.fields)
-                stored.weights = weights_of(fields)
-                stored.defaults.pop("fields", None)
+            change(stored, given, writer.fields)
+            analyzer = Analyzer(stored.language, stored.stop_words, stored.protected)
             if salvage:
                 writer.resources.write(UNFINISHED_COPY, None)
             with nullcontext() if workers == 1 else helped(writer, workers):

@@ -21,7 +21,7 @@ class ReaderCatalog:
         self._reader = reader
         self.analyzer, self.weights = reader.analyzer, reader.weights
         self.defaults: Mapping[str, Any] = reader.settings.defaults
-        self.names_fields = reader.settings.weights is not None
+        self.names_fields, self.named_only = reader.settings.weights is not None, reader.settings.named_only
 
     def stored_keys(self) -> set[str]:
         return self._reader.stored_keys()

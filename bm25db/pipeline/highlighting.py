@@ -31,4 +31,4 @@ def highlight(plan: Plan, analyzer: Analyzer, text: object, field: str | None) -
         wanted = anywhere + [one for one in every if field in one.fields]
     else:
         wanted = every if all(one.literal for one in anywhere) else anywhere
-    return Snippet(field or "", text, marked_whole(valid, wanted, "").spans)
+    return Snippet(field or "", text, marked_whole(valid, wanted, "", analyzer.protected).spans)

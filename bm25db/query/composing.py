@@ -35,7 +35,8 @@ class Composer:
             return Where(query._filter)
         settings = query._settings
         if query._kind == "phrase":
-            node = phrase(query._text, settings.get("slop") or None, exact=not settings.get("inflected")) or NOTHING
+            exact, protected = not settings.get("inflected"), self._reading(query._text).analyzer.protected
+            node = phrase(query._text, settings.get("slop") or None, exact=exact, protected=protected) or NOTHING
         else:  # The search's `prefix` and `fuzzy` are there to find more, so they widen no exclusion.
             prefix = query._kind == "prefix" if excluded else self._is_unfinished(query)
             node = self._interpreter(query, excluded).node(query._text, prefix, settings.get("edits"))

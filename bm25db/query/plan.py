@@ -11,7 +11,7 @@ from bm25db.analysis.folding import fold, normalize
 from bm25db.errors import ModelError, QueryError
 from bm25db.query import tree
 from bm25db.query.box.bonuses import with_bonuses
-from bm25db.query.box.keys import KeyCatalog, Keys
+from bm25db.query.box.keys import KeyCatalog, Keys, nameable_fields
 from bm25db.query.box.syntax import Parsed, check_query, parse
 from bm25db.query.box.text import Interpreter, SynonymTable, near_pairs
 from bm25db.query.built import Q, from_logged, is_logged
@@ -73,7 +73,7 @@ def plan_search(catalog: Catalog, query: Any, given: Mapping[str, Any]) -> Plan:
     is_typed = len(text) <= MAX_LOOSE_LENGTH
     interpreter = _interpreter(catalog, options, is_typed)
     if built is not None:
-        parsed, interpreter = _composer(catalog, options, weights).compose(built)
+        parsed, interpreter = _composer(catalog, options, nameable_fields(catalog, weights, given)).compose(built)
     elif not text.strip():
         lists_all = (options.where is not None or options.within is not None or options.sort) and options.vector is None
         parsed = Parsed(tree.ALL if lists_all else tree.NOTHING, "", False, text)
@@ -139,7 +139,8 @@ def with_defaults(catalog: Catalog, given: Mapping[str, Any]) -> dict[str, Any]:
     if merged.get("rerank") == "learned" and not catalog.has_fit_ranker():  # An upgrade must not stop every search.
         del merged["rerank"]
     if "fields" in merged:  # Stored weights must not hide a field that came later.
-        merged["fields"] = {name: merged["fields"].get(name) for name in catalog.weights} or None
+        names = [name for name in catalog.weights if name in merged["fields"] or name not in catalog.named_only]
+        merged["fields"] = {name: merged["fields"].get(name) for name in names} or None
     if isinstance(rerank := given.get("rerank", merged.get("rerank")), str) and rerank == "learned":
         merged = {name: value for name, value in merged.items() if name not in SCORING} | dict(catalog.ranker_options())
         trained, asked = Options(merged), Options(merged | {name: given[name] for name in SCORING if name in given})
@@ -160,7 +161,11 @@ def _with_mode(merged: dict[str, Any], given: Mapping[str, Any], has_words: bool
 def searched_fields(catalog: Catalog, chosen: Mapping[str, float | None] | None) -> dict[str, float]:
     weights = catalog.weights
     if chosen is None:
-        return weights
+        return (
+            {name: weights[name] for name in weights if name not in catalog.named_only}
+            if catalog.named_only
+            else weights
+        )
     if unknown := [name for name in chosen if name not in weights and not catalog.may_be_field(name)]:
         raise QueryError(f"{min(unknown)!r} is not a searched field; those are {', '.join(weights)}")
     return {name: weight or weights[name] for name, weight in chosen.items() if weight != 0 and name in weights}

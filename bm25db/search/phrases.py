@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property, reduce
 from typing import NamedTuple, TypeAlias
 
@@ -16,7 +16,7 @@ from bm25db.search.matches import NO_MATCHES, Highlight, Listed, Matcher, Matche
 from bm25db.search.primitives import InOrder, Pieces, Words
 from bm25db.search.terms import InitialsMatcher, TermMatcher, Weighing, score_rare, weighing_of
 from bm25db.search.words.lexicon import IndexedWords
-from bm25db.store import Reader, Strip
+from bm25db.store import Reader, Settings, Strip
 
 Word: TypeAlias = TermMatcher | InitialsMatcher
 
@@ -181,14 +181,14 @@ def _quoting(reader: Reader, literal: str, slots: Integers) -> Mask:
     unread = slots[~is_read.take(slots)]
     for start in range(0, len(unread), _READ_AT_ONCE):
         some = unread[start : start + _READ_AT_ONCE]
-        has[some] = [quotes(record, reader.settings.weights, literal) for record in reader.records(some.tolist())]
+        has[some] = [quotes(record, reader.settings, literal) for record in reader.records(some.tolist())]
         is_read[some] = True
     found: Mask = has.take(slots)
     return found
 
 
-def quotes(record: Record, fields: Iterable[str] | None, literal: str) -> bool:
-    wanted, text = plain(literal), "".join(f"\0 {text}" for _, text in record.texts(fields))
+def quotes(record: Record, settings: Settings, literal: str) -> bool:
+    wanted, text = plain(literal), "".join(f"\0 {text}" for _, text in record.texts(settings.weights, settings.html))
     return wanted.split()[0] in (caseless := _caseless(text)) and wanted in " ".join(caseless.split())
 
 

@@ -69,7 +69,7 @@ class Memory:
         self.for_writing, self.for_terms, self.for_postings = 40 * percent, 20 * percent, 15 * percent  # Bytes.
         self.for_snippets = 5 * percent
         self.snippet_words: deque[Any] = deque(maxlen=1)  # Whoever uses them takes them out, so no two threads do.
-        self.analyzer = cache(Analyzer)  # By language.
+        self.analyzer = cache(Analyzer)  # By language, stop words and protected words.
         self.layouts: dict[int, Layout] = {}
         self.codes: dict[Hashable, Any] = {}  # Of the commit that was searched by meaning last.
         self.columns = Cache(15 * percent)

@@ -51,7 +51,7 @@ class Snapshot:
 
     def __init__(self, db: Connection, commit: int, memory: Memory) -> None:
         self.state = state = read_state(db)
-        self.analyzer = memory.analyzer(state.language)
+        self.analyzer = memory.analyzer(state.language, state.stop_words, state.protected)
         self.is_stale = state.analysis != self.analyzer.fingerprint
         self.stored = Segments(read_segments(db))
         recent = (

@@ -32,7 +32,8 @@ def scratch_reader(
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
         db.executescript(_tables())
         db.execute("BEGIN")
-        State(analyzer.language, weights, analyzer.fingerprint).save(db)
+        stop_words, protected = analyzer.own_words
+        State(analyzer.language, weights, analyzer.fingerprint, stop_words=stop_words, protected=protected).save(db)
         writer = Writer(db, Memory())
         writer.put(records, {})
         yield writer.reader()

@@ -66,7 +66,7 @@ class Writer(Tables):
         self._bytes = 0
         # The numbers and records of segments whose documents are stored, and whose postings a worker is making.
         self._offloaded: deque[tuple[list[int], list[bytes], Future[Portable]]] = deque()
-        self.use_analyzer(self._memory.analyzer(self._state.language))
+        self.use_analyzer(self._memory.analyzer(self._state.language, self._state.stop_words, self._state.protected))
 
     def use_analyzer(self, analyzer: Analyzer) -> None:
         self.analyzer = analyzer
@@ -307,7 +307,8 @@ class Writer(Tables):
         self._state.next_number = max(self._state.next_number, numbers[-1] + 1)
         plain, weights = list(map(bytes, records)), self._state.weights
         fields = None if weights is None else list(weights)
-        answer = self._workers.submit(invert_in_worker, plain, fields, self._vocabulary_bytes)
+        html, protected = self._state.html, self.analyzer.protected
+        answer = self._workers.submit(invert_in_worker, plain, fields, html, protected, self._vocabulary_bytes)
         self._offloaded.append((numbers, plain, answer))
         self.collect(leave=self._workers.processes)
 

@@ -29,8 +29,8 @@ BATCH = 64
 def text_of(record: Record, settings: Settings) -> str:
     """What a model reads of a document."""
     named = settings.embedding.fields if settings.embedding else None
-    texts = record.texts(named) if named else _own_texts(record, record.texts(settings.weights))
-    return "\n".join(text for _, text in texts if text.strip())
+    texts = record.texts(named or settings.default_fields(), settings.html)
+    return "\n".join(text for _, text in (texts if named else _own_texts(record, texts)) if text.strip())
 
 
 class Embeddings:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from bm25db.document.documents import Document
+from bm25db.document.markup import HEADINGS, in_lines, mark_line_ends
 from bm25db.ingest.formats.reading import Part, Reading, assembled, decode, unless_placeholder
 
 # A page whose declaration can be read as ASCII is not in UTF-16, whatever it says.
@@ -22,14 +23,8 @@ _UNSEEN = (
     "[hidden]:not([hidden=until-found]), nav, [role=navigation], [role=search], a.headerlink"
 )
 _FIELDS = "input[value]:not([type=hidden], [type=password], [type=checkbox], [type=radio])"
-_HEADINGS = "h1, h2, h3, h4, h5, h6"
-_BLOCKS = (  # With <text> of SVG, and <cell> of Excel's XML.
-    "address, article, aside, blockquote, br, button, caption, cell, center, dd, details, div, dl, dt, fieldset, "
-    "figcaption, figure, footer, form, header, hr, legend, li, main, ol, option, p, pre, section, summary, table, td, "
-    f"text, textarea, th, ul, {_HEADINGS}"
-)
-# Noncharacters, which stand in the page's text for a line's end, and the edges of a heading or a code block.
-_BREAK, _HEADING, _CODE = "\ufdd0", "\ufdd1", "\ufdd2"
+# Noncharacters, which stand in the page's text for the edges of a heading or a code block.
+_HEADING, _CODE = "\ufdd1", "\ufdd2"
 
 
 def read(data: bytes, reading: Reading) -> Document:
@@ -69,18 +64,12 @@ def _words(node: LexborNode | None) -> str:
 def _parts(body: LexborNode) -> Iterator[Part]:
     for node in body.css(_FIELDS):
         node.insert_before(f" {node.attributes['value'] or ''} ")
-    for node in body.css("pre, textarea"):
-        for child in [child for child in node.traverse(include_text=True) if child.is_text_node]:
-            child.replace_with((child.text_content or "").replace("\n", _BREAK))
-    for selector, edge in (_HEADINGS, _HEADING), (f"pre:not(:is(pre, {_HEADINGS}) pre)", _CODE):
+    mark_line_ends(body)
+    for selector, edge in (HEADINGS, _HEADING), (f"pre:not(:is(pre, {HEADINGS}) pre)", _CODE):
         for node in body.css(selector):
             node.insert_before(edge)
             node.insert_after(edge)
-    # Break lines at blocks only: a break at every tag would cut "<b>B</b>old" in two.
-    for node in body.css(_BLOCKS):
-        node.insert_before(_BREAK)
-        node.insert_after(_BREAK)
-    for number, section in enumerate(body.text().replace("\xad", "").split(_HEADING)):
+    for number, section in enumerate(body.text().split(_HEADING)):
         for position, piece in enumerate(section.split(_CODE)):
-            if text := "\n".join(" ".join(words) for line in piece.split(_BREAK) if (words := line.split())):
+            if text := in_lines(piece):
                 yield Part(text, text if number % 2 else "", is_code=position % 2 == 1)

@@ -19,7 +19,7 @@ def with_bonuses(
 ) -> Node:
     """`wording` is what the query asks to find, without its operators. `boost` multiplies every bonus."""
     text = normalize(wording)
-    found = list(words.split(text))
+    found = list(words.split(text, interpreter.analyzer.protected))
     if not boost or not 0 < len(found) <= MAX_WORDS:
         return node
     spellings, offsets = placed(found)

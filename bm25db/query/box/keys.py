@@ -25,6 +25,7 @@ class KeyCatalog(Protocol):
 
     defaults: Mapping[str, Any]  # The stored search options.
     names_fields: bool  # Whether it was given its fields, as opposed to searching every text.
+    named_only: tuple[str, ...]  # The fields that are searched only where they are named.
 
     @property
     def weights(self) -> dict[str, float]:
@@ -38,6 +39,15 @@ class KeyCatalog(Protocol):
 
     def kinds(self, key: str) -> Collection[int]:
         """The kinds of values, as in values.py, that live documents have under a key or path."""
+
+
+def nameable_fields(
+    catalog: KeyCatalog, searched: Mapping[str, float], given: Mapping[str, Any]
+) -> Mapping[str, float]:
+    """The fields that a query may name. A caller's own `fields` is also the limit of what it reaches."""
+    if given.get("fields") is not None:
+        return searched
+    return {**{name: catalog.weights[name] for name in catalog.named_only}, **searched}
 
 
 class Value(NamedTuple):
@@ -64,6 +74,7 @@ class Keys:
         self._catalog, self.weights, self._options, self._given = catalog, weights, options, given
         self._kinds: dict[str, Collection[int]] = {}
         self._filters = 0
+        self.nameable = nameable_fields(catalog, weights, given) if catalog.named_only else weights
 
     @cached_property
     def operators(self) -> Mapping[str, Any]:
@@ -78,8 +89,8 @@ class Keys:
     def _reachable(self) -> list[str]:
         """Other keys are never looked at, so nothing can depend on them."""
         if self._catalog.names_fields or self._given.get("fields") is not None:
-            return list(self.weights)
-        return [*self.weights, *sorted(key for key in self._catalog.stored_keys() if key not in self._catalog.weights)]
+            return list(self.nameable)
+        return [*self.nameable, *sorted(key for key in self._catalog.stored_keys() if key not in self._catalog.weights)]
 
     def kinds(self, key: str) -> Collection[int]:
         if key not in self._kinds:
@@ -95,12 +106,12 @@ class Keys:
         lower = name.lower()
         outer = [key for key in self._reachable if lower.startswith(key.lower() + ".")]
         known = [*self._reachable, *(path for key in outer for path in sorted(self._catalog.paths(key)))]
-        found = [key for key in known if key.lower() == lower and (key in self.weights or self.kinds(key))]
+        found = [key for key in known if key.lower() == lower and (key in self.nameable or self.kinds(key))]
         return name if name in found else next(iter(found), None)
 
     def field(self, name: str, textual: bool = True) -> str | None:
         """The searched field that a name stands for. With `textual`, not one of only numbers, dates or booleans."""
-        if (key := self.key(name)) is None or key not in self.weights:
+        if (key := self.key(name)) is None or key not in self.nameable:
             return None
         kinds = self.kinds(key)
         return key if not (textual and kinds) or TEXT in kinds or MAPPING in kinds else None
@@ -175,7 +186,7 @@ class Keys:
             return operands.any_of([condition(key, text), Like(key, "whole", text)])
         if value.relation == "=":
             return Like(key, "start" if is_open else "whole", text)
-        if value.relation or key in self.weights or not any(words.locate(text)):
+        if value.relation or key in self.nameable or not any(words.locate(text)):
             return None
         if text.startswith("*"):
             return Like(key, "part" if is_open else "end", text.strip("*"))

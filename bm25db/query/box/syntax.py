@@ -98,6 +98,7 @@ class _BoxParser:
         self._wanted: list[tuple[str, bool, bool]] = []  # A text, whether a field is named for it, and if unfinished.
         self.filters: list[tuple[int, int]] = []
         self._wildcards = 0
+        self._protected = interpreter.analyzer.protected
         self.keyed: list[tuple[int, int]] = []  # Where the `key:value` clauses are. They may overlap.
 
     def wording(self) -> tuple[str, bool]:
@@ -179,7 +180,7 @@ class _BoxParser:
         prefix = star or (is_open and token["sign"] != "-")
         self._want(token, text, field, prefix)
         slop = min(int(token["slop"]), MAX_SLOP) if token["slop"] else None
-        node = phrase(text, slop or None, prefix=prefix, exact=not token["inflected"])
+        node = phrase(text, slop or None, prefix=prefix, exact=not token["inflected"], protected=self._protected)
         return self._modified(token, node, field, token["boost"], token.end()) if node else None
 
     def _bare(self, token: Token) -> Clause | None:
@@ -207,7 +208,12 @@ class _BoxParser:
             self._wildcards += 1
             # "2*3" and "*bold*" may be quoted from a text, so their words match as well.
             pattern += "*" * (is_open and len(pattern.replace("*", "")) >= SHORTEST_START)
-            node: Node = Best((fitting(pattern), phrase(text, exact=True) or fitting(pattern)))
+            node: Node = Best(
+                (
+                    fitting(pattern, self._protected),
+                    phrase(text, exact=True, protected=self._protected) or fitting(pattern, self._protected),
+                )
+            )
             return self._modified(token, node, field, suffixes["boost"], token.end())
         if not (token["sign"] or field or suffixes[0]):
             return Clause(*token.span())
@@ -235,7 +241,7 @@ class _BoxParser:
         self.filters.append(token.span())
         node: Node = Where(found)
         field = None if value.relation or value.text.lower() in self._keys.fixed(name) else self._field(name)
-        if field and (written := phrase(value.text, prefix=value.unfinished)):
+        if field and (written := phrase(value.text, prefix=value.unfinished, protected=self._protected)):
             # The field has texts beside its numbers or dates, so `title:1984` means either.
             has_date = Where(Between(field, (("gte", date.min),)))
             node = Bool(should=(node, Bool(must=(written,), must_not=(has_date,))))
@@ -269,7 +275,7 @@ class _BoxParser:
     ) -> Clause:
         start = token.end("sign") if token["sign"] else token.start()
         if field:
-            node = Fields(node, ((field, self._keys.weights[field]),))
+            node = Fields(node, ((field, self._keys.nameable[field]),))
             if quotation := self._quotation(start, start + len(self._opening(start, end))):
                 node = Best((node, quotation))
         node = boosted(node, float(boost or 1))
@@ -284,7 +290,7 @@ class _BoxParser:
     def _quotation(self, start: int, end: int) -> Node | None:
         """The documents that have just these characters."""
         written = self._text[start:end]
-        return phrase(written, literal=written, prefix=self._is_typing(end))
+        return phrase(written, literal=written, prefix=self._is_typing(end), protected=self._protected)
 
     def _excluded(self, clause: Clause, flag: bool) -> Clause:
         """An exclusion spares, and favours, the documents that say just what was typed: "rm -rf", "404 NOT FOUND"."""
@@ -295,7 +301,11 @@ class _BoxParser:
         if flag and _SWITCH.fullmatch(written):  # It counts wherever it stands in the command.
             context = []
         begin = start + context[0].start if context else clause.start
-        quotation = phrase(self._text[begin : clause.start] + written, literal=" " + written if flag else None)
+        quotation = phrase(
+            self._text[begin : clause.start] + written,
+            literal=" " + written if flag else None,
+            protected=self._protected,
+        )
         if clause.keyed:  # `NOT sent:*` must not spare every "not sent".
             quotation = self._quotation(clause.start, clause.end)
         if quotation is None:

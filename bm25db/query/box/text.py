@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 from bm25db.analysis import words
 from bm25db.analysis.analyzer import Analyzer
 from bm25db.analysis.english import across_the_atlantic
-from bm25db.analysis.folding import normalize
+from bm25db.analysis.folding import fold, normalize
 from bm25db.analysis.lists import word_list
 from bm25db.analysis.loose import respellings, without_calling_code
 from bm25db.query.box import spacing
@@ -76,15 +76,26 @@ class Interpreter(NamedTuple):
     def read(self, clauses: BoolBuilder, text: str, prefix: bool = False, edits: int | None = None) -> None:
         """With `prefix`, the last word is unfinished unless a space follows it. `edits` overrides `fuzzy`."""
         text = normalize(text)
-        chains = list(chains_of(text))
+        chains = list(chains_of(text, self.analyzer.protected))
         if not chains:
             return
         last = chains[-1][-1]
         unfinished = last if prefix and not any(map(str.isspace, text[last[-1].end :])) else None
         units = [unit for chain in chains for unit in chain]
         looser = _looser_spellings(text, chains, self.analyzer) if self.loose else [None] * len(units)
+        if protected := self.analyzer.protected:  # Such a word has no other spelling, and is that of no other.
+            looser = [
+                None
+                if own is None or (len(unit) == 1 and fold(unit[0].spelling) in protected)
+                else tuple(other for other in own if fold(other) not in protected)
+                for unit, own in zip(units, looser, strict=True)
+            ]
         # While "wi-f" is typed, both its units are met by a word that starts with "wif".
         typing, solid = _completions(chains) if unfinished and self.loose else (0, ())
+        if protected and unfinished:  # It may also be on its way to a protected "wi-fi".
+            begun = fold(text[chains[-1][0][0].start :].lower())
+            if any(word.startswith(begun) for word in protected):
+                typing, solid = max(typing, len(chains[-1])), (*solid, Word(begun, True))
         at = 0
         while at < len(units):
             count, others = self._synonyms(self.synonyms, units, at) if self.synonyms else (1, ())
@@ -153,7 +164,10 @@ class Interpreter(NamedTuple):
             if terms not in table:
                 break
             if others := table[terms]:
-                found = at - start + 1, tuple(filter(None, map(phrase, others)))
+                found = (
+                    at - start + 1,
+                    tuple(filter(None, (phrase(other, protected=self.analyzer.protected) for other in others))),
+                )
         return found
 
 
@@ -253,7 +267,7 @@ def synonym_table(analyzer: Analyzer, rules: Mapping[str, Sequence[str]]) -> Syn
     """Every start of a key is a key too, with no synonyms, so that a lookup knows when to read on."""
     table: dict[tuple[str, ...], list[str]] = {}
     for text, others in rules.items():
-        terms = _terms(analyzer, list(words.split(normalize(text))))
+        terms = _terms(analyzer, list(words.split(normalize(text), analyzer.protected)))
         for length in range(1, len(terms)):
             table.setdefault(terms[:length], [])
         table.setdefault(terms, []).extend(others)
@@ -262,5 +276,9 @@ def synonym_table(analyzer: Analyzer, rules: Mapping[str, Sequence[str]]) -> Syn
 
 def near_pairs(text: str, analyzer: Analyzer) -> list[Node]:
     """Each two neighbouring words of the text that are no stop words, as a loose phrase."""
-    spellings = [word.spelling for word in words.split(normalize(text)) if not analyzer.is_stop_word(word.spelling)]
+    spellings = [
+        word.spelling
+        for word in words.split(normalize(text), analyzer.protected)
+        if not analyzer.is_stop_word(word.spelling)
+    ]
     return [Phrase((Word(one), Word(other)), (0, 1), NEAR) for one, other in dict.fromkeys(pairwise(spellings))]

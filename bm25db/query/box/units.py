@@ -10,11 +10,11 @@ from bm25db.query.tree import Node, Phrase, Word
 Unit: TypeAlias = list[words.Occurrence]  # One word, or some that match only together.
 
 
-def chains_of(text: str) -> Iterator[list[Unit]]:
+def chains_of(text: str, protected: words.Protected) -> Iterator[list[Unit]]:
     """Each chain holds the units that punctuation links without a space, as in "well-known"."""
     chain: list[Unit] = []
     address = False
-    for word in words.split(text):
+    for word in words.split(text, protected):
         if chain:
             before = chain[-1][-1]
             gap = text[before.end : word.start]
@@ -40,15 +40,21 @@ def _joins(before: words.Occurrence, gap: str, word: words.Occurrence) -> bool:
 
 
 def phrase(
-    text: str, slop: int | None = None, literal: str | None = None, prefix: bool = False, exact: bool = False
+    text: str,
+    slop: int | None = None,
+    literal: str | None = None,
+    prefix: bool = False,
+    exact: bool = False,
+    *,
+    protected: words.Protected,
 ) -> Node | None:
-    found = list(words.split(normalize(text)))
+    found = list(words.split(normalize(text), protected))
     return in_order(found, prefix, slop, literal, exact) if found else None
 
 
-def fitting(pattern: str) -> Node:
+def fitting(pattern: str, protected: words.Protected) -> Node:
     """The words that fit a pattern with stars. In `*024-0042*`, the first word may start earlier and the last go on."""
-    found = list(words.split(pattern))
+    found = list(words.split(pattern, protected))
     if len(found) < 2 or "*" in pattern[found[0].end : found[-1].start]:
         return Word(pattern)
     node = in_order(found, pattern.endswith("*"), exact=True)

@@ -1,6 +1,6 @@
 """The best passages of a page's hits. Of a long text, the postings tell which window to look at."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias
@@ -8,13 +8,13 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import regex
 
-from bm25db.analysis.words import locate
+from bm25db.analysis.words import Protected, locate
 from bm25db.arrays import Integers, is_first
 from bm25db.document.records import Record
 from bm25db.search.matches import Highlight
 from bm25db.search.snippets.marking import Marker
 from bm25db.search.snippets.snippet import Snippet, cut
-from bm25db.store import Memory, Reader
+from bm25db.store import Memory, Reader, Settings
 
 LENGTH = 200  # Characters.
 _LONG_TEXT = 3000
@@ -49,17 +49,25 @@ def snippets_of(
     slots: list[int],
     records: list[Record],
     lengths: Lengths | None,
-    searched: Container[str],
+    searched: Collection[str],
 ) -> list[dict[str, Snippet]]:
     """For each hit, a snippet of each field in `lengths`; or, without those, the best one of any searched field."""
     highlights = list({(*one[:4], one.marks, one.literal): one for one in highlights}.values())
+    if reader.settings.named_only:
+        searched = {*searched, *(field for one in highlights for field in one.fields)}
     texts = [
-        _telling(record, reader.settings.weights, searched) if lengths is None else _by_field(record.texts(lengths))
+        _telling(record, reader.settings, searched)
+        if lengths is None
+        else _by_field(record.texts(lengths, reader.settings.html))
         for record in records
     ]
     regions = list(_regions(reader, highlights, slots, texts, lengths))
     marker = Marker(
-        [one.text[one.start : one.end] for one in regions], [one.field for one in regions], highlights, reader.memory
+        [one.text[one.start : one.end] for one in regions],
+        [one.field for one in regions],
+        highlights,
+        reader.memory,
+        reader.analyzer.protected,
     )
     bounds = marker.marks.texts.searchsorted(np.arange(len(regions) + 1)).tolist()
     starts, merits = marker.marks.starts.tolist(), marker.marks.merits.tolist()
@@ -84,8 +92,8 @@ def snippets_of(
     return found
 
 
-def marked_whole(text: str, highlights: Sequence[Highlight], field: str) -> Snippet:
-    marker = Marker([text], [None], highlights, Memory())
+def marked_whole(text: str, highlights: Sequence[Highlight], field: str, protected: Protected) -> Snippet:
+    marker = Marker([text], [None], highlights, Memory(), protected)
     return cut(field, text, list(map(marker.span, range(len(marker.marks.texts)))), 0, len(text))
 
 
@@ -93,9 +101,13 @@ def _by_field(texts: Iterable[tuple[str, str]]) -> _Texts:
     return {field: list(map(itemgetter(1), own)) for field, own in groupby(texts, itemgetter(0))}
 
 
-def _telling(record: Record, fields: Mapping[str, float] | None, searched: Container[str]) -> _Texts:
+def _telling(record: Record, settings: Settings, searched: Container[str]) -> _Texts:
     """A file's hit shows its path, so its name or folder is the snippet only if it has no other text."""
-    texts = {field: own for field, own in _by_field(record.texts(fields)).items() if field in searched}
+    texts = {
+        field: own
+        for field, own in _by_field(record.texts(settings.weights, settings.html)).items()
+        if field in searched
+    }
     path = str(record.document.get("path", "")) if "path" in record.unsearched else ""
     telling = {field: kept for field, own in texts.items() if (kept := [text for text in own if text not in path])}
     return telling or texts

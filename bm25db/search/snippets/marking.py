@@ -10,7 +10,7 @@ from bm25db.analysis.chunks import Chunks
 from bm25db.analysis.folding import fold
 from bm25db.analysis.loose import MARK
 from bm25db.analysis.vocabulary import Vocabulary
-from bm25db.analysis.words import Occurrence, locate
+from bm25db.analysis.words import Occurrence, Protected, locate
 from bm25db.arrays import Floats, Integers, Mask, union
 from bm25db.search import phrases
 from bm25db.search.matches import Highlight, Wanted
@@ -34,8 +34,8 @@ class Marks(NamedTuple):
 class _KnownWords(Vocabulary):
     """The words of earlier pages. Most words of the next one are among them, and need no analysing."""
 
-    def __init__(self) -> None:
-        super().__init__(Chunks(16))
+    def __init__(self, protected: Protected) -> None:
+        super().__init__(protected, Chunks(16))
         self._folded: list[str] = []
         self._initials = array("i")
 
@@ -61,12 +61,19 @@ class Marker:
     """`fields` has the field of each text, or None for one in which every highlight counts."""
 
     def __init__(
-        self, texts: list[str], fields: Sequence[str | None], highlights: Sequence[Highlight], memory: Memory
+        self,
+        texts: list[str],
+        fields: Sequence[str | None],
+        highlights: Sequence[Highlight],
+        memory: Memory,
+        protected: Protected,
     ) -> None:
         try:
             self._vocabulary: _KnownWords = memory.snippet_words.pop()
         except IndexError:
-            self._vocabulary = _KnownWords()
+            self._vocabulary = _KnownWords(protected)
+        if self._vocabulary.protected != protected:  # A rebuild has changed them.
+            self._vocabulary = _KnownWords(protected)
         self._texts = texts
         self._tokens = tokens = self._vocabulary.tokens(texts)
         self._owners = np.arange(len(texts)).repeat(tokens.counts)
@@ -142,7 +149,7 @@ class Marker:
         if chunk.isascii() and chunk.isalnum():
             return start, end
         if (owner, start) not in self._chunks:
-            self._chunks[owner, start] = list(locate(chunk))
+            self._chunks[owner, start] = list(locate(chunk, self._vocabulary.protected))
         words, token = self._chunks[owner, start], self.marks.tokens.item(mark)
         first = last = min(self._tokens.positions.item(token) - self._first_positions.item(mark), len(words) - 1)
         spelling, covered = (

@@ -106,9 +106,8 @@ class IndexedWords:
             return _united([_written(reader.dictionary.find_words(near)), _forms(reader.find_terms(near))[0]])
         if way == PATTERN:
             return _written(reader.dictionary.find_words(words.fitting(text)))
-        return _written(
-            reader.dictionary.find_words(compounds(self.analyzer, words.containing, text, way == COMPOUND_START))
-        )
+        found = compounds(self.analyzer, words.containing, text, way == COMPOUND_START)
+        return _written(reader.dictionary.find_words([word for word in found if word not in self.analyzer.protected]))
 
     def _starting(self, prefixes: list[str], limit: int = -1) -> Indexed:
         ids = [id for prefix in prefixes for id in self._reader.dictionary.ids_starting(prefix, limit)]

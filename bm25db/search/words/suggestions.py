@@ -97,7 +97,7 @@ def suggest(reader: Reader, keys: Keys, text: str, limit: int, allowed: Mask | N
 
 def _completed_words(known: _VisibleWords, keys: Keys, text: str, limit: int) -> list[str]:
     """The text with its last word completed: first by words that occur with the earlier ones, then by common ones."""
-    last = next(reversed(list(words.locate(text))), None)
+    last = next(reversed(list(words.locate(text, known.reader.analyzer.protected))), None)
     if last is None or normalize(text[last.end :]) not in ("", "'"):
         return []
     before = text[: last.start]
@@ -109,7 +109,11 @@ def _completed_words(known: _VisibleWords, keys: Keys, text: str, limit: int) ->
     spellings = list(dict.fromkeys(row.spelling for row in sorted(rows, key=lambda row: -row.documents)))[:tried]
 
     def most_found(after: str) -> Counter[str]:
-        nodes = {one: node for one in spellings if (node := phrase(after + one, exact=True))}
+        nodes = {
+            one: node
+            for one in spellings
+            if (node := phrase(after + one, exact=True, protected=known.reader.analyzer.protected))
+        }
         return Counter({one: int(known.matcher(node).has(context).sum()) for one, node in nodes.items()})
 
     if len(context):
@@ -123,14 +127,17 @@ def correct(reader: Reader, keys: Keys, text: str, allowed: Mask | None) -> str 
     """The text with each unknown word replaced by the closest known one; None if nothing changes."""
     known = _VisibleWords(reader, keys, allowed)
     filters = parse(text, Interpreter(reader.analyzer), keys).filters if ":" in text else ()
+    # A word of a named-only field is never offered, but it is no slip where the text names that field.
+    named = tuple((name, 1.0) for name in keys.nameable.keys() - keys.weights if f"{name}:".lower() in text.lower())
     corrections: dict[str, str | None] = {}
     parts, end = [], 0
-    for word in words.locate(blanked(text, filters)):
+    for word in words.locate(blanked(text, filters), reader.analyzer.protected):
         is_fragment = text.endswith("*", 0, word.start) or text.startswith("*", word.end)
         if is_fragment or text[word.start : word.end] in ("AND", "OR", "NOT"):
             continue
         if word.spelling not in corrections:
-            corrections[word.spelling] = _closest(known, word.spelling)
+            is_known = named and len(known.matcher(tree.Fields(tree.Word(word.spelling), named)).matches(allowed).slots)
+            corrections[word.spelling] = None if is_known else _closest(known, word.spelling)
         if better := corrections[word.spelling]:
             parts += [text[end : word.start], better]
             end = word.end
@@ -157,8 +164,10 @@ def similar(reader: Reader, records: Sequence[Record], fields: Container[str]) -
     own: Counter[str] = Counter()  # How many of the records have each term.
     spelling_of = {}
     for record in records:
-        vocabulary = Vocabulary()
-        tokens = vocabulary.tokens([text for field, text in record.texts(reader.settings.weights) if field in fields])
+        vocabulary = Vocabulary(analyzer.protected)
+        tokens = vocabulary.tokens(
+            [text for field, text in record.texts(reader.settings.weights, reader.settings.html) if field in fields]
+        )
         found = zip(vocabulary.spellings, np.bincount(tokens.words).tolist(), strict=True)
         telling = {word: count for word, count in found if not (word.startswith(MARK) or analyzer.is_stop_word(word))}
         terms = [term for term, *_ in analyzer.terms(list(telling))]

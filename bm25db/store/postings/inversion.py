@@ -112,7 +112,7 @@ def invert(
     meanwhile: Callable[[], object] = lambda: None,
 ) -> Inverted:
     """`meanwhile` is called once. A large sort runs beside it, on another core."""
-    inverted, names = analyse(records, state.weights, vocabulary, meanwhile)
+    inverted, names = analyse(records, state.weights, state.html, vocabulary, meanwhile)
     return replace(inverted, windows=with_field_ids(inverted.windows, names, state))
 
 
@@ -126,6 +126,7 @@ def with_field_ids(windows: Windows, names: list[str], state: State) -> Windows:
 def analyse(
     records: Iterable[RecordBytes],
     fields: Iterable[str] | None,
+    html: tuple[str, ...],
     vocabulary: Vocabulary,
     meanwhile: Callable[[], object] = lambda: None,
 ) -> tuple[Inverted, list[str]]:
@@ -138,7 +139,7 @@ def analyse(
         texts: list[str] = []
         characters = 0
         for offset, record in enumerate(map(decode_for_indexing, stored)):
-            for name, text in record.texts(fields):
+            for name, text in record.texts(fields, html):
                 if characters > _SLICE:
                     yield texts
                     texts, characters = [], 0

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bm25db.analysis.vocabulary import Vocabulary
+from bm25db.analysis.words import Protected
 from bm25db.arrays import Integers
 from bm25db.document.records import RecordBytes
 from bm25db.store.postings.inversion import Inverted, Windows, analyse, with_field_ids
@@ -39,11 +40,13 @@ class Portable(NamedTuple):
         return Inverted(tokens, records, windows, self.line_ends)
 
 
-def invert_in_worker(records: list[bytes], fields: list[str] | None, vocabulary_bytes: int) -> Portable:
-    if _workers_vocabulary().weight > vocabulary_bytes:
+def invert_in_worker(
+    records: list[bytes], fields: list[str] | None, html: tuple[str, ...], protected: Protected, vocabulary_bytes: int
+) -> Portable:
+    if _workers_vocabulary(protected).weight > vocabulary_bytes:
         _workers_vocabulary.cache_clear()
-    vocabulary = _workers_vocabulary()
-    inverted, names = analyse(records, fields, vocabulary)
+    vocabulary = _workers_vocabulary(protected)
+    inverted, names = analyse(records, fields, html, vocabulary)
     words, bounds, _ = inverted.runs
     spellings = [vocabulary.spellings[word] for word in words.tolist()]
     return Portable(spellings, np.diff(bounds), inverted.places.copy(), names, inverted.windows, inverted.line_ends)

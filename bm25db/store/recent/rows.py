@@ -41,7 +41,7 @@ _decode = msgspec.msgpack.Decoder(RecentRow).decode
 
 
 def inverted_row(record: RecordBytes, state: State) -> tuple[RecentRow, Windows]:
-    vocabulary = Vocabulary()
+    vocabulary = Vocabulary(frozenset(state.protected))
     inverted = invert([record], state, vocabulary)
     own, packed = inverted.windows, np.empty(len(inverted.windows.fields), _WINDOW)
     packed["field"], packed["length"], packed["opening"], packed["start"] = own[1:]

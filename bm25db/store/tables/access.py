@@ -12,7 +12,7 @@ from bm25db.store.tables.claims import Claims
 from bm25db.store.tables.dictionary import Dictionary
 from bm25db.store.tables.log import Log
 from bm25db.store.tables.resources import Resources
-from bm25db.store.tables.state import Field, Settings, State
+from bm25db.store.tables.state import FieldTotals, Settings, State
 from bm25db.store.tables.vectors import Vectors
 
 
@@ -36,7 +36,7 @@ class Tables:
         return self._state.documents
 
     @property
-    def fields(self) -> Mapping[str, Field]:
+    def fields(self) -> Mapping[str, FieldTotals]:
         """The fields in which some live document has a word."""
         return self._state.fields
 

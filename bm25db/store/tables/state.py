@@ -29,7 +29,7 @@ _SEGMENTS = Statement(lambda: select(schema.segments).order_by(schema.segments.c
 _WRITE = Insert(schema.state, replacing)
 
 
-class Field(msgspec.Struct):
+class FieldTotals(msgspec.Struct):
     """Totals over the live documents that have a word in the field."""
 
     id: int
@@ -117,6 +117,14 @@ class Settings(msgspec.Struct):
     embedding: VectorModel | None = None
     log: Retention | None = None
     logging: bool = False
+    stop_words: tuple[str, ...] | None = None  # None for those of the languages.
+    protected: tuple[str, ...] = ()
+    html: tuple[str, ...] = ()  # These and the next are among `weights`.
+    named_only: tuple[str, ...] = ()
+
+    def default_fields(self) -> list[str] | None:
+        """Those that are searched and embedded without being named. None for all text."""
+        return None if self.weights is None else [name for name in self.weights if name not in self.named_only]
 
     def weight(self, field: str) -> float:
         return default_weight(field) if self.weights is None else self.weights[field]
@@ -137,7 +145,7 @@ class State(Settings):
     """The settings, and the totals that only the store changes."""
 
     documents: int = 0
-    fields: dict[str, Field] = {}
+    fields: dict[str, FieldTotals] = {}
     next_number: int = 0
     next_word: int = 0
     words_token: int = 0  # Changes when the index gains a word.
@@ -160,7 +168,7 @@ class State(Settings):
                         f"the key {name!r} would pass the limit of {MAX_FIELDS} searched fields; "
                         "name the ones to search with `fields`"
                     )
-                self.fields[name] = Field(id)
+                self.fields[name] = FieldTotals(id)
             ids.append(self.fields[name].id)
         return ids
 

@@ -21,7 +21,7 @@ class Tally:
 
     def __init__(self, dictionary: Dictionary, state: State, analyzer: Analyzer) -> None:
         self._dictionary, self.state, self._analyzer = dictionary, state, analyzer
-        self.vocabulary = Vocabulary()
+        self.vocabulary = Vocabulary(analyzer.protected)
         self.terms: dict[str, int] = {}
         self.word_changes: Integers = np.zeros(0, np.int64)  # In the number of documents that have each.
         self.term_changes: Integers = np.zeros(0, np.int64)

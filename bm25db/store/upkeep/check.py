@@ -23,7 +23,7 @@ from bm25db.store.tables.blocks import ID_SUMS
 from bm25db.store.tables.columns import Columns, by_key, presence
 from bm25db.store.tables.dictionary import TERM_SUMS, WORD_SUMS, Dictionary, by_term
 from bm25db.store.tables.sorted_values import SortedValues
-from bm25db.store.tables.state import Field, State, verify_state
+from bm25db.store.tables.state import FieldTotals, State, verify_state
 from bm25db.store.tables.tally import Tally
 
 K = TypeVar("K")
@@ -79,7 +79,7 @@ class _Audit:
         self._stored, self._dictionary = reader._state, Dictionary(self._db, is_wary=False)
         self._state: State = copy.deepcopy(reader._state)
         self._state.documents = 0
-        self._state.fields = {name: Field(field.id) for name, field in reader._state.fields.items()}
+        self._state.fields = {name: FieldTotals(field.id) for name, field in reader._state.fields.items()}
         self._terms: Counter[str] = Counter()
         self._words: Counter[tuple[str, str]] = Counter()
         self._vectors = 0

@@ -23,11 +23,14 @@ def stats(reader: Reader) -> dict[str, Any]:
     for name, weight in reader.weights.items():
         documents, length = (state.fields[name].documents, state.fields[name].words) if name in state.fields else (0, 0)
         fields[name] = {"weight": weight, "documents": documents, "mean_length": length / (documents or 1)}
+        fields[name] |= {kind: True for kind in ("html", "named_only") if name in getattr(state, kind)}
     ranker = reader.resource("ranker")
     return {
         "documents": state.documents,
         "terms": reader.dictionary.count_terms(),
         "language": list(state.language) if isinstance(state.language, tuple) else state.language,
+        "stop_words": None if state.stop_words is None else list(state.stop_words),
+        "protected": list(state.protected),
         "fields": fields,
         "segments": len(reader.segments),
         "deleted": reader.segments.slots - state.documents,
@@ -50,8 +53,8 @@ def export(reader: Reader, file: TextIO) -> None:
 
 
 def analyze(reader: Reader, text: str) -> list[dict[str, Any]]:
-    normal, loose = normalize(text), defaultdict(list)
-    for position, spelling in loose_spellings(normal, list(words.split(normal))):
+    normal, loose, protected = normalize(text), defaultdict(list), reader.analyzer.protected
+    for position, spelling in loose_spellings(normal, list(words.split(normal, protected)), protected):
         loose[position].append(spelling)
     return [
         {
@@ -63,7 +66,7 @@ def analyze(reader: Reader, text: str) -> list[dict[str, Any]]:
             "stop": reader.analyzer.is_stop_word(spelling),
             "loose": loose.pop(position, []),
         }
-        for position, word in enumerate(words.locate(text))
+        for position, word in enumerate(words.locate(text, protected))
         for spelling in (word.spelling, *word.parts)
         for term in reader.analyzer.terms([spelling])[0]
     ]

@@ -85,9 +85,9 @@ def _splits_otherwise(reader: Reader) -> bool:
 
 def _segment_differs(reader: Reader, segment: Segment) -> bool:
     """Only text beyond ASCII depends on the Unicode version."""
-    chosen, weights = segment.live(), reader.settings.weights
+    chosen, weights, html = segment.live(), reader.settings.weights, reader.settings.html
     records = reader.blocks.read_bytes(reader.postings.layout(segment).numbers[chosen].tolist())
-    exotic = [not all(text.isascii() for _, text in decode(record).texts(weights)) for record in records]
+    exotic = [not all(text.isascii() for _, text in decode(record).texts(weights, html)) for record in records]
     chosen[chosen] = exotic
     if not chosen.any():
         return False
