@@ -2,6 +2,7 @@
 
 import copy
 import os
+import sqlite3
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
@@ -33,13 +34,14 @@ if TYPE_CHECKING:
 
 
 class Index(Documents, Searching, Experiments, Embedding, Administration, Searchable):
-    """A search index in an SQLite file, or inside the database of a SQLAlchemy engine. Threads may share it.
+    """A search index in an SQLite file, or inside an application's SQLite database. Threads may share it.
 
     Any method may raise `StorageError` if the file cannot be read or written, and one that writes raises `BusyError`
     if another writer holds the index for longer than `timeout`. Its attribute `log` is the index's `FeatureLog`.
 
     Args:
-        path: A file, ":memory:" for a throwaway index, or an engine. Only its owner can read a new file.
+        path: A file, ":memory:" for a throwaway index, a SQLAlchemy engine, or a `sqlite3` connection, whose
+            transaction it joins. Only its owner can read a new file.
         fields: The keys to search, as a list, or each with its weight or a `Field`. By default all text. It is stored.
         language: A Snowball language or a list of them, by default English, or None for no stemming. It is stored.
         stop_words: The words that count less in a query, in place of the language's. It is stored.
@@ -59,7 +61,7 @@ class Index(Documents, Searching, Experiments, Embedding, Administration, Search
 
     def __init__(
         self,
-        path: "str | os.PathLike[str] | Engine | AsyncEngine",
+        path: "str | os.PathLike[str] | Engine | AsyncEngine | sqlite3.Connection",
         fields: settings.Fields = None,
         language: Language = UNSET,
         *,
@@ -97,19 +99,19 @@ class Index(Documents, Searching, Experiments, Embedding, Administration, Search
             self._live.close()
 
     @overload
-    def using(self, bind: "Connection | Session | scoped_session[Any]") -> Self: ...
+    def using(self, bind: "Connection | Session | scoped_session[Any] | sqlite3.Connection") -> Self: ...
 
     @overload
     def using(self, bind: "AsyncConnection | AsyncSession | async_scoped_session[Any]") -> "AsyncIndex": ...
 
     def using(self, bind: Any) -> Any:
-        """This index inside the transaction of `bind`, an application's SQLAlchemy connection or session.
+        """This index inside the transaction of `bind`, a SQLAlchemy connection or session, or a `sqlite3` connection.
 
         What it writes is committed or rolled back with the application's own changes, and its searches see those.
         For an `AsyncSession` or `AsyncConnection` it gives an `AsyncIndex`, whose methods are awaited.
 
         Raises:
-            OptionError: The index was not opened on that database's engine.
+            OptionError: The index was not opened on an engine or connection of that database.
         """
         from bm25db.index.asynchronous import for_asyncio
 

@@ -22,7 +22,7 @@ from bm25db.store.reader import Reader
 from bm25db.store.recent.rows import SMALL_COMMIT
 from bm25db.store.sqlite import migrate, schema
 from bm25db.store.sqlite.database import Database, OwnFile, ReplacedError
-from bm25db.store.sqlite.guest import Guest, begun, impatient, run_on_its_thread
+from bm25db.store.sqlite.guest import Guest, begun, impatient, is_host, run_on_its_thread
 from bm25db.store.sqlite.in_memory import InMemory
 from bm25db.store.sqlite.sql import UnusableFileError, connect, execute
 from bm25db.store.tables.columns import Columns
@@ -62,7 +62,7 @@ class Store:
         if isinstance(self._database, UpgradedCopy) and isinstance(self._database.original, Guest):
             return self  # Nobody can have written to an index of an older format, in any transaction.
         if not isinstance(self._database, Guest):
-            raise OptionError("`using` needs an index that was opened on the application's engine")
+            raise OptionError("`using` needs an index that was opened on the application's engine or connection")
         joined = copy.copy(self)
         joined._database = self._database.using(bind)
         return joined
@@ -156,7 +156,7 @@ class Store:
             needed = needed or (self.has_written and len(reader._state.recent) > SMALL_COMMIT)
             needed = needed or (self.has_written and bool(reader.vectors.uncoded()))
         if needed:
-            with self.write(wait=wait, repairing=True) as writer:
+            with self.write(join=False, wait=wait, repairing=True) as writer:
                 verify_state(writer._db)
                 writer.scrub()
 
@@ -198,7 +198,7 @@ def open_store(
         needed, found = (".".join(map(str, version)) for version in (_OLDEST_SQLITE, sqlite3.sqlite_version_info))
         raise StorageError(f"bm25db needs SQLite {needed} or newer, and this Python has {found}; use a newer build")
     target = getattr(target, "sync_engine", target)  # An AsyncEngine wraps an Engine.
-    if isinstance(target, sqlalchemy.Engine):
+    if is_host(target):
         database: Database = Guest(target, readonly, timeout)
     elif is_url(target):  # It may hold a password, so it is not repeated.
         raise OptionError("`Index` opens a file; for the URL of a cluster, use `Cluster`")
@@ -207,7 +207,9 @@ def open_store(
     elif isinstance(target, str | os.PathLike) and os.fspath(target):
         database = _database_at(Path(target), initial is not None and not readonly, readonly, timeout)
     else:
-        raise OptionError(f"an index opens from a path or a SQLAlchemy engine, not {target!r:.60}")
+        raise OptionError(
+            f"an index opens from a path, a SQLAlchemy engine or a sqlite3 connection, not {target!r:.60}"
+        )
     _keep_freed_memory()
     try:
         database = _prepared(database, initial, progress, megabytes)
@@ -289,7 +291,7 @@ def _prepared(database: Database, initial: Settings | None, progress: Reporter, 
         return UpgradedCopy(database, progress, megabytes)
     if own and initial and found is None:
         own.journal = initial.journal
-    with database.write() as db:
+    with database.write(join=False) as db:
         found = migrate.revision(db)  # Another process may have come first.
         if found is not None:
             upgrade(db, progress, megabytes)

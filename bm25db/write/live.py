@@ -27,7 +27,7 @@ class LiveStore:
     def __init__(self, store: Store, embeddings: Embeddings) -> None:
         self.store, self.embeddings = store, embeddings
         self.is_copying = False  # Only `copy` may use the target of an unfinished copy.
-        self.classes: dict[str, type] = {}  # The mapped classes that were given to `follow`, by table.
+        self.classes: dict[str, Any] = {}  # By table, the mapped class that `follow` got, or a Django queryset.
         self._origin: LiveStore | None = None
         self._finalizer: weakref.finalize[[], LiveStore] | None = None
 
@@ -90,7 +90,7 @@ class LiveStore:
         with self.store.read() as reader:
             behind = is_behind(reader)
         if behind:
-            with suppress(OptionError), self.store.write(wait=wait) as writer:
+            with suppress(OptionError), self.store.write(join=False, wait=wait) as writer:
                 catch_up(writer, self.embeddings.of_records)
 
     def close(self, tidy: bool = True, wait: bool = True) -> None:

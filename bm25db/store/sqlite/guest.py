@@ -7,10 +7,11 @@ import asyncio
 import copy
 import os
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy
 from sqlalchemy.exc import DBAPIError
@@ -20,6 +21,7 @@ from bm25db.contexts import contextmanager
 from bm25db.errors import BusyError, OptionError, StorageError
 from bm25db.store.sqlite.database import transaction
 from bm25db.store.sqlite.internals import is_flushing, run_in_aiosqlite
+from bm25db.store.sqlite.plain import is_connection, plain
 from bm25db.store.sqlite.sql import Connection, execute
 
 T = TypeVar("T")
@@ -29,7 +31,7 @@ _SECONDS_ON_LOOP = 1
 
 # A StaticPool gives every thread the same connection.
 _SHARED_CONNECTION = threading.RLock()
-_borrowed: list[Connection] = []  # The shared connections that the thread with that lock is using.
+_borrowed: list[object] = []  # The shared connections that the thread with that lock is using.
 
 
 class Lent(NamedTuple):
@@ -38,16 +40,42 @@ class Lent(NamedTuple):
     db: Connection
 
 
+class Lender(ABC):
+    """Gives the application's own connection in place of an engine's, so that all work joins its transaction."""
+
+    @abstractmethod
+    def lend(self) -> AbstractContextManager[Any]:
+        """The driver's connection, for this thread alone until the block ends."""
+
+
+class _OneConnection(Lender):
+    def __init__(self, driver: Any) -> None:
+        self.driver, self._turn = driver, threading.RLock()
+
+    @contextmanager
+    def lend(self) -> Iterator[Any]:
+        with self._turn:
+            yield self.driver
+
+
+def is_host(target: object) -> bool:
+    """Whether a `Guest` can live in it."""
+    return isinstance(target, sqlalchemy.Engine | Lender) or is_connection(target)
+
+
 class Guest:
     """`bind` is a connection or session of the application, whose transaction all work then joins."""
 
-    def __init__(self, engine: sqlalchemy.Engine, readonly: bool, timeout: float) -> None:
-        if engine.name != "sqlite" or engine.driver not in ("pysqlite", "aiosqlite"):
+    def __init__(self, host: Any, readonly: bool, timeout: float) -> None:
+        engine = host if isinstance(host, sqlalchemy.Engine) else None
+        if engine and (engine.name != "sqlite" or engine.driver not in ("pysqlite", "aiosqlite", "pysqlcipher")):
             raise OptionError(
-                f"an index needs a sqlite+pysqlite or sqlite+aiosqlite engine, not {engine.name}+{engine.driver}"
+                "an index needs a sqlite+pysqlite, sqlite+aiosqlite or sqlite+pysqlcipher engine, "
+                f"not {engine.name}+{engine.driver}"
             )
+        self._lender = _OneConnection(host) if is_connection(host) else host  # Used where there is no engine.
         self.given = self.engine = engine
-        if engine.dialect.is_async:  # Calls that are not made through a session need an ordinary engine.
+        if engine and engine.dialect.is_async:  # Calls that are not made through a session need an ordinary engine.
             self.engine = sqlalchemy.create_engine(engine.url.set(drivername="sqlite+pysqlite"))
         self.readonly = readonly
         self._timeout = timeout
@@ -57,15 +85,17 @@ class Guest:
         # The engine's URL does not tell: it may be a URI, or a `creator` may ignore it.
         with self._lease() as db:
             self.path = _file_of(db)
-        if self.path is None and engine.dialect.is_async:
+        if self.path is None and self.engine is not self.given:
             self.close()
             raise OptionError(
                 "an index needs an async engine's URL to name a file, since it opens connections of its own"
             )
 
     def using(self, bind: Any) -> "Guest":
-        if not isinstance(bind, sqlalchemy.Connection | Lent) and not hasattr(bind, "get_bind"):
-            raise OptionError(f"`using` takes a SQLAlchemy Connection or Session, not {type(bind).__name__}")
+        if not (isinstance(bind, sqlalchemy.Connection | Lent) or hasattr(bind, "get_bind") or is_connection(bind)):
+            raise OptionError(
+                f"`using` takes a SQLAlchemy Connection or Session, or a sqlite3 connection, not {type(bind).__name__}"
+            )
         joined = copy.copy(self)
         joined.bind = bind
         return joined
@@ -86,7 +116,7 @@ class Guest:
         seconds = min(self._timeout, _SECONDS_ON_LOOP) if self._blocks_loop else self._timeout
         with self._lease() as db, _pragmas(db, secure_delete=1, busy_timeout=int(seconds * 1000 * wait)):
             # The driver begins the application's transaction only at its first write, which this may be.
-            if join and self.bind is not None and not db.in_transaction and not _autocommits(db):
+            if join and (self.bind is not None or not self.engine) and not db.in_transaction and not _autocommits(db):
                 execute(db, "BEGIN IMMEDIATE")
             with _savepoint(db) if db.in_transaction else transaction(db, "BEGIN IMMEDIATE"):
                 yield db
@@ -94,11 +124,21 @@ class Guest:
     @contextmanager
     def outside_transaction(self) -> Iterator[Connection]:
         with self._lease() as db:
+            if db.in_transaction:
+                raise StorageError(
+                    "SQLite cannot copy or VACUUM a database from within a transaction; commit first, "
+                    "or open the index on a connection that is in none"
+                )
             yield db
+
+    @property
+    def is_encrypted(self) -> bool:
+        with self._lease() as db:
+            return bool(execute(db, "PRAGMA cipher_provider"))
 
     def close(self) -> None:
         self._closed = True
-        if self.engine is not self.given:
+        if self.engine and self.engine is not self.given:
             self.engine.dispose()
 
     @property
@@ -114,7 +154,10 @@ class Guest:
             raise StorageError("the index was open when this process forked; start workers with the 'spawn' method")
         with ExitStack() as stack:
             try:
-                db = self._borrow(stack) if self.bind is None else self._join()
+                if self.bind is not None:
+                    db = self._join()
+                else:
+                    db = _borrow(self.engine, stack) if self.engine else plain(stack.enter_context(self._lender.lend()))
             except DBAPIError as error:
                 if self.bind is not None:
                     raise  # From flushing the application's own changes.
@@ -132,39 +175,44 @@ class Guest:
                 ) from error
 
     def _join(self) -> Connection:
-        if isinstance(self.bind, Lent):
-            db, fits = self.bind.db, self.path is not None and _file_of(self.bind.db) == self.path
-        else:
+        driver, url = self.bind.db if isinstance(self.bind, Lent) else self.bind, None
+        if not is_connection(driver):
             connection = begun(self.bind, self.given)
             if connection.dialect.is_async:
                 raise OptionError("`using` needs the AsyncSession itself, or inside `run_sync` its `connection()`")
-            db = cast(Connection, connection.connection.driver_connection)
-            fits = connection.engine.url == self.engine.url
+            driver, url = connection.connection.driver_connection, connection.engine.url
+        if url and self.engine:
+            fits = url == self.engine.url
+        elif self.path:
+            fits = _file_of(plain(driver)) == self.path
+        else:  # A database in memory has no name to compare.
+            fits = getattr(self._lender, "driver", None) is driver
         if not fits:
             raise OptionError("`using` needs a connection or session of the database that holds the index")
-        return db
+        return plain(driver)
 
-    def _borrow(self, stack: ExitStack) -> Connection:
-        """Take a pooled connection. With `autocommit=False` an idle one is in a transaction, which is ended first.
 
-        Where the pool shares a connection that is in use, our work becomes part of its user's transaction.
-        """
-        pool = self.engine.pool
-        if isinstance(pool, StaticPool):  # Handing its one connection back would roll back the application's work.
-            stack.enter_context(_SHARED_CONNECTION)
-            db = cast(Connection, pool.connection.dbapi_connection)
-            idle = getattr(db, "autocommit", None) is False and not pool.connection.in_use and db not in _borrowed
-            _borrowed.append(db)
-            stack.callback(_borrowed.remove, db)
-        else:
-            idle = not (isinstance(pool, SingletonThreadPool) and _is_in_use(pool))
-            db = cast(Connection, stack.enter_context(self.engine.connect()).connection.driver_connection)
-        if idle and db.in_transaction:
-            # A StaticPool loses track of overlapping users, whose rows must not be lost.
-            execute(db, "COMMIT" if isinstance(pool, StaticPool) else "ROLLBACK")
-            if not _autocommits(db):
-                stack.callback(execute, db, "BEGIN")
-        return db
+def _borrow(engine: sqlalchemy.Engine, stack: ExitStack) -> Connection:
+    """Take a pooled connection. With `autocommit=False` an idle one is in a transaction, which is ended first.
+
+    Where the pool shares a connection that is in use, our work becomes part of its user's transaction.
+    """
+    pool = engine.pool
+    if isinstance(pool, StaticPool):  # Handing its one connection back would roll back the application's work.
+        stack.enter_context(_SHARED_CONNECTION)
+        db = plain(driver := pool.connection.dbapi_connection)
+        idle = getattr(db, "autocommit", None) is False and not pool.connection.in_use and driver not in _borrowed
+        _borrowed.append(driver)
+        stack.callback(_borrowed.remove, driver)
+    else:
+        idle = not (isinstance(pool, SingletonThreadPool) and _is_in_use(pool))
+        db = plain(stack.enter_context(engine.connect()).connection.driver_connection)
+    if idle and db.in_transaction:
+        # A StaticPool loses track of overlapping users, whose rows must not be lost.
+        execute(db, "COMMIT" if isinstance(pool, StaticPool) else "ROLLBACK")
+        if not _autocommits(db):
+            stack.callback(execute, db, "BEGIN")
+    return db
 
 
 def begun(bind: Any, engine: sqlalchemy.Engine | None) -> sqlalchemy.Connection:

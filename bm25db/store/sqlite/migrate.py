@@ -18,13 +18,14 @@ _VERSION = Statement(lambda: sqlalchemy.select(schema.version))
 
 
 class _Borrowed:
-    """Lends a connection to SQLAlchemy, but not the right to end its transaction."""
+    """Lends a connection to SQLAlchemy, but not the right to end its transaction or to replace its functions."""
 
     def __init__(self, db: Connection) -> None:
         self._db = db
 
     def __getattr__(self, name: str) -> Any:
-        return (lambda: None) if name in ("commit", "rollback", "close") else getattr(self._db, name)
+        withheld = name in ("commit", "rollback", "close", "create_function")
+        return (lambda *_, **__: None) if withheld else getattr(self._db, name)
 
 
 def table_names(db: Connection) -> set[str]:

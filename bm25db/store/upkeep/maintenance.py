@@ -41,7 +41,7 @@ def bring_up_to_date(store: Store, journal: str | None) -> None:
             writer.settings.journal = database.journal
     if stale or expired:
         # Until this succeeds, searches stem in memory. Any write tries again, and `rebuild` must stay in reach.
-        with suppress(BusyError, DamagedError), store.write(wait=False) as writer:
+        with suppress(BusyError, DamagedError), store.write(join=False, wait=False) as writer:
             writer.log.expire()
 
 
@@ -59,7 +59,7 @@ def optimize(store: Store, vacuum: bool | None) -> None:
         raise StorageError("`optimize` cannot run inside a transaction")
     more = True
     while more:
-        with store.write() as writer:
+        with store.write(join=False) as writer:
             more = writer.merge_further()
     store.scrub()
     database = store._database
@@ -73,6 +73,11 @@ def optimize(store: Store, vacuum: bool | None) -> None:
 def backup(store: Store, path: Path, overwrite: bool, finish: Callable[[Writer], None]) -> None:
     """Copying the file itself would miss what is still in the write-ahead log. `finish` may write to the copy."""
     database = store._database.original if isinstance(store._database, UpgradedCopy) else store._database
+    if isinstance(database, Guest) and database.is_encrypted:
+        raise StorageError(
+            "`backup` lacks the key to open the copy of an encrypted database and wipe deleted text from it; "
+            "close the index, and copy the database with `VACUUM INTO` on a connection of yours"
+        )
     unfinished = path.with_name(f"{path.name}.{secrets.token_hex(4)}.partial")
     try:
         if path.exists() and database.path and database.path.exists() and path.samefile(database.path):
