@@ -152,6 +152,8 @@ class _Selector:
                     into.kinds[column] = kind
                 if members:
                     into.members[column] = dict(members)
+                if given := getattr(mapped.get(column), "info", {}).get("stored_timezone"):
+                    zone = _zone_name(given)
                 if zone := zone or self._zone:
                     into.zones[column] = zone
         for name, rests in onward.items():

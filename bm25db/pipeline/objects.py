@@ -10,6 +10,7 @@ from sqlalchemy.types import NullType
 
 from bm25db.errors import OptionError
 from bm25db.follow.rows import id_of_row
+from bm25db.pipeline import querysets
 from bm25db.store import Followed, Reader, all_mappers, source_of_table
 
 _BATCH = 2000  # Ids in one statement. Each takes up to five of SQLite's 32,766 parameters.
@@ -18,10 +19,10 @@ _BATCH = 2000  # Ids in one statement. Each takes up to five of SQLite's 32,766 
 class Rows:
     """Which followed table each of some ids belongs to, as of a search.
 
-    `classes` has the mapped class of each table that this process has followed as one.
+    `classes` has the mapped class of each table that this process has followed as one, or its Django queryset.
     """
 
-    def __init__(self, reader: Reader, ids: Sequence[str], classes: Mapping[str, type]) -> None:
+    def __init__(self, reader: Reader, ids: Sequence[str], classes: Mapping[str, Any]) -> None:
         self._follows, self._classes = reader.settings.follows, classes
         tables = {source_of_table(table): table for table in self._follows}
         self._tables = {id: tables[source] for id, (source, _) in reader.claims.owners(ids).items() if source in tables}
@@ -36,8 +37,24 @@ class Rows:
                 found.update(_load(session, select, key, self._follows[table], own[start : start + _BATCH]))
         return [found[id] for id in ids if id in found]
 
-    def _class_of(self, table: str) -> type:
-        if table in self._classes:
+    def model_objects(self, ids: Sequence[str], wanted: Sequence[Any]) -> list[Any]:
+        """`wanted` has Django's models or querysets. Without any, each table's own model is taken."""
+        tables = {self._tables[id] for id in ids if id in self._tables}
+        found: dict[str, Any] = {}
+        for one in wanted or [self._classes.get(table) for table in tables]:
+            queryset = getattr(one, "_default_manager", one)
+            if not hasattr(queryset, "values_list"):
+                raise OptionError("`objects` takes a SQLAlchemy session, or Django's models or querysets")
+            table, key = querysets.followed_key(queryset, self._follows)
+            if queryset is not one and hasattr(self._classes.get(table), "db"):
+                queryset = queryset.using(self._classes[table].db)
+            own = [id for id in ids if self._tables.get(id) == table]
+            for start in range(0, len(own), _BATCH):
+                found.update(querysets.load(queryset, key, self._follows[table], own[start : start + _BATCH]))
+        return [found[id] for id in ids if id in found]
+
+    def _class_of(self, table: str) -> Any:
+        if isinstance(self._classes.get(table), type):
             return self._classes[table]
         mappers = [one for one in all_mappers() if _name_in_main(one.local_table) == table]
         classes: list[type] = [one.class_ for one in mappers if not one.single]

@@ -87,13 +87,16 @@ class Results(list[Hit]):
     @overload
     def objects(self, session: "AsyncSession | async_scoped_session[Any]", *classes: Any) -> Awaitable[list[Any]]: ...
 
-    def objects(self, session: Any, *classes: Any) -> Any:
+    @overload
+    def objects(self, session: Any = None, *classes: Any) -> list[Any]: ...
+
+    def objects(self, session: Any = None, *classes: Any) -> Any:
         """The mapped objects of the hits, in their order. Await it if the session is an `AsyncSession`.
 
         A hit is left out if it is no row of a followed table, or if its row has been deleted since.
 
         Args:
-            session: A SQLAlchemy session on the index's database.
+            session: A SQLAlchemy session on the index's database. With Django, pass nothing, or models and querysets.
             classes: Load only the hits of these mapped classes. In place of one, `select(Note).options(...)` says how.
 
         Raises:
@@ -101,10 +104,10 @@ class Results(list[Hit]):
         """
         if self._rows is None:
             raise OptionError("`objects` needs an index that follows a table; load others by the `id` of each hit")
-        if not hasattr(session, "get_bind"):
-            raise OptionError(f"`objects` takes a SQLAlchemy session, not {type(session).__name__}")
-        session = session() if callable(session) else session  # A scoped session gives the current one.
         ids = [hit.id for hit in self]
+        if not hasattr(session, "get_bind"):
+            return self._rows.model_objects(ids, classes if session is None else [session, *classes])
+        session = session() if callable(session) else session  # A scoped session gives the current one.
         if hasattr(session, "run_sync"):
             return session.run_sync(self._rows.objects, ids, classes)
         return self._rows.objects(session, ids, classes)

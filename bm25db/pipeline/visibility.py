@@ -9,6 +9,7 @@ from sqlalchemy import SelectBase
 from bm25db.arrays import Mask
 from bm25db.errors import DocumentError
 from bm25db.follow.rows import id_of_row
+from bm25db.pipeline import querysets
 from bm25db.query.options import Options
 from bm25db.search.values import columns, policy
 from bm25db.store import Reader, source_of_table
@@ -47,11 +48,13 @@ def pending(reader: Reader) -> int:
     )
 
 
-def _within(reader: Reader, items: Sequence[str | SelectBase]) -> Mask:
+def _within(reader: Reader, items: Sequence[Any]) -> Mask:
     rows: list[str] = []
     for select in (item for item in items if not isinstance(item, str)):
-        table = reader.selects.table_of(select)
-        rows += _of_table(reader, table, reader.selects.keys(select))
+        if isinstance(select, SelectBase):
+            rows += _of_table(reader, reader.selects.table_of(select), reader.selects.keys(select))
+        else:
+            rows += _of_table(reader, *querysets.keys_of(reader, select))
     ids = [item for item in items if isinstance(item, str)]
     return columns.with_ids(reader, rows) | policy.with_passages(reader, ids)
 

@@ -119,15 +119,15 @@ def _snippets(name: str, value: Any) -> bool | dict[str, int | None]:
 
 
 def _within(name: str, value: Any) -> tuple[Any, ...]:
-    """Ids and selects. A UUID stands for both its spellings, since a row's id has no dashes."""
+    """Ids, selects and Django's querysets. A UUID stands for both its spellings, since a row's id has no dashes."""
     value = getattr(value, "statement", value)  # An ORM query has its select there.
     found: list[Any] = []
-    for item in value if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]:
+    is_many = isinstance(value, Iterable) and not isinstance(value, str | bytes) and not hasattr(value, "values_list")
+    for item in value if is_many else [value]:
         if isinstance(item, ClauseElement) and not isinstance(item, SelectBase):
             raise OptionError(f"{name} takes ids, or a select such as select(Note.id), not a {type(item).__name__}")
-        found += (
-            [item.hex, str(item)] if isinstance(item, UUID) else [item if isinstance(item, SelectBase) else as_id(item)]
-        )
+        is_select = isinstance(item, SelectBase) or hasattr(item, "values_list")
+        found += [item.hex, str(item)] if isinstance(item, UUID) else [item if is_select else as_id(item)]
     return tuple(found)
 
 

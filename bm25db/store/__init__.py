@@ -3,7 +3,7 @@
 # mypy: implicit-reexport
 # ruff: noqa: F401
 from bm25db.store.cache import DEFAULT_MEGABYTES, Memory
-from bm25db.store.followed.application import Application
+from bm25db.store.followed.application import Application, stored_follows
 from bm25db.store.followed.aside import Cause
 from bm25db.store.followed.declarations import ROWID, Declarations, Join
 from bm25db.store.postings.offloading import Workers
@@ -13,6 +13,7 @@ from bm25db.store.postings.strip import Counts, InField, Strip
 from bm25db.store.reader import Reader
 from bm25db.store.scratch import scratch_reader
 from bm25db.store.sqlite.giving_way import GaveWayError, unless_awaited
+from bm25db.store.sqlite.guest import Lender
 from bm25db.store.sqlite.internals import all_mappers
 from bm25db.store.sqlite.migrate import SCRIPTS
 from bm25db.store.sqlite.schema import include_name

@@ -7,10 +7,12 @@ from sqlalchemy import bindparam, select
 
 from bm25db.store.followed.declarations import Declarations
 from bm25db.store.followed.triggers import DELETED, Triggers, join_value
+from bm25db.store.sqlite import migrate
 from bm25db.store.sqlite.guest import decoding
+from bm25db.store.sqlite.plain import plain
 from bm25db.store.sqlite.schema import joins, queue
 from bm25db.store.sqlite.sql import Connection, Insert, Statement, execute, quote
-from bm25db.store.tables.state import Followed, Related
+from bm25db.store.tables.state import Followed, Related, read_state
 
 Row: TypeAlias = dict[str, Any]  # The cells by their column.
 Route: TypeAlias = Sequence[Related]
@@ -121,6 +123,12 @@ class Application:
         size = " + ".join(f"total(length(CAST({quote(column)} AS BLOB)))" for column in own)
         key = f"SELECT +key FROM {queue.name} WHERE id = ?"
         return f"SELECT {size} FROM {quote(table)} WHERE {quote(followed.key)} = ({key})"
+
+
+def stored_follows(driver: Any) -> dict[str, Followed] | None:
+    """What the index in a connection's database follows, or None if it holds no index."""
+    db = plain(driver)
+    return read_state(db).follows if migrate.revision(db) else None
 
 
 def _cells(at: int, columns: Sequence[str]) -> str:

@@ -20,6 +20,10 @@ class Selects:
     def __init__(self, db: Connection, follows: Mapping[str, Followed]) -> None:
         self._db, self._follows = db, follows
 
+    def runs_on(self, driver: object) -> bool:
+        """Whether the search uses this connection of the application."""
+        return driver is not None and getattr(self._db, "driver", None) is driver
+
     def table_of(self, select: SelectBase) -> str:
         """The followed table whose keys it gives. Other numbers could name the wrong rows, so they are refused."""
         if not self._follows:

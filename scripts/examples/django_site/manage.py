@@ -1,0 +1,13 @@
+"""A Django site that searches bm25db's own manual.
+
+python manage.py migrate
+python manage.py runserver
+"""
+
+import os
+
+from django.core.management import execute_from_command_line
+
+if __name__ == "__main__":
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "settings")
+    execute_from_command_line()
