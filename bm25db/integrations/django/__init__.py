@@ -172,7 +172,8 @@ class DjangoIndex(Index):
 
     def _follow(self, index: Index, tables: ModelTables, options: dict[str, Any]) -> None:
         joins = tables.joins | dict(options.get("joins") or {})
-        index.follow(tables.table, tables.paths, **options | {"joins": joins, "stored_timezone": None})
+        options = options | {"joins": joins, "stored_timezone": None}  # Each column of times has its own zone.
+        index.follow(tables.table, tables.paths, **options)
         index._live.classes[tables.table.name] = tables.model._default_manager.using(self._alias)
 
     def _migrate(self) -> None:

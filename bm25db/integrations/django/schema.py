@@ -31,7 +31,7 @@ class FollowingSchemaEditor(DatabaseSchemaEditor):
     def delete_model(self, model: Any, handle_autom2m: bool = True) -> None:
         if handle_autom2m:  # Without it, Django is remaking the table.
             self._tell(alter_table, model._meta.db_table, None)
-        super().delete_model(model, handle_autom2m)  # type: ignore[call-arg]
+        super().delete_model(model, handle_autom2m)
 
     def _tell(self, alter: Callable[..., None], *names: str | None) -> None:
         """The last two names are the old and the new one."""
