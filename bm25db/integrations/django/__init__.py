@@ -19,6 +19,7 @@ from bm25db.store import Followed, Lender, stored_follows
 
 __all__ = ["DjangoIndex", "open_index"]
 
+_STORED_OPTIONS = ("fields", "language", "stop_words", "protected")
 _indexes: dict[str, "DjangoIndex"] = {}
 
 
@@ -180,8 +181,8 @@ class DjangoIndex(Index):
         """Take on what the code now asks for, outside any test's transaction and before the first visitor."""
         try:
             self._open()
-        except OptionError:  # The stored `fields` or `language` differ.
-            stored = {name: self._options[name] for name in ("fields", "language") if name in self._options}
+        except OptionError:  # The stored options differ.
+            stored = {name: self._options[name] for name in _STORED_OPTIONS if name in self._options}
             others = {name: value for name, value in self._options.items() if name not in stored}
             with Index(_DjangoLender(self._alias), **others) as index:  # type: ignore[arg-type]
                 index.rebuild(**stored)
