@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from http.client import responses
 from itertools import islice
 from typing import Any, NamedTuple, NoReturn, TypeAlias
@@ -10,6 +11,7 @@ from urllib.parse import unquote_to_bytes, urlsplit
 
 import msgspec
 
+from bm25db import forks
 from bm25db.errors import BusyError, Error, OptionError, QueryError, StorageError, UnsupportedError, needs_extra
 
 Json: TypeAlias = dict[str, Any]
@@ -113,9 +115,13 @@ class Server:
         )
         options: Json = {"http_auth": login, "verify_certs": True, "timeout": timeout, "pool_maxsize": 10}
         options["retry_on_timeout"] = True  # Otherwise the client keeps asking a silent host.
-        self._client: Any = opensearchpy.OpenSearch(
-            nodes, **{**options, **client_options, "max_retries": len(nodes) - 1}
-        )
+        options |= {**client_options, "max_retries": len(nodes) - 1}
+        self._new_client = partial(opensearchpy.OpenSearch, nodes, **options)
+        self._client: Any = self._new_client()
+        forks.in_child(self, Server._leave_sockets_to_parent)
+
+    def _leave_sockets_to_parent(self) -> None:
+        self._client = self._client and self._new_client()
 
     def close(self) -> None:
         if self._client is not None:

@@ -33,6 +33,10 @@ class Searchable(ABC):
     `stats` and `close`, with `in`, `len`, iteration and `with`.
     """
 
+    def __deepcopy__(self, memo: object) -> Self:
+        """It is a handle on stored documents, so a copy of an object that holds it shares it."""
+        return self
+
     def add(self, document: Mapping[str, Any]) -> None:
         """Insert a document, or replace the one that has its id. It is on disk when the call returns.
 

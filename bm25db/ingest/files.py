@@ -7,7 +7,6 @@ Opening and reading do no harm, so a descriptor that may be a database's is kept
 import os
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +14,8 @@ from glob import iglob
 from pathlib import Path
 from stat import S_ISREG, S_IWUSR
 from typing import BinaryIO, NamedTuple, TypeAlias
+
+from bm25db import forks
 
 SQLITE_HEADER = b"SQLite format 3\0"
 MAX_IDLE_DATABASES = 32
@@ -28,7 +29,7 @@ class _Kept(NamedTuple):
 
 
 _kept: dict[int, _Kept] = {}  # By descriptor, oldest first.
-_lock = threading.RLock()  # The garbage collector may close an abandoned reader while this thread holds the lock.
+_lock = forks.lock()  # Re-entrant: the garbage collector may close an abandoned reader while this thread holds it.
 
 
 def identity(status: os.stat_result) -> Identity | None:

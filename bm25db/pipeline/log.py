@@ -11,6 +11,7 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
+from bm25db import forks
 from bm25db.document.checks import check_of, count, whole
 from bm25db.document.documents import MAX_DEPTH, as_id, pack, storable, unpack
 from bm25db.document.values import iso_time
@@ -61,6 +62,7 @@ class FeatureLog:
     def __init__(self, store: LiveStore) -> None:
         self._store = self._own_store = store
         self._waiting: deque[Request] = deque(maxlen=MAX_WAITING)
+        forks.in_child(self, lambda log: log._waiting.clear())  # The parent writes them.
 
     def _using(self, store: LiveStore) -> "FeatureLog":
         joined = copy.copy(self)

@@ -15,6 +15,7 @@ import msgspec
 import numpy as np
 import sqlalchemy
 
+from bm25db import forks
 from bm25db.contexts import Finally, contextmanager
 from bm25db.errors import BusyError, DamagedError, OptionError, StorageError
 from bm25db.store.cache import DEFAULT_MEGABYTES, Memory
@@ -24,6 +25,7 @@ from bm25db.store.sqlite import migrate, schema
 from bm25db.store.sqlite.database import Database, OwnFile, ReplacedError
 from bm25db.store.sqlite.guest import Guest, begun, impatient, is_host, run_on_its_thread
 from bm25db.store.sqlite.in_memory import InMemory
+from bm25db.store.sqlite.inherited import unfinished
 from bm25db.store.sqlite.sql import UnusableFileError, connect, execute
 from bm25db.store.tables.columns import Columns
 from bm25db.store.tables.state import Settings, State, read_state, verify_state
@@ -56,6 +58,11 @@ class Store:
         self._current = _Current()
         self._usage = _Usage()
         self._closed = False
+        forks.in_child(self, Store._forget_writes)
+
+    def _forget_writes(self) -> None:
+        self._current.clear()
+        self._usage.wrote = False
 
     def using(self, bind: Any) -> "Store":
         """The same store inside the transaction of an application's connection or session."""
@@ -94,7 +101,7 @@ class Store:
     @property
     def needs_tidying(self) -> bool:
         """Whether `close` has yet to remove the traces of deleted documents."""
-        return not (self._closed or self.readonly or isinstance(self._database, InMemory))
+        return not (self._closed or self.readonly or isinstance(self._database, InMemory) or self.path in unfinished)
 
     @property
     def may_have_vectors(self) -> bool:

@@ -1,6 +1,5 @@
 """Turning documents and queries into unit vectors, with the model that an index names."""
 
-import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from hashlib import blake2b
@@ -11,6 +10,7 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
+from bm25db import forks
 from bm25db.document.checks import Count, check_of
 from bm25db.document.documents import as_id
 from bm25db.document.records import Encoded, Record, decode
@@ -47,7 +47,7 @@ class Embeddings:
         self._rerankers: dict[str, Reranker] = {}
         self._nonsense: dict[str, list[float]] = {}
         self._threads: int | None = None
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
 
     def use_threads(self, threads: int) -> None:
         """For the models that are given by name. Those that are loaded already load again."""

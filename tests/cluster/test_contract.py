@@ -1,6 +1,9 @@
 """One suite for `Index` and `Cluster`."""
 
+import copy
 import io
+import multiprocessing
+import sys
 import threading
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -235,3 +238,23 @@ def test_a_diversified_total_counts_the_hits_of_all_pages(either, quotas):
     )
     options = {"diversify": quotas, "pin": ["7"]}
     assert either.search("word", total=True, limit=1, **options).total == len(either.ids("word", **options)) < 30
+
+
+def test_a_deep_copy_shares_the_documents(either):
+    holder = copy.deepcopy({"index": either})
+    either.add({"id": "late", "text": "kayak"})
+    assert holder["index"].ids("kayak") == ["late"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely by default")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_writes_beside_its_parent(either):
+    def add(name):
+        for number in range(5):
+            either.add({"id": f"{name}-{number}", "text": "kayak"})
+
+    child = multiprocessing.get_context("fork").Process(target=add, args=["child"], daemon=True)
+    child.start()
+    add("parent")
+    child.join(60)
+    assert child.exitcode == 0 and either.count("kayak") == 10

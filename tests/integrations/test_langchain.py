@@ -1,4 +1,5 @@
 import asyncio
+import copy
 from datetime import date
 from pathlib import Path
 from threading import get_ident
@@ -131,3 +132,11 @@ def test_hybrid_search_with_an_embeddings_object(path):
         retriever = BM25DBRetriever(index=index, mode="hybrid", search_kwargs={"min_similarity": 0.5})
         assert [ids(retriever.invoke(question)) for question in ("car", "lunch", "qwzx")] == [["b"], ["a"], []]
         assert retriever.invoke("car", mode="keyword") == []
+
+
+def test_a_deep_copy_has_its_own_options_and_the_same_index(texts):
+    retriever = BM25DBRetriever(index=texts(a="kayak"), k=1)
+    twin = copy.deepcopy(retriever)
+    twin.k = 2
+    texts(b="kayak")
+    assert (len(retriever.invoke("kayak")), len(twin.invoke("kayak"))) == (1, 2)

@@ -1,4 +1,5 @@
 import asyncio
+import copy
 from datetime import date
 from threading import get_ident
 
@@ -148,3 +149,11 @@ def test_hybrid_search_with_an_embedding_model(path):
         assert [ids(retriever.retrieve(question)) for question in ("car", "lunch", "qwzx")] == [["b"], ["a"], []]
         with pytest.raises(ModelError, match="Topics:one"):
             index.embed(EmbedModel(Topics(model_name="other")))
+
+
+def test_a_deep_copy_has_its_own_options_and_the_same_index(texts):
+    retriever = BM25DBRetriever(index=texts(a="kayak"), k=1)
+    twin = copy.deepcopy(retriever)
+    twin.k = 2
+    texts(b="kayak")
+    assert (len(retriever.retrieve("kayak")), len(twin.retrieve("kayak"))) == (1, 2)

@@ -29,7 +29,7 @@ def cost(search):
 
     def count(frame, event, function):
         counts["calls"] += event == "call"
-        counts["statements"] += event == "c_call" and function.__qualname__ == "Connection.execute"
+        counts["statements"] += event == "c_call" and function.__qualname__ == "OwnConnection.execute"
 
     before = sys.getprofile()
     sys.setprofile(count)

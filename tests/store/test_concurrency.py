@@ -1,4 +1,3 @@
-import os
 import sqlite3
 import subprocess
 import sys
@@ -142,21 +141,6 @@ def test_an_interrupt_that_is_kept_leaves_no_transaction_and_no_lock(path):
             index.add({"id": "turn", "number": turn})
             assert other.get("turn")["number"] == turn
     assert len(kept) > 100
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_use_after_a_fork_is_refused(texts, path):
-    index = texts(a="kayak")
-    if (child := os.fork()) == 0:
-        refused = 0
-        for use in (lambda: index.add({"id": "b"}), lambda: index.search("kayak"), lambda: Index(path)):
-            try:
-                use()
-            except StorageError as error:
-                refused += "spawn" in str(error)
-        os._exit(refused)
-    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 3
 
 
 def test_kills_and_competing_processes_lose_nothing():

@@ -2,19 +2,19 @@
 
 import ctypes
 import re
-import threading
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import accumulate
 from typing import Any
 
+from bm25db import forks
 from bm25db.document import outline
 from bm25db.document.documents import Document
 from bm25db.errors import needs_extra
 from bm25db.ingest.formats.reading import Reading, confirmed
 from bm25db.ingest.workers import isolated
 
-_PDFIUM = threading.Lock()  # PDFium is not thread-safe.
+_PDFIUM = forks.lock()  # PDFium is not thread-safe.
 # PDFium puts U+0002 or U+FFFE for a hyphen at the end of a line, and joins the lines.
 _BROKEN_WORD = re.compile(r"(?<!\w)(\w++)[\x02\ufffe](\w*)")
 

@@ -1,12 +1,12 @@
 """The recent documents of one commit, as readers see them: a last segment, held in memory."""
 
-import threading
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bm25db import forks
 from bm25db.analysis.analyzer import Analyzer
 from bm25db.analysis.loose import MARK
 from bm25db.arrays import Integers, Mask
@@ -37,7 +37,7 @@ class Spellings:
     """Numbers the words and terms of recent documents. It only grows, so the readers of many commits share it."""
 
     def __init__(self, analyzer: Analyzer) -> None:
-        self.analyzer, self._lock = analyzer, threading.Lock()
+        self.analyzer, self._lock = analyzer, forks.lock()
         self.numbers: dict[str, int] = {}
         self.spellings: list[str] = []
         self.folded: list[str] = []

@@ -3,18 +3,19 @@
 import os
 import sqlite3
 import time
-import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import ClassVar, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
+from bm25db import forks
 from bm25db.contexts import Finally, contextmanager
 from bm25db.errors import BusyError, StorageError
 from bm25db.store.sqlite import stamps
 from bm25db.store.sqlite.files import create_private
+from bm25db.store.sqlite.inherited import OwnConnection, close_without_checkpoint, unfinished
 from bm25db.store.sqlite.lock import WriterLock
 from bm25db.store.sqlite.sql import Connection, UnusableFileError, connect, execute, reason
 
@@ -97,13 +98,11 @@ def _status(path: Path) -> _Status | None:
 class _Link:
     """A connection, and the file's status when it was last known to be the file that the connection has cached."""
 
-    db: Connection
+    db: OwnConnection
     verified: _Status | None = None
 
 
 class OwnFile:
-    _open: ClassVar["weakref.WeakSet[OwnFile]"] = weakref.WeakSet()
-
     def __init__(self, path: Path, readonly: bool, timeout: float) -> None:
         self.path: Path | None = path
         self.file = path
@@ -117,19 +116,16 @@ class OwnFile:
         self._journal_in_use = ""
         self._log_limit = _LOG_BYTES
         self._closed = self._replaced = False
-        self._process = os.getpid()
         self._opened = _status(path)
         # SQLite cannot read a WAL file without creating files beside it, unless it may take it for immutable.
         self._sealed = readonly and not os.access(path.parent, os.W_OK)
-        for other in list(self._open):
-            if other.path == path:
-                other._check_process()
+        self._check_usable()
         if log := stamps.foreign_log(path):
             raise UnusableFileError(
                 f"{log} is left from another file that had this name, and would damage this one. Run `bm25db restore "
                 f"DB COPY`, or stop every program that uses the index and delete {log.name} and any {path.name}-shm"
             )
-        self._open.add(self)
+        forks.in_child(self, OwnFile._forget_connections)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -139,8 +135,9 @@ class OwnFile:
                 yield db
             return
         self._check_usable()
+        readers = self._readers  # A forked child has another list, which this link must not join.
         try:
-            link = self._readers.pop()
+            link = readers.pop()
         except IndexError:
             link = _Link(self._connect_reader(_READER_PRAGMAS))
         try:
@@ -149,7 +146,7 @@ class OwnFile:
                 self._verify(link)
                 yield link.db
         finally:
-            self._readers.append(link)
+            readers.append(link)
             if self._closed or len(self._readers) > _IDLE_READERS:
                 self._drop_readers(keep=0 if self._closed else _IDLE_READERS)
 
@@ -179,7 +176,7 @@ class OwnFile:
                 f"{self.file} changed while it was read; try again. A reader that may write its folder is not disturbed"
             )
 
-    def _connect_reader(self, pragmas: tuple[str, ...]) -> Connection:
+    def _connect_reader(self, pragmas: tuple[str, ...]) -> OwnConnection:
         self._check_identity()
         if stamps.foreign_log(self.file):
             raise self._lost()
@@ -228,6 +225,7 @@ class OwnFile:
                     stamps.stamp(link.db, after=link.db)
                 execute(link.db, f"PRAGMA journal_mode={self.journal}")
                 self._journal_in_use = self.journal
+            link.db.is_logged = self.journal == "wal"
             try:
                 yield link
             finally:
@@ -277,10 +275,9 @@ class OwnFile:
                 self._readers.pop().db.close()
 
     def close(self) -> None:
-        if self._process != os.getpid() or self._closed:
+        if self._closed:
             return
         self._closed = True
-        self._open.discard(self)
         if self._writer is not None and not self._writer.db.in_transaction:  # If it is, its own thread closes it.
             self._readers.append(self._writer)
         self._writer = None
@@ -305,18 +302,13 @@ class OwnFile:
             return  # SQLite leaves the log of a file that has moved, which may yet come back.
         overwritten = self._opened is not None and now.identity == self._opened.identity
         if overwritten:
-            # Only the last connection to close checkpoints, and a read-only one cannot.
-            with closing(connect(self.file, "mode=ro", 0)) as last:
-                with suppress(StorageError):
-                    stamps.header(last)
-                for db in connections:
-                    db.close()
+            close_without_checkpoint(self.file, lambda: [db.close() for db in connections])
         if not self.readonly:
             with self._lock.held(self._timeout):
                 if stamps.foreign_log(self.file) == self._wal:
                     if not overwritten:  # The old file may live on under another name.
-                        with suppress(sqlite3.Error):
-                            connections[0].execute("PRAGMA wal_checkpoint")
+                        with suppress(StorageError):
+                            execute(connections[0], "PRAGMA wal_checkpoint")
                     self._wal.unlink()
                     Path(f"{self.file}-shm").unlink(missing_ok=True)
 
@@ -346,11 +338,20 @@ class OwnFile:
             raise StorageError("the index is closed")
         if self._replaced:
             raise self._lost()
-        self._check_process()
+        if self.file in unfinished:
+            self._close_unfinished()
 
-    def _check_process(self) -> None:
-        if self._process != os.getpid():
+    def _forget_connections(self) -> None:
+        self._readers, self._writer = [], None
+
+    def _close_unfinished(self) -> None:
+        """Wait for the end of the write that the parent was in when it forked."""
+        if not all(db.is_logged for db in unfinished.get(self.file, ())):
             raise StorageError(
-                f"{self.path} was open when this process forked, and using it here could lose commits; "
-                "close it before forking, or start workers with the 'spawn' method"
+                f"this process was forked in the middle of a write to {self.file}, and using it here could lose "
+                "commits; fork between writes, or keep the index in its own file with journal='wal'"
             )
+        with self._lock.held(self._timeout):
+            for db in unfinished.get(self.file, ()):
+                close_without_checkpoint(self.file, partial(sqlite3.Connection.close, db))
+            unfinished.pop(self.file, None)

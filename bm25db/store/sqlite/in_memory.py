@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from bm25db import forks
 from bm25db.contexts import Finally, contextmanager
 from bm25db.errors import BusyError, StorageError
 from bm25db.store.sqlite.database import PAGE_SIZE, transaction
@@ -37,6 +38,12 @@ class InMemory:
         self._db = _connect()
         self._turns: list[_Turn] = []  # Unlike a lock, a list can be put right after Ctrl-C at any point.
         self._closed = False
+        forks.in_child(self, InMemory._return_to_last_commit)
+
+    def _return_to_last_commit(self) -> None:
+        self._turns.clear()
+        if not self._closed:
+            self._db.rollback()
 
     @contextmanager
     def read(self) -> Iterator[Connection]:

@@ -22,6 +22,7 @@ from functools import partial
 from io import FileIO
 from pathlib import Path
 
+from bm25db import forks
 from bm25db.contexts import Finally, contextmanager
 from bm25db.errors import BusyError, StorageError
 from bm25db.store.sqlite.files import copy_access, create_side_folder
@@ -51,6 +52,7 @@ class _FileLock:
     def __init__(self, path: Path, database: Path) -> None:
         self.path, self._database = path, database
         self._file: FileIO | None = None
+        forks.in_child(self, lambda lock: lock._file and lock._file.close())  # Unlocking would unlock the parent's.
 
     def acquire(self) -> bool:
         while True:

@@ -1,22 +1,23 @@
 """SQLAlchemy statements, compiled once and run on the driver's cursor: ten times as fast for small ones."""
 
 import errno
-import os
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import chain, islice
+from operator import methodcaller
 from pathlib import Path
 from typing import Any, TypeAlias
-from urllib.parse import quote_from_bytes
 
 import msgspec
 from sqlalchemy import ClauseElement, ColumnElement, Table, bindparam, func, literal_column, select
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.sql.compiler import SQLCompiler
 
+from bm25db import forks
 from bm25db.errors import BusyError, DamagedError, StorageError
 from bm25db.store.sqlite.giving_way import give_way
+from bm25db.store.sqlite.inherited import OwnConnection, uri_of
 
 Connection: TypeAlias = sqlite3.Connection
 
@@ -80,18 +81,24 @@ def explained(error: sqlite3.Error) -> StorageError:
 def execute(db: Connection, sql: str, parameters: Sequence[Any] | dict[str, Any] = ()) -> list[Any]:
     """Run a statement to its end, so that no cursor outlives the call."""
     try:
-        return db.execute(sql, parameters).fetchall()
+        with forks.this_thread.in_sqlite:
+            return db.execute(sql, parameters).fetchall()
     except sqlite3.Error as error:
         raise explained(error) from error
     except UnicodeDecodeError as error:  # SQLite's message quotes the damage.
         raise damaged("its schema cannot be read") from error
 
 
-def connect(path: Path, mode: str, timeout: float, pragmas: tuple[str, ...] = ()) -> Connection:
-    # With its separators escaped too, no part of a Windows network path is taken for the URI's host.
-    uri = f"file:{quote_from_bytes(os.fsencode(path), safe='')}?{mode}"
+def connect(path: Path, mode: str, timeout: float, pragmas: tuple[str, ...] = ()) -> OwnConnection:
+    uri = uri_of(path, mode)
     try:
-        db = sqlite3.connect(uri, timeout=timeout, uri=True, isolation_level=None, check_same_thread=False)
+        with forks.this_thread.in_sqlite:
+            db = sqlite3.connect(
+                uri, timeout=timeout, uri=True, isolation_level=None, check_same_thread=False, factory=OwnConnection
+            )
+            if mode != "mode=memory":  # Of that, a child has a copy of its own.
+                db.path, db.may_write = path, mode == "mode=rw" and "query_only=ON" not in pragmas
+                forks.in_child(db, methodcaller("leave_to_parent"))
     except sqlite3.Error as error:
         raise StorageError(f"cannot open {path}: {explained(error)}") from error
     try:
@@ -106,7 +113,8 @@ def connect(path: Path, mode: str, timeout: float, pragmas: tuple[str, ...] = ()
 def copy_pages(source: Connection, target: Connection) -> None:
     """Replace all of one database by another, in one commit."""
     try:
-        source.backup(target, progress=_refuse_busy)
+        with forks.this_thread.in_sqlite:
+            source.backup(target, progress=_refuse_busy)
     except sqlite3.Error as error:
         raise explained(error) from error
 

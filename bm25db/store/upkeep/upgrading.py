@@ -1,12 +1,12 @@
 """Opening an index of an older format: in place or, if it is read-only, through a private copy."""
 
-import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing
 from pathlib import Path
 from tempfile import mkdtemp
 
+from bm25db import forks
 from bm25db.analysis.folding import fold
 from bm25db.contexts import contextmanager
 from bm25db.document.records import Record, decode_for_indexing
@@ -83,6 +83,7 @@ class _Copy:
         try:
             self.path = Path(mkdtemp(prefix="bm25db-"), "index.db")
             self.remove = weakref.finalize(self, remove_scratch_folder, self.path.parent)
+            forks.in_child(self, lambda copy: copy.remove.detach())
             with ExitStack() as on_failure:
                 on_failure.callback(self.remove)
                 create_private(self.path)
@@ -111,8 +112,9 @@ class UpgradedCopy:
 
     def __init__(self, original: Database, progress: Reporter, megabytes: float) -> None:
         self.original, self.path, self._progress, self._megabytes = original, original.path, progress, megabytes
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
         self._copy: _Copy | None = None
+        forks.in_child(self, lambda own: setattr(own, "_copy", None))  # The parent may remove its copy at any time.
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
