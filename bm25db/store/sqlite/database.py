@@ -302,7 +302,7 @@ class OwnFile:
             return  # SQLite leaves the log of a file that has moved, which may yet come back.
         overwritten = self._opened is not None and now.identity == self._opened.identity
         if overwritten:
-            close_without_checkpoint(self.file, lambda: [db.close() for db in connections])
+            close_without_checkpoint(self.file, *(db.close for db in connections))
         if not self.readonly:
             with self._lock.held(self._timeout):
                 if stamps.foreign_log(self.file) == self._wal:

@@ -15,12 +15,14 @@ from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy
 from sqlalchemy.exc import DBAPIError
-from sqlalchemy.pool import SingletonThreadPool, StaticPool
+from sqlalchemy.pool import NullPool, QueuePool, SingletonThreadPool, StaticPool
 
+from bm25db import forks
 from bm25db.contexts import contextmanager
 from bm25db.errors import BusyError, OptionError, StorageError
 from bm25db.store.sqlite.database import transaction
-from bm25db.store.sqlite.internals import is_flushing, run_in_aiosqlite
+from bm25db.store.sqlite.inherited import ParentsConnection, close_without_checkpoint, keep_forever
+from bm25db.store.sqlite.internals import is_flushing, is_unused, run_in_aiosqlite
 from bm25db.store.sqlite.plain import is_connection, plain
 from bm25db.store.sqlite.sql import Connection, execute
 
@@ -32,6 +34,7 @@ _SECONDS_ON_LOOP = 1
 # A StaticPool gives every thread the same connection.
 _SHARED_CONNECTION = threading.RLock()
 _borrowed: list[object] = []  # The shared connections that the thread with that lock is using.
+_carried_over: list[object] = []  # The engines and connections that had a file open when this process was forked.
 
 
 class Lent(NamedTuple):
@@ -81,10 +84,12 @@ class Guest:
         self._timeout = timeout
         self.bind: Any = None
         self._closed = False
-        self._process = os.getpid()
+        self._leases: dict[ExitStack, Any] = {}  # The connections that calls are using, by what gives each back.
+        self._host = host
         # The engine's URL does not tell: it may be a URI, or a `creator` may ignore it.
         with self._lease() as db:
             self.path = _file_of(db)
+        forks.in_child(self, Guest._leave_connections_to_parent)
         if self.path is None and self.engine is not self.given:
             self.close()
             raise OptionError(
@@ -141,6 +146,23 @@ class Guest:
         if self.engine and self.engine is not self.given:
             self.engine.dispose()
 
+    def _leave_connections_to_parent(self) -> None:
+        global _SHARED_CONNECTION
+        _SHARED_CONNECTION = threading.RLock()
+        if isinstance(self._lender, _OneConnection):
+            self._lender = _OneConnection(self._lender.driver)
+        if self.path is None:  # The child has a copy of a database in memory.
+            return
+        for stack, db in self._leases.items():
+            keep_forever((stack.pop_all(), db.driver))
+            db.driver = ParentsConnection(":memory:")
+        pool = self.engine and self.engine.pool
+        if isinstance(pool, QueuePool) and is_unused(pool) and not self._leases:
+            close_without_checkpoint(self.path, pool.dispose)
+        elif self._leases or is_connection(self._host) or (pool and not isinstance(pool, NullPool)):
+            _carried_over.append(self._host)
+        self._leases.clear()
+
     @property
     def _blocks_loop(self) -> bool:
         """Whoever holds the lock may then be a task that cannot go on until we give up."""
@@ -150,9 +172,12 @@ class Guest:
     def _lease(self) -> Iterator[Connection]:
         if self._closed:
             raise StorageError("the index is closed")
-        if self._process != os.getpid():
-            raise StorageError("the index was open when this process forked; start workers with the 'spawn' method")
-        with ExitStack() as stack:
+        if self._host in _carried_over:
+            raise StorageError(
+                "a connection to the database was in use when this process forked, so SQLite could lose commits "
+                "here; close the application's connections and sessions before forking"
+            )
+        with forks.this_thread.in_call, ExitStack() as stack:
             try:
                 if self.bind is not None:
                     db = self._join()
@@ -164,6 +189,8 @@ class Guest:
                 raise StorageError(f"cannot open the database: {error.orig}") from error
             except sqlalchemy.exc.TimeoutError as error:
                 raise BusyError("the engine's pool has no free connection; pass yours with `using`") from error
+            stack.callback(self._leases.pop, stack, None)
+            self._leases[stack] = db
             try:
                 yield db
             except BusyError as error:
@@ -308,5 +335,7 @@ def _pragmas(db: Connection, **values: int) -> Iterator[None]:
             execute(db, f"PRAGMA {name}={value}")
         yield
     finally:
+        if getattr(db, "is_parents", False):  # A forked child leaves the call that forked.
+            before.clear()
         for name, value in before.items():
             execute(db, f"PRAGMA {name}={'FAST' if (name, value) == ('secure_delete', 2) else value}")

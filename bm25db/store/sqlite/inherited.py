@@ -45,16 +45,19 @@ class OwnConnection(sqlite3.Connection):
             keep_forever(self)
         else:
             close_without_checkpoint(self.path, self.close)
-        self.__class__ = _ParentsConnection
+        self.__class__ = ParentsConnection
 
 
-class _ParentsConnection(OwnConnection):
+class ParentsConnection(OwnConnection):
     """What the child has instead, if it returns to the call that forked."""
 
-    in_transaction = False
+    in_transaction, is_parents = False, True
 
     def execute(self, *_: Any) -> NoReturn:
         raise StorageError("this transaction or search began before the fork, so only the parent can go on with it")
+
+    def cursor(self, *_: Any, **__: Any) -> NoReturn:
+        self.execute()
 
     def rollback(self) -> None: ...
 
@@ -75,10 +78,11 @@ def keep_forever(thing: object) -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
 
 
-def close_without_checkpoint(path: Path, close: Callable[[], object]) -> None:
+def close_without_checkpoint(path: Path, *closers: Callable[[], object]) -> None:
     """Only the last connection to close checkpoints, and a read-only one cannot."""
     with forks.this_thread.in_sqlite, ExitStack() as stack:
         with suppress(sqlite3.Error):
             last = stack.enter_context(closing(sqlite3.connect(uri_of(path, "mode=ro"), timeout=0, uri=True)))
             last.execute("PRAGMA user_version").fetchall()
-        close()
+        for close in closers:
+            close()

@@ -14,6 +14,14 @@ def is_flushing(session: Any) -> bool:
     return bool(getattr(session, "_flushing", False))  # A `scoped_session` hands on only public names.
 
 
+def is_unused(pool: Any) -> bool:
+    """For a forked child, where asking a `QueuePool` that another thread had locked would never return."""
+    if not pool._pool.mutex.acquire(blocking=False):
+        return False
+    pool._pool.mutex.release()
+    return not pool.checkedout()
+
+
 def all_mappers() -> list[Any]:
     """Those of every mapped class that the program has imported."""
     from sqlalchemy.orm.mapper import _all_registries  # Programs without the ORM need not wait for its import.

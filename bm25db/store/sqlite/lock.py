@@ -52,7 +52,11 @@ class _FileLock:
     def __init__(self, path: Path, database: Path) -> None:
         self.path, self._database = path, database
         self._file: FileIO | None = None
-        forks.in_child(self, lambda lock: lock._file and lock._file.close())  # Unlocking would unlock the parent's.
+        forks.in_child(self, _FileLock._leave_to_parent)
+
+    def _leave_to_parent(self) -> None:
+        if self._file:
+            self._file.close()  # Unlocking it would unlock the parent's too.
 
     def acquire(self) -> bool:
         while True:
