@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cached_property
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, WeakSet
@@ -17,15 +17,28 @@ _CALL_SECONDS = 5
 
 _listing = threading.RLock()
 _locks: "WeakSet[threading.RLock]" = WeakSet()
-_calls: "WeakSet[threading.RLock]" = WeakSet()
+_door = threading.RLock()  # A fork holds it, so that no new call begins.
+_callers: list[int] = []  # The threads that are in a call.
 _repairs: WeakKeyDictionary[Any, Callable[[Any], object]] = WeakKeyDictionary()
 
 
-def lock(among: "WeakSet[threading.RLock]" = _locks) -> "threading.RLock":
+def lock() -> "threading.RLock":
     """A lock that a fork waits for, so that no child finds it taken or its work half done."""
     with _listing:
-        among.add(new := threading.RLock())
+        _locks.add(new := threading.RLock())
     return new
+
+
+@contextmanager
+def call() -> Iterator[None]:
+    """Work that a fork waits for, but only a while: it may itself be waiting for the fork."""
+    thread = threading.get_ident()
+    with nullcontext() if thread in _callers else _door:
+        _callers.append(thread)
+    try:
+        yield
+    finally:
+        _callers.remove(thread)
 
 
 def in_child(owner: T, repair: Callable[[T], object]) -> None:
@@ -36,7 +49,6 @@ def in_child(owner: T, repair: Callable[[T], object]) -> None:
 class _ThisThread(threading.local):
     def __init__(self) -> None:
         self.in_sqlite = lock()  # SQLite has locks of its own, which a child could never get.
-        self.in_call = lock(_calls)  # A fork waits only a while for this: the call may be waiting for the fork.
         self.held = ExitStack()
 
 
@@ -45,11 +57,9 @@ this_thread = _ThisThread()
 
 def _stop_other_threads() -> None:
     held, deadline = this_thread.held, time.monotonic() + _CALL_SECONDS
-    with _listing:
-        calls = list(_calls)
-    for call in calls:
-        if call.acquire(timeout=max(0, deadline - time.monotonic())):
-            held.callback(call.release)
+    held.enter_context(_door)
+    while set(_callers) - {threading.get_ident()} and time.monotonic() < deadline:
+        time.sleep(0.001)
     first = _listing
     while True:  # A thread that holds one lock may need another, so only the first is waited for without limit.
         with ExitStack() as attempt:
@@ -70,6 +80,7 @@ def _every_lock() -> "Iterator[threading.RLock]":
 
 def _repair_child() -> None:
     this_thread.held.close()
+    _callers[:] = [thread for thread in _callers if thread == threading.get_ident()]
     if sys.version_info < (3, 12):  # There each `cached_property` has a lock, which another thread may have held.
         modules = [module for name, module in list(sys.modules.items()) if name.startswith("bm25db.")]
         for cls in {value for module in modules for value in vars(module).values() if isinstance(value, type)}:

@@ -177,7 +177,7 @@ class Guest:
                 "a connection to the database was in use when this process forked, so SQLite could lose commits "
                 "here; close the application's connections and sessions before forking"
             )
-        with forks.this_thread.in_call, ExitStack() as stack:
+        with forks.call(), ExitStack() as stack:
             try:
                 if self.bind is not None:
                     db = self._join()
