@@ -201,6 +201,7 @@ def _composer(catalog: Catalog, options: Options, weights: Mapping[str, float]) 
 def _scored(node: tree.Node, text: str, catalog: Catalog, weights: dict[str, float], options: Options) -> tree.Node:
     """`combine` and `proximity` change scores, never which documents match."""
     if options.combine != "bm25f":
+        weights = dict(tree.named_fields(node)) | weights
         fields = tuple(tree.boosted(tree.in_field(node, name), weight) for name, weight in weights.items())
         best = tree.Best(fields, options.tie_breaker if options.combine == "best_fields" else 1)
         node = tree.Bool(must=(tree.Boost(node, 0),), bonus=(best,))

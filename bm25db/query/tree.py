@@ -152,6 +152,18 @@ def leaves(node: Node, bonus: bool = True) -> list[Node]:
     return [node]
 
 
+def named_fields(node: Node) -> list[tuple[str, float]]:
+    """The fields that the query names, with their weights."""
+    match node:
+        case Fields():
+            return list(node.weights)
+        case Boost():
+            return named_fields(node.node)
+        case Bool():
+            return [field for child in node.must + node.should for field in named_fields(child)]
+    return []
+
+
 def spellings(node: Node) -> list[str]:
     """Those of the words whose forms are asked for, at least in a plain query."""
     match node:

@@ -117,3 +117,11 @@ def test_the_command_line_sets_and_copies_them(tmp_path):
     with Index(second, fields, stop_words=[], protected=["c++", "wi-fi"]) as index:
         assert (found(index, "wi-fi"), found(index, "p fi x")) == (["1"], [])
         assert index.stats()["fields"]["body"]["html"]
+
+
+@pytest.mark.parametrize("combine", ["bm25f", "best_fields", "most_fields"])
+def test_a_field_that_must_be_named_scores_when_it_is(combine):
+    with Index(":memory:", {"text": 1, "note": Field(named_only=True)}) as index:
+        index.add_many([{"id": "once", "note": "late but paid"}, {"id": "twice", "note": "late late"}])
+        first, second = index.search("note:late", combine=combine)
+        assert first.id == "twice" and first.score > second.score > 0
