@@ -161,6 +161,8 @@ def named_fields(node: Node) -> list[tuple[str, float]]:
             return named_fields(node.node)
         case Bool():
             return [field for child in node.must + node.should for field in named_fields(child)]
+        case Best():
+            return [field for child in node.options for field in named_fields(child)]
     return []
 
 

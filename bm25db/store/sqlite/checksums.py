@@ -48,8 +48,8 @@ class Checksums:
 
         def build() -> Any:
             key, wanted = self._table.c[0], each("keys")
-            text = func.coalesce(self.balanced(), self.around(wanted, wanted))
-            text = case((key.concat("") != wanted, "?"), else_=text)  # A damaged page may give another key's row.
+            found = func.coalesce(self.balanced(), self.around(wanted, wanted))
+            text = case((key.concat("") != wanted, "?"), else_=found)  # A damaged page may give another key's row.
             rows = select(*columns, text).select_from(wanted.table.outerjoin(self._table, key == wanted))
             return rows.where(key.is_not(None) | (bindparam("count") < _MANY_KEYS))
 
