@@ -48,7 +48,7 @@ class Summary:
         changed: Items that were indexed again.
         removed: Items that have left the source, and whose documents were deleted.
         unchanged: Items that were already up to date.
-        skipped: Items with nothing to index, such as binary files, and those that an earlier sync found unreadable.
+        skipped: Items with nothing to index, such as lock files, and those that an earlier sync found unreadable.
         failures: A `Failure` for each thing that could not be read or indexed.
         cancelled: Whether the sync was stopped early. It then deleted no missing item, and the next one resumes it.
         notes: A `Note` for each item that was skipped or lacks text, and for a folder that has moved.

@@ -17,6 +17,11 @@ class MemberRules:
     exclude: Patterns | None = None
     ignored: Ignored = Ignored()  # noqa: RUF009 (it is frozen) The rules of the archive's folder.
     own: tuple[tuple[str, Patterns], ...] = ()  # Those of the .gitignore files within it, each with its folder.
+    outer: "tuple[MemberRules, str] | None" = None  # The rules of the archive that this one is in, and its name there.
+
+    def inside(self, name: str) -> "MemberRules":
+        """The rules for the members of a member."""
+        return replace(self, include=None, own=(), outer=(self, name))
 
     def version(self) -> str:
         """A part of the archive's mark, so that it is read again when a rule changes."""
@@ -29,6 +34,8 @@ class MemberRules:
         return replace(self, own=((folder, Patterns(rules_of(data), folder)), *self.own))
 
     def take(self, name: str) -> bool:
+        if self.outer and not self.outer[0].take(f"{self.outer[1]}/{name}"):
+            return False
         path = ""
         for part in name.split("/"):
             path += part if path + part == name else f"{part}/"

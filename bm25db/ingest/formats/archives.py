@@ -5,6 +5,7 @@ import stat
 import tarfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import IO, BinaryIO, NamedTuple
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
@@ -13,8 +14,8 @@ from bm25db.document.documents import Document
 from bm25db.errors import SourceError
 from bm25db.ingest import formats
 from bm25db.ingest.folder.members import MemberRules
-from bm25db.ingest.formats.attachments import attached_file, unread, with_attachments
-from bm25db.ingest.formats.reading import Reading
+from bm25db.ingest.formats.attachments import Attachment, unread, with_attachments
+from bm25db.ingest.formats.reading import Content, Reading
 from bm25db.ingest.text import printable
 
 _LEAST_SIZE = 1024  # What even a tiny member counts as, which limits their number.
@@ -95,11 +96,16 @@ def _document(document: Document, members: list[_Member], reading: Reading) -> D
     for member in members:
         if rules.take(member.name):
             try:
-                is_opened = formats.is_opened(member.name, reading)
-                attachments.append(attached_file(member.name, unpacked(member) if is_opened else b""))
+                data = unpacked(member) if formats.is_opened(member.name, reading) else b""
+                read = partial(_read_member, member.name, data, rules) if data else None
+                attachments.append(Attachment(member.name, len(data), read))
             except SourceError as error:
                 attachments.append(unread(member.name, str(error)))
     return with_attachments(document, attachments, reading)
+
+
+def _read_member(name: str, data: bytes, rules: MemberRules, reading: Reading) -> Content:
+    return formats.read(name, data, replace(reading, member_rules=rules.inside(name)))
 
 
 def _plain(name: str) -> str:

@@ -132,6 +132,12 @@ def test_members_are_left_out_as_files_are(index, root, write, read, pack):
     assert index.get(f"n/{name}")["attachments"] == [".ssh/config", "prod.env", "out/a.txt", "id"]
 
 
+def test_rules_reach_an_archive_within_an_archive(read):
+    inner = zipped(dict.fromkeys(["a.log", "b.txt", "c.txt"], "kayak"))
+    document = read("a.zip", zipped({".gitignore": "*.log", "old.zip": inner}), exclude="a.zip/old.zip/b.txt")
+    assert document["attachments"] == ["old.zip", "c.txt"]
+
+
 def test_a_bad_member_costs_only_itself(read):
     data = bytearray(
         zipped({"locked.txt": "canoe", "broken.txt": "raft", "good.txt": "kayak"}, 0).replace(b"raft", b"rift")
