@@ -19,7 +19,7 @@ from bm25db.index.embedding import Embedding
 from bm25db.index.experiments import Experiments, ProgressCallback
 from bm25db.index.searchable import Searchable
 from bm25db.index.searching import Searching
-from bm25db.index.settings import UNSET
+from bm25db.index.settings import UNSET, Fields
 from bm25db.pipeline.log import FeatureLog
 from bm25db.store import DEFAULT_MEGABYTES, bring_up_to_date, open_store
 from bm25db.vectors.embedder import Embeddings, Model
@@ -62,7 +62,7 @@ class Index(Documents, Searching, Experiments, Embedding, Administration, Search
     def __init__(
         self,
         path: "str | os.PathLike[str] | Engine | AsyncEngine | sqlite3.Connection",
-        fields: settings.Fields = None,
+        fields: Fields = None,
         language: Language = UNSET,
         *,
         stop_words: Iterable[str] | None = UNSET,
