@@ -19,7 +19,7 @@ from bm25db.document.records import decode
 from bm25db.errors import StorageError, UnsupportedError
 from bm25db.index import Index, settings
 from bm25db.index.searchable import Searchable
-from bm25db.index.settings import UNSET
+from bm25db.index.settings import UNSET, Fields
 from bm25db.pipeline import highlighting
 from bm25db.pipeline.results import Results
 from bm25db.query.built import Q
@@ -58,7 +58,7 @@ class Cluster(Searchable):
     def __init__(
         self,
         url: str,
-        fields: settings.Fields = None,
+        fields: Fields = None,
         language: Language = UNSET,
         *,
         stop_words: Iterable[str] | None = UNSET,
