@@ -40,6 +40,7 @@ Table = dict[
 ]  # By measure and engine: a number, or for queries the mean, median and 99th percentile.
 
 EDITS = 300
+ADDS = 3000
 SMALL_COMMIT = 20
 SAMPLED_SECONDS = 12  # A peer that needs longer to warm up is timed on a sample.
 SLOW_SECONDS = 12  # A measurement that takes longer is not repeated.
@@ -102,6 +103,17 @@ def edit_and_find(name: str, folder: Path, corpus: Path, share: float) -> Any:
             edits.append(milliseconds(engine.replace, [document | {"title": f"unique{number}"}]))
             searches.append(milliseconds(engine.search, f"unique{number}"))
     return spread(edits[10:]), spread(searches[10:])
+
+
+def add_loop(name: str, folder: Path, corpus: Path) -> tuple[float, float]:
+    """The mean time of a durable add, closing included, and the longest. It works on a copy."""
+    copy = shutil.copytree(folder, folder.with_name("added"))
+    os.sync()
+    engine, documents = ENGINES[name](copy), islice(read(corpus), ADDS)
+    times = [milliseconds(engine.replace, [one | {"_id": f"new {one['_id']}"}]) for one in documents]
+    times.append(milliseconds(engine.close))
+    shutil.rmtree(copy)
+    return sum(times) / (len(times) - 1), max(times)
 
 
 def after_commits(folder: Path, warming: list[str], timed: list[str]) -> float:
@@ -224,6 +236,9 @@ def measure(arguments: argparse.Namespace, corpus: Path, work: Path) -> Table:
             put(f"{label} after that, times fresh", "bm25db", means["worn"] / means["bm25db"])
     share = 2 * EDITS / sum(1 for _ in read(corpus))
     editable = [name for name in libraries if hasattr(ENGINES[name], "replace")]
+    for name, (mean, longest) in typical(add_loop, [name for name in editable if name != "tantivy-py"], corpus):
+        put("an add in a loop, closing included, ms", name, mean)
+        put("the longest of those, ms", name, longest)
     for name, times in typical(edit_and_search, list(editable), corpus, share, searches[0][2]):
         put("replace one and search, ms", name, times)
     for name, (edits, searches_after) in typical(edit_and_find, editable, corpus, share):
@@ -267,11 +282,11 @@ def markdown(table: Table, names: list[str]) -> str:
 def plot(table: Table, names: list[str], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    timed = {key[:-4]: row for key, row in table.items() if len(row) > 1 and key.endswith(", ms")}
+    timed = {key[:-4]: row for key, row in table.items() if len(row) > 1 and isinstance(row.get("bm25db"), tuple)}
     figure = Figure((8, 0.45 * len(timed) + 1.3), layout="constrained")
     axes = figure.subplots()
     for name, marker in zip(names, "osD^v", strict=False):
-        points = [(row[name][0], at) for at, row in enumerate(timed.values()) if name in row]
+        points = [(row[name][0], at) for at, row in enumerate(timed.values()) if isinstance(row.get(name), tuple)]
         if points:
             axes.scatter(*zip(*points, strict=True), label=name, marker=marker, s=55, zorder=3 + (name == "bm25db"))
     axes.set(xscale="log", xlabel="mean time in milliseconds; further left is faster", ylim=(len(timed) - 0.5, -0.5))
