@@ -233,7 +233,8 @@ def test_markdown_keeps_its_words_on_their_lines(write):
         "# A *tide* table": "A tide table",
         "": "",
         "un**believ**able [link](https://example.org/x) `a": "unbelievable link a b",
-        "b` [[Note|alias]] snake_case &amp; <b>B</b>old[^1] [ref][r]": " alias snake_case & Bold^1 ref",
+        "b` [[Note|alias]] snake_case &amp; <b>B</b>old[^1] [ref][r]": " alias snake_case & Bold^1 ref"
+        " <https://example.org/x> <https://example.org/target> <Note>",
         "> quoted": "quoted",
         "```python": "",
         "# **kept**": "# **kept**",
@@ -241,7 +242,7 @@ def test_markdown_keeps_its_words_on_their_lines(write):
         "| a | b |": "a\tb",
         "|---|---|": "",
         " ": "",
-        "[r]: https://example.org/target": "",
+        "[r]: https://example.org/target": "[r]: https://example.org/target",
         "[^1]: footword": "[^1]: footword",
         "<div": "",
         "class=x>inside</div>": "inside",
@@ -249,6 +250,33 @@ def test_markdown_keeps_its_words_on_their_lines(write):
     document = extract(write("a.md", "---\na: 1\n---\n" + "\r\n".join(lines)))
     assert document["text"].split("\n") == list(lines.values())
     assert document["outline"] == {"line": 4, "headings": ((0, "A tide table"),)}
+
+
+@pytest.mark.parametrize(
+    ("typed", "text"),
+    [
+        ("Ask [the desk](mailto:desk@example.org) first.", "Ask the desk first. <mailto:desk@example.org>"),
+        ('<a href="a?b&amp;c">Map</a> it', "Map it <a?b&c>"),
+        ('<p>\n<a href="map.html">Map</a></p>', "\nMap <map.html>"),
+        ("<https://example.org> [up](#top) [dot](data:image/png;base64,AAAA)", "https://example.org up dot"),
+        ("[dot]: data:image/png;base64,AAAA", "[dot]: "),
+        ("Run <your name> on <path>, a List<String>", "Run <your name> on <path>, a List<String>"),
+        ("<token>", "<token>"),
+        ("a<br>b <kbd>c</kbd><Chart /><img src=x>", "a b  c"),
+        ("High<!-- check --> tide", "High  tide <!-- check -->"),
+        ("<!-- one\n\ntwo -->\nend", "<!-- one\n\ntwo -->\nend"),
+    ],
+)
+def test_markdown_keeps_targets_placeholders_and_comments(write, typed, text):
+    assert extract(write("a.md", typed))["text"] == text
+
+
+def test_targets_and_comments_are_not_in_titles_or_headings(write):
+    typed = "<!-- draft -->\n[![build](b.svg)](ci.html)\n\n# [Tides](t.md) <!-- x -->\n\n## get <id>"
+    document = extract(write("a.md", typed))
+    assert document["title"] == "Tides"
+    assert [name for _, name in document["outline"]["headings"]] == ["Tides", "get <id>"]
+    assert all(kept in document["text"] for kept in ("draft", "ci.html", "t.md"))
 
 
 @pytest.mark.parametrize(
