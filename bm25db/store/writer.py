@@ -106,13 +106,14 @@ class Writer(Tables):
     def unfit(self, records: Sequence[Encoded]) -> dict[str, str]:
         """Why each record that `put` would refuse cannot be indexed. The others can be put together."""
         if self._state.weights is not None:
-            return {}
+            return self._state.with_cut_markup(record for _, record in records)
         if self._leaving and len(self._state.fields) > MAX_FIELDS // 2:  # Their keys may make room.
             self.publish()
         return self._state.without_room(map(decode, self._arriving.values()), (decode(record) for _, record in records))
 
     def put(self, records: Sequence[Encoded], embedded: Mapping[str, Vector]) -> Changes:
         """Add or replace documents, with the vectors of those that have any."""
+        self._state.refuse_cut_markup(record for _, record in records)
         with self.guarded():
             return self._put(records, embedded)
 

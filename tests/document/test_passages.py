@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bm25db import DocumentError, Index, Passages, RecordFile
+from bm25db import DocumentError, Field, Index, Passages, RecordFile
 from bm25db.document.passages.joining import joined
 from bm25db.document.records import decode, encode
 
@@ -203,3 +203,17 @@ def test_explain_takes_the_parents_best_passage(index):
     assert index.explain("canoe", "a").value == 0
     with pytest.raises(DocumentError, match="no document 'b'"):
         index.explain("kayak", "b")
+
+
+def test_an_html_field_is_not_split(root, write):
+    page = {"id": "a", "text": f"<script>{LONG}</script>"}
+    with Index(":memory:", {"text": Field(html=True)}) as index:
+        with pytest.raises(DocumentError, match="'text' is read as HTML"):
+            index.add_many([{"id": "b", "text": "short"}, page], passages=25)
+        write("a.txt", page["text"])
+        assert "is read as HTML" in str(index.sync(root, passages=25).failures)
+        assert len(index) == 0
+        index.add_many([{"id": "c", "text": "<b>sun</b>", "body": LONG}], passages=Passages(25, key="body"))
+        with pytest.raises(DocumentError, match="'body' is read as HTML"):
+            index.rebuild({"body": Field(html=True)})
+        assert index.count("sun") == len(index) == 3

@@ -14,7 +14,7 @@ import msgspec
 from sqlalchemy import select
 
 from bm25db.analysis.analyzer import Fingerprint
-from bm25db.document.records import Record
+from bm25db.document.records import Record, RecordBytes, decode_for_indexing
 from bm25db.errors import DocumentError, OptionError
 from bm25db.store.sqlite import schema
 from bm25db.store.sqlite.sql import Connection, Insert, Statement, damaged, replacing
@@ -128,6 +128,19 @@ class Settings(msgspec.Struct):
 
     def weight(self, field: str) -> float:
         return default_weight(field) if self.weights is None else self.weights[field]
+
+    def with_cut_markup(self, records: Iterable[RecordBytes]) -> dict[str, str]:
+        """The id of each passage of an HTML field, with a message. A cut inside a tag would make words of markup."""
+        return {
+            record.id: f"{record.parent!r} cannot be split into passages, because its {record.split_key!r} is read as "
+            "HTML; split its plain text, or leave it whole"
+            for record in map(decode_for_indexing, records if self.html else ())
+            if record.parent not in (None, record.id) and record.split_key in self.html
+        }
+
+    def refuse_cut_markup(self, records: Iterable[RecordBytes]) -> None:
+        for reason in self.with_cut_markup(records).values():
+            raise DocumentError(reason)
 
 
 class Merge(msgspec.Struct):

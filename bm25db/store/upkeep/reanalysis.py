@@ -30,6 +30,7 @@ def rebuild(writer: Writer, analyzer: Analyzer, salvage: bool = False, progress:
         for batch, more_follow in _full_segments(writer, salvage):
             if progress:
                 progress(writer.document_count, total)
+            writer.settings.refuse_cut_markup(batch.values())
             writer.blocks.register(sorted((decode(record).id, number) for number, record in batch.items()))
             writer.append_in_turn(list(batch), list(batch.values()), more_follow)
         writer.collect()
