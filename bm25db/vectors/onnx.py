@@ -22,6 +22,7 @@ Floats: TypeAlias = NDArray[np.float32]
 
 _POOLING = "1_Pooling/config.json"
 _BATCH_TOKENS = 1024  # Larger batches fall out of the processor's cache and run slower.
+_POSITIONS_FROM_TWO = ("roberta", "xlm-roberta", "camembert", "mpnet")  # They count on from their padding's id, 1.
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _LAST_SPACE = re.compile(r".*\s", re.DOTALL)
 
@@ -59,11 +60,12 @@ class _Model:
                 self._folder = hub.download(self.name, revision)
             if not (graph := hub.graph_in(self._folder)):
                 raise ValueError(f"it has no {' or '.join(hub.GRAPHS)}; use an ONNX export of the model")
-            self._graph = graph
+            self._graph, config = graph, self._settings("config.json")
+            self._first_position = 2 if config.get("model_type") in _POSITIONS_FROM_TWO else 0
             self.window: int = self._settings("sentence_bert_config.json").get("max_seq_length") or min(
                 self._usual_window,
                 self._settings("tokenizer_config.json").get("model_max_length") or self._usual_window,
-                self._settings("config.json").get("max_position_embeddings") or self._usual_window,
+                config.get("max_position_embeddings") or self._usual_window,
             )
             tokenizer = tokenizers.Tokenizer.from_str((self._folder / "tokenizer.json").read_text("utf-8"))
             tokenizer.padding = None
@@ -103,7 +105,8 @@ class _Model:
                 encoding = encodings[place]
                 filled = np.s_[row, : len(encoding)]
                 ids[filled], types[filled], mask[filled] = encoding.ids, encoding.type_ids, 1
-            offered = {"input_ids": ids, "token_type_ids": types, "attention_mask": mask}
+            positions = mask * np.arange(self._first_position, self._first_position + width)
+            offered = {"input_ids": ids, "token_type_ids": types, "attention_mask": mask, "position_ids": positions}
             feed = {one.name: offered[one.name] for one in self._session.get_inputs() if one.name in offered}
             (outputs,) = self._session.run([self._output], feed)
             yield from zip(batch, mask.sum(axis=1).tolist(), outputs, strict=True)

@@ -100,6 +100,13 @@ def test_the_window_is_never_the_tokenizer_files(folder, files, window):
     assert (fitting == cut).all() and (fitting != shorter).any()
 
 
+@pytest.mark.parametrize(("kind", "positions"), [("qwen3", [0, 1, 2, 3, 4]), ("xlm-roberta", [2, 3, 4, 5, 6])])
+def test_a_graph_gets_the_positions_that_it_needs(folder, kind, positions):
+    graph = CROSS_ENCODER.replace("token_type_ids)", "position_ids)").replace("Mul(input_ids,", "Identity(")
+    scorer = CrossEncoder(folder({"config.json": {"model_type": kind}}, graph))
+    assert scorer("moon", ["tide", ""]).tolist() == [sum(positions), sum(positions[:4])]
+
+
 def test_batches_and_threads_do_not_change_vectors(folder):
     embedder = OnnxEmbedder(folder())
     texts = [f"w{n} " * (n * 37 % 200) for n in range(100)]
