@@ -10,6 +10,7 @@ from bm25db import Searchable
 from bm25db.document.checks import whole
 from bm25db.document.documents import Document
 from bm25db.errors import DocumentError, OptionError, QueryError, needs_extra
+from bm25db.index.query_vectors import query_vector
 from bm25db.integrations.hits import BY_WORDS, parent_of
 from bm25db.integrations.texts import OWN_KEY, Found, Texts
 from bm25db.query.options import Options
@@ -75,7 +76,11 @@ class BM25DBRetriever(BaseRetriever):
         self._where(filters)
 
     def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
-        found = self._texts.search(query_bundle.query_str, self.k, [self._where(self.filters)], self.options)
+        options = dict(self.options)
+        if options.get("mode") != "keyword":
+            vector = query_vector(self.index, query_bundle.embedding, query_bundle.custom_embedding_strs or ())
+            options |= {} if vector is None else {"vector": vector}
+        found = self._texts.search(query_bundle.query_str, self.k, [self._where(self.filters)], options)
         return [NodeWithScore(node=_node(one), score=one.hit.score) for one in found]
 
     async def _aretrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:

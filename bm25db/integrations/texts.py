@@ -17,8 +17,11 @@ from bm25db.pipeline.results import Hit
 from bm25db.query.filters import parse_filter
 
 OWN_KEY = "_node"  # For what a framework knows of a text besides its metadata.
+_RESERVED = ("id", "and", "or", "not", "outline", "name_only", SPLIT_KEY, OWN_KEY)
 _ESCAPE = "meta_"
 _ESCAPES = re.compile(f"^(?:{_ESCAPE})*")
+_HAS_CONTENT = {"not": {"name_only": True}}  # A photo's name gives a model nothing to read.
+_FIND_WITHOUT_WORDS = ("where", "within", "sort", "vector")
 
 
 class Found(NamedTuple):
@@ -41,7 +44,7 @@ class Texts:
 
     def _is_reserved(self, key: str) -> bool:
         name = _ESCAPES.sub("", key).partition(".")[0]
-        return name in ("id", "and", "or", "not", "outline", SPLIT_KEY, OWN_KEY, _ESCAPES.sub("", self.text_key))
+        return name in (*_RESERVED, _ESCAPES.sub("", self.text_key))
 
     def document(
         self, id: str, text: str, metadata: Mapping[str, Any], unsearched: Iterable[str], own: Any = None
@@ -68,8 +71,10 @@ class Texts:
     def search(self, question: str, k: int, wheres: Iterable[Any], options: Mapping[str, Any]) -> list[Found]:
         """All of `wheres` must pass. A question is plain words, since its quotes and dashes are no operators."""
         options = {"syntax": False, "snippets": {self.text_key: 1}, **options, "limit": k}
-        if conditions := list(filter(None, [*wheres, options.get("where")])):
-            options["where"] = with_full_paths(self.index, {"and": conditions}, "source")
+        conditions = list(filter(None, [*wheres, options.get("where")]))
+        # A filter would make an empty question list everything.
+        if conditions or question.strip() or any(options.get(name) is not None for name in _FIND_WITHOUT_WORDS):
+            options["where"] = with_full_paths(self.index, {"and": [*conditions, _HAS_CONTENT]}, "source")
         return list(map(self._found, self.index.search(question, **options)))
 
     def _found(self, hit: Hit) -> Found:

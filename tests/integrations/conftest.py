@@ -43,7 +43,7 @@ def this_checkout(monkeypatch):
 def awkward():
     """Metadata whose keys mean something to the index."""
     keys = ["id", "_id", "text", "meta_id", "meta_meta_text", "meta_other", "and", "not", "_node", "parent", "start"]
-    return {key: f"my {key}" for key in [*keys, "_split", "path", "heading"]} | {"page": 3, "none": None}
+    return {key: f"my {key}" for key in [*keys, "_split", "name_only", "path", "heading"]} | {"page": 3, "none": None}
 
 
 class Elsewhere:

@@ -11,7 +11,7 @@ pytest.importorskip("llama_index.core", reason="needs the extra llama-index")
 
 from llama_index.core.embeddings import BaseEmbedding
 from llama_index.core.node_parser import TokenTextSplitter
-from llama_index.core.schema import Document, ImageNode, IndexNode, MetadataMode, TextNode
+from llama_index.core.schema import Document, ImageNode, IndexNode, MetadataMode, QueryBundle, TextNode
 from llama_index.core.vector_stores import MetadataFilter, MetadataFilters
 from llama_index.core.vector_stores.utils import build_metadata_filter_fn
 
@@ -149,6 +149,30 @@ def test_hybrid_search_with_an_embedding_model(path):
         assert [ids(retriever.retrieve(question)) for question in ("car", "lunch", "qwzx")] == [["b"], ["a"], []]
         with pytest.raises(ModelError, match="Topics:one"):
             index.embed(EmbedModel(Topics(model_name="other")))
+
+
+def test_a_query_is_searched_by_its_own_embedding_or_the_texts_that_it_names(texts):
+    index = texts(a="soup", b="automobile", c="kayak")
+    embedded = QueryBundle("kayak", embedding=[0, 1, 0], custom_embedding_strs=["car"])
+    rewritten, both = (QueryBundle("kayak", custom_embedding_strs=strs) for strs in (["car"], ["car", "lunch"]))
+
+    def found(query, **options):
+        return set(ids(BM25DBRetriever(index=index, min_similarity=0.5, **options).retrieve(query)))
+
+    assert found(embedded) == found(rewritten) == {"c"}  # There are no vectors yet.
+    index.embed(EmbedModel(Topics(model_name="one")))
+    assert [found(query, mode="semantic") for query in (embedded, rewritten, both)] == [{"a"}, {"b"}, {"a", "b"}]
+    assert (found(embedded), found(rewritten)) == ({"a", "c"}, {"b", "c"})
+    assert found(embedded, mode="keyword") == {"c"}
+
+
+def test_a_file_that_has_only_a_name_is_not_retrieved(index, sea):
+    (sea.parent / "neap.jpg").write_bytes(b"\xff\xd8\xff\0")
+    index.sync()
+    assert index.ids("neap")[0] == "notes/neap.jpg"
+    assert ids(BM25DBRetriever(index=index, k=1).retrieve("neap")) == index.ids("neap")[1:]
+    assert BM25DBRetriever(index=index).retrieve(" ") == []
+    assert len(BM25DBRetriever(index=index, sort="name").retrieve(" ")) == len(index) - 1
 
 
 def test_a_deep_copy_has_its_own_options_and_the_same_index(texts):
