@@ -9,7 +9,7 @@ from bm25db.cli.flags import Database, opened, search_flags
 
 @search_flags(only=("where", "within", "fields", "select", "mode", "min_similarity", "rerank"))
 def mcp(db: Database, **options: Any) -> None:
-    """Serve search and get to an MCP client, read-only, on standard input and output."""
+    """Serve search, get and list_files to an MCP client, read-only, on standard input and output."""
     with opened(db, create=False, readonly=True) as index:
         from bm25db.integrations.mcp import server
 

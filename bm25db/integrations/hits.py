@@ -10,7 +10,7 @@ from bm25db.document import outline
 from bm25db.document.documents import Document, id_key
 from bm25db.document.passages.joining import SPLIT_KEY
 from bm25db.ingest.text import printable
-from bm25db.pipeline.results import Hit, Location
+from bm25db.pipeline.results import Location
 from bm25db.query.filters import parse_filter
 from bm25db.query.options import SearchOptions
 
@@ -33,11 +33,11 @@ def other_values(document: Document, shown: str | None) -> Document:
     return {key: value for key, value in document.items() if key not in hidden}
 
 
-def parent_of(hit: Hit) -> str | None:
-    """The id of the document that the hit is a passage of. A short one is its own only passage."""
-    parent = hit.document.get("parent")
-    is_passage = isinstance(parent, str) and parent in (hit.id, hit.id.rpartition("#")[0])
-    return parent if is_passage and type(hit.document.get("start")) is type(hit.document.get("end")) is int else None
+def parent_of(id: str, document: Document) -> str | None:
+    """The id of the document that this one is a passage of. A short one is its own only passage."""
+    parent = document.get("parent")
+    is_passage = isinstance(parent, str) and parent in (id, id.rpartition("#")[0])
+    return parent if is_passage and type(document.get("start")) is type(document.get("end")) is int else None
 
 
 def known(location: Location | None) -> dict[str, Any]:

@@ -168,7 +168,7 @@ def _node(found: Found) -> TextNode:
         metadata = msgspec.to_builtins(metadata)  # LlamaIndex saves nodes as JSON, which has no dates.
         if hit.location and hit.location.path and "folder" in metadata:
             own = {"excluded_llm_metadata_keys": _FILE_KEYS, "excluded_embed_metadata_keys": _FILE_KEYS}
-    if parent := parent_of(hit):
+    if parent := parent_of(hit.id, hit.document):
         own["relationships"] = {schema.NodeRelationship.SOURCE: schema.RelatedNodeInfo(node_id=parent)}
         own |= {"start_char_idx": metadata.get("start"), "end_char_idx": metadata.get("end")}
     kind = IndexNode if "index_id" in own else TextNode

@@ -66,7 +66,9 @@ def test_the_command_serves_what_is_written_meanwhile_and_writes_nothing(index, 
         return tools, json.loads(found.content[0].text), json.loads(whole.content[0].text)
 
     tools, found, whole = asyncio.run(talk())
-    assert [(tool.name, tool.annotations.read_only_hint) for tool in tools] == [("search", True), ("get", True)]
+    assert [(tool.name, tool.annotations.read_only_hint) for tool in tools] == [
+        (name, True) for name in ("search", "get", "list_files")
+    ]
     new, tides = found["hits"]
     assert new["snippet"] == "neap 潮"
     assert (tides["path"], tides["line"], tides["heading"], tides["parent"]) == (str(sea), 9, "Tides", "notes/sea.md")
@@ -142,8 +144,8 @@ def test_answers_are_bounded_whatever_the_documents_hold(index):
 def test_bad_arguments_are_named(texts):
     tools = Tools(texts(a="tide"))
     for tool, arguments, message in [
-        ("get", {}, "id\n +Field required"),
-        ("search", {"sort": "-yaer"}, "no document has a key 'yaer' to sort by"),
+        ("get", {}, "give an `id` or a `path`"),
+        ("search", {"sort": "-yaer"}, "no document has a key 'yaer'"),
         ("search", {"query": "tide", "filter": {}}, "unknown argument 'filter'; search takes query, where"),
         ("search", {"query": "tide", "limit": 51}, "limit\n.* less than or equal to 50"),
         ("search", {"query": "tide", "where": {"year": {"$gt": 1}}}, r"unknown operator '\$gt' on 'year'"),
@@ -196,6 +198,7 @@ def test_a_followed_table_that_is_ahead_is_reported(path):
         tools = Tools(index)
         page = tools("search", query="tide")
         assert (page["total"], page["rows_not_yet_indexed"]) == (1, 1)
+        assert tools.ids("tide", source="table notes") == [page["hits"][0]["id"]]
         assert tools("get", id=page["hits"][0]["id"])["text"] == "tide"
         assert tools("get", id=page["hits"][0]["id"])["rows_not_yet_indexed"] == 1
 
@@ -227,3 +230,123 @@ def test_both_tools_serve_only_the_keys_in_fields_and_select(index):
             tools("search", **arguments)
     with pytest.raises(Refused, match="no key 'notes'"):
         tools("get", id="a", key="notes")
+
+
+@pytest.fixture
+def drive(index, tmp_path):
+    """Two folders in passages and a list of records. Gives the folder that the two are in."""
+    tides = "".join(f"## Tide {n}\n\nThe tide is high, and the next tide is low.\n\n" for n in range(6))
+    for name, text in {
+        "notes/sea/tides.md": "---\nyear: 2024\n---\n" + tides,
+        "notes/seal.md": "A seal comes in with the tide and lies on the sand.",
+        "notes/photo.jpg": "",
+        "staff/seal.md": "---\nbonus: 7\n---\nThe tide of redundancies.",
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    for name in "notes", "staff":
+        index.sync(tmp_path / name, name=name, passages=15)
+    index.sync([{"id": 1, "text": "A tide table"}], name="shop")
+    return tmp_path.resolve()
+
+
+def files_of(page):
+    return {hit.get("parent", hit["id"]) for hit in page["hits"]}
+
+
+def test_a_search_keeps_to_a_source_a_folder_or_a_file(index, drive):
+    (drive / "inner").mkdir()
+    (drive / "inner/a.md").write_text("tide")
+    index.sync(drive / "inner", name="notes/inner")
+    tools = Tools(index)
+    assert 'Sources: notes, "notes/inner", shop, staff\n' in tools.description
+    assert files_of(tools("search", query="tide", source="notes")) == {"notes/sea/tides.md", "notes/seal.md"}
+    assert tools.ids("tide", source="shop") == ["1"]
+    for path in "sea", "./sea/", "notes/sea", "sea/tides.md", str(drive / "notes/sea"):
+        assert files_of(tools("search", query="tide", path=path)) == {"notes/sea/tides.md"}
+    assert tools.ids("tide", source="staff", path="seal.md") == ["staff/seal.md"]
+    assert tools("search", query="tide", path=str(drive))["total"] == 4
+    with pytest.raises(Refused, match="no source 'note'; there are notes, notes/inner, shop, staff"):
+        tools("search", query="tide", source="note")
+    with pytest.raises(Refused, match="no folder or file 'se'"):
+        tools("search", query="tide", path="se")
+
+
+def test_a_file_gives_one_hit_unless_it_is_the_only_one(index, drive):
+    tools = Tools(index)
+    page = tools("search", query="tide", limit=4)
+    first = page["hits"][0]
+    assert (page["total"], len(files_of(page)), "next_offset" in page) == (4, 4, False)
+    assert (first["matching_passages"], [one["heading"] for one in first["also"]]) == (6, ["Tide 1", "Tide 2"])
+    assert len(tools.ids("tide", path=first["path"])) == 6
+
+
+def test_documents_with_a_parent_of_their_own_are_not_one_file(index):
+    index.add_many({"id": n, "text": "tide", "parent": f"task {n % 2}"} for n in range(4))
+    index.add_many([{"id": "long", "text": "\n\nThe moon is full. " * 9}], passages=10)
+    assert (len(Tools(index).ids("tide")), Tools(index)("list_files")["total"]) == (4, 5)
+
+
+def test_files_are_listed_once_each(index, drive):
+    tools = Tools(index)
+    page = tools("list_files", source="notes", limit=2)
+    assert (page["total"], page["folders"], page["next_offset"]) == (3, ["sea"], 2)
+    assert page["files"][0] == {"id": "notes/photo.jpg", "title": "photo", "name_only": True}
+    rest = tools("list_files", source="notes", offset=2)
+    assert [one["id"] for one in page["files"][1:] + rest["files"]] == ["notes/sea/tides.md", "notes/seal.md"]
+    assert (tools("list_files", path="sea")["total"], tools("list_files")["total"]) == (1, 5)
+
+
+def test_get_takes_a_path_and_a_line(index, drive):
+    tools = Tools(index)
+    hit = tools("search", query='"tide 3"')["hits"][0]
+    for file in {"path": hit["path"]}, {"path": "sea/tides.md"}, {"id": hit["path"]}, {"id": "notes/sea/tides.md#1"}:
+        part = tools("get", **file, line=hit["line"], length=6)
+        assert (part["id"], part["line"], part["heading"]) == (hit["parent"], 16, "Tide 3")
+    assert tools("get", path=hit["path"], line=1) == tools("get", id=hit["parent"])
+    for arguments, message in [
+        ({"path": "seal.md"}, "notes/seal.md or staff/seal.md"),
+        ({"path": __file__}, "there is no document"),
+        ({"path": hit["path"], "line": 99}, "line 99 is past the end"),
+        ({"path": hit["path"], "line": 5, "offset": 5}, "without `offset`"),
+        ({"id": 1, "line": 1}, "no line numbers"),
+    ]:
+        with pytest.raises(Refused, match=message):
+            tools("get", **arguments)
+
+
+def test_a_search_that_finds_nothing_says_why(index, drive):
+    tools = Tools(index)
+    assert tools("search", query="redundancise")["did_you_mean"] == "redundancies"
+    assert tools("search", query="tide", where={"year": 1999}) == {"total": 0, "hits": []}
+    with pytest.raises(Refused, match=r"no document has a key 'bonsu'; did you mean 'bonus'\?"):
+        tools("search", query="tide", where={"bonsu": 7})
+
+
+@pytest.mark.parametrize("hiding", [{"where": {"id": {"under": "notes"}}}, {"within": ["notes/seal.md"]}])
+def test_hidden_documents_give_no_source_file_key_or_respelling(index, drive, hiding):
+    tools = Tools(index, **hiding)
+    assert "Sources: notes\n" in tools.description and "staff" not in str(tools("list_files"))
+    assert tools("search", query="redundancise") == {"total": 0, "hits": []}
+    assert tools("get", path="seal.md")["id"] == "notes/seal.md"
+    for tool, arguments, message in [
+        ("search", {"source": "staff"}, "no source 'staff'; there are notes$"),
+        ("list_files", {"source": "shop"}, "no source 'shop'; there are notes$"),
+        ("list_files", {"path": str(drive / "staff")}, "no folder or file"),
+        ("get", {"path": str(drive / "staff/seal.md")}, "there is no document"),
+        ("search", {"where": {"bonus": 7}}, "no document has a key 'bonus'$"),
+        ("search", {"where": {"bonsu": 7}}, "no document has a key 'bonsu'$"),
+    ]:
+        with pytest.raises(Refused, match=message):
+            tools(tool, **arguments)
+
+
+def test_hidden_keys_give_no_title_folder_key_or_respelling(index, drive):
+    index.add({"id": "a", "text": "tide", "notes": "confidential", "yeas": 1, "path": "secret/a"})
+    tools = Tools(index, fields=["text"], select=["years"])
+    assert tools("search", query="confidentail") == {"total": 0, "hits": []}
+    assert tools("list_files", path="sea") == {"total": 1, "files": [{"id": "notes/sea/tides.md"}]}
+    with pytest.raises(Refused, match=r"no document has a key 'years'$"):
+        tools("search", where={"years": 1})
+    with pytest.raises(Refused, match="no folder or file"):
+        tools("search", path="secret")

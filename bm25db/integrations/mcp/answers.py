@@ -12,6 +12,7 @@ from bm25db.pipeline.results import Hit, Location, Results
 T = TypeVar("T")
 
 MAX_HITS = 50
+MAX_FILES = 200
 # These count characters.
 MAX_LENGTH = 20_000  # Of a part of a text, and of a page's hits.
 MAX_VALUE = 300  # Of a snippet, or any other value that stands beside the text.
@@ -37,8 +38,22 @@ def as_text(value: Any) -> str:
 
 
 def page(found: Results, offset: int, select: list[str]) -> dict[str, Any]:
-    hits = list(fitting((_hit(hit, select) for hit in found), MAX_LENGTH))
-    answer: dict[str, Any] = {"total": found.total, "hits": hits}
+    return _paged(found, offset, "hits", (_hit(hit, select) | _others(hit) for hit in found))
+
+
+def files(found: Results, offset: int) -> dict[str, Any]:
+    entries = (
+        {"id": parent_of(hit.id, hit.document) or hit.id}
+        | {key: _short(hit.document[key]) for key in ("title", "name_only") if hit.document.get(key)}
+        for hit in found
+    )
+    folders = list(fitting((_short(one) for one in found.facets.get("folder", ()) if one), MAX_VALUES))
+    return ({"folders": folders} if folders else {}) | _paged(found, offset, "files", entries)
+
+
+def _paged(found: Results, offset: int, name: str, entries: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    hits = list(fitting(entries, MAX_LENGTH))
+    answer: dict[str, Any] = {"total": found.total, name: hits}
     if hits and offset + len(hits) < (found.total or 0):
         answer["next_offset"] = offset + len(hits)
     if found.set_aside:
@@ -53,7 +68,7 @@ def behind(pending: int) -> dict[str, int]:
 def _hit(hit: Hit, select: list[str]) -> dict[str, Any]:
     document, snippet = hit.document, hit.snippet
     answer: dict[str, Any] = {"id": hit.id, "score": round(hit.score, 3)}
-    if (parent := parent_of(hit)) not in (None, hit.id):
+    if (parent := parent_of(hit.id, hit.document)) not in (None, hit.id):
         answer["parent"] = parent
     if document.get("title"):
         answer["title"] = _short(document["title"])
@@ -63,6 +78,24 @@ def _hit(hit: Hit, select: list[str]) -> dict[str, Any]:
         if isinstance(document.get(snippet.field), str):
             answer |= {"key": _short(snippet.field), "offset": snippet.start}
     return answer | (_values(selected(document, select)) if select else {})
+
+
+def _others(hit: Hit) -> dict[str, Any]:
+    """The next best passages of the hit's document."""
+    shown = ("id", "page", "line", "heading", "snippet")
+    also = [{key: value for key, value in _hit(one, []).items() if key in shown} for one in hit.inner[1:]]
+    return {"matching_passages": hit.count, "also": also} if also else {}
+
+
+def line_offset(document: Document, line: int) -> int:
+    """Where a line of the file begins in the text. Lines before the text, such as front matter, give its start."""
+    first, text = outline.outline_of(document).line, document.get("text")
+    if first is None or not isinstance(text, str):
+        raise OptionError("this document has no line numbers; use `offset`")
+    lines = text.split("\n")
+    if line >= first + len(lines):
+        raise OptionError(f"line {line} is past the end: the last is {first + len(lines) - 1}")
+    return sum(len(one) + 1 for one in lines[: max(0, line - first)])
 
 
 def part(id: str, document: Document, key: str | None, offset: int, length: int) -> dict[str, Any]:
