@@ -15,7 +15,7 @@ from bm25db.pipeline.ranking import Ranking
 from bm25db.query.options import SCORING, Options, SearchOptions
 from bm25db.query.plan import plan_search, searched_fields, with_defaults
 from bm25db.search.values import policy
-from bm25db.store import Reader
+from bm25db.store import Choice, Reader
 from bm25db.write.live import LiveStore
 
 if TYPE_CHECKING:
@@ -116,7 +116,8 @@ class Experiments:
     ) -> Training:
         """Learn a ranker for `rerank="learned"`. It is installed only if it gains on held-out queries.
 
-        It learns from a dataset as for `evaluate` or, without one, from the feedback in the log.
+        It learns from a dataset as for `evaluate` or, without one, from the feedback in the log. A dataset's
+        queries stay in the index with their relevant documents, until `log.erase` or the log's retention removes them.
 
         Raises:
             ModelError: Too few queries have a relevant or clicked hit.
@@ -131,19 +132,22 @@ class Experiments:
                 {"mode": "hybrid" if reader.settings.embedding else None, **given, "rerank": False},
             )
             values, name = given.pop("values", None), _namer(collection)
+            judged = _choices(reader, collection, given)
             for done, (id, text) in enumerate(collection.queries.items(), 1):
                 extra = {"values": values(text) if callable(values) else values}
                 search = self._ranking(reader, text, extra | given)
                 slots, grades = search.first(search.options.candidates).slots, collection.judgments[id]
                 unseen = dict(grades)  # Only its first passage earns a document's grade.
                 found = [unseen.pop(name(record), 0) for record in reader.records(slots.tolist())]
-                examples.append(learning.ranker.Example(text, search.feature_rows(slots), found, list(grades.values())))
+                others = [choice for choice in judged if choice.words != search.plan.words]  # Its own give it away.
+                rows = learning.features.as_rows(learning.features.features(search.found, slots, others), len(slots))
+                examples.append(learning.ranker.Example(text, rows, found, list(grades.values())))
                 if progress:
                     progress(done, len(collection.queries))
             about = _about(reader) | {
                 "options": plain({key: given[key] for key in (*SCORING, "candidates") if key in given})
             }
-        return self._install(examples, about)
+        return self._install(examples, about, judged)
 
     def _train_from_log(self, options: Mapping[str, Any]) -> Training:
         """Uses the requests with feedback that were scored as the latest one was, under today's definitions."""
@@ -164,11 +168,14 @@ class Experiments:
             )
         return self._install([example for used, example in examples if used == scoring], about | {"options": scoring})
 
-    def _install(self, examples: list[Example], about: dict[str, Any]) -> Training:
+    def _install(self, examples: list[Example], about: dict[str, Any], judged: list[Choice] | None = None) -> Training:
         model, training = learning.ranker.train(examples)
         if training.installed:
             with self._live.write() as writer:
                 writer.resources.write("ranker", model | about)
+                if judged is not None:
+                    live = writer.blocks.numbers_of([choice.document for choice in judged])  # Training takes a while.
+                    writer.log.replace_judged([choice for choice in judged if choice.document in live])
         return training
 
     def _ranking(self, reader: Reader, text: str, options: Mapping[str, Any]) -> Ranking:
@@ -200,6 +207,16 @@ def _judged(reader: Reader, dataset: Dataset, split: str) -> Collection:
     if not policy.slots_of(reader, list({id for grades in collection.judgments.values() for id in grades})):
         raise OptionError("the index holds none of the judged documents; add the collection's corpus first")
     return collection
+
+
+def _choices(reader: Reader, collection: Collection, options: Mapping[str, Any]) -> list[Choice]:
+    """The relevant documents of each query. One that was split is chosen in all its passages."""
+    found = []
+    for id, text in collection.queries.items():
+        words = plan_search(ReaderCatalog(reader), text, {"syntax": False, **options}).words
+        for slots in policy.slots_of(reader, [one for one, grade in collection.judgments[id].items() if grade > 0]):
+            found += [Choice(record.id, words) for record in reader.records(slots, ())]
+    return list(dict.fromkeys(found))
 
 
 def _namer(collection: Collection) -> Callable[[Record], str]:

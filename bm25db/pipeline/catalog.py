@@ -51,12 +51,14 @@ class ReaderCatalog:
     def rules(self) -> Mapping[str, Mapping[str, list[str]]]:
         return self._reader.resource("rules") or {}
 
-    def ranker_options(self) -> Mapping[str, Any]:
-        options: Mapping[str, Any] = learning.ranker.installed(self._reader).model["options"]
-        return options
+    def ranker_options(self) -> Mapping[str, Any] | None:
+        learning.ranker.installed(self._reader)  # Raises if none can serve.
+        model = self._reader.resource("ranker")
+        return model["options"] if model else None
 
     def has_fit_ranker(self) -> bool:
-        return self._reader.resource("ranker") is not None and not learning.ranker.outdated(self._reader)
+        reader = self._reader
+        return not learning.ranker.outdated(reader) if reader.resource("ranker") else bool(reader.settings.log)
 
     def may_be_field(self, name: str) -> bool:
         """An index that searches every text learns its fields from its documents, which may leave a key blank."""

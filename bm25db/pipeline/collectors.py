@@ -127,7 +127,7 @@ def log_entry(ranking: Ranking, shown: Matches, hits: Results) -> LogEntry:
     options |= {"now": iso_time(plan.options.now), **plan.given}
     options |= {name: getattr(plan.options, name) for name in ("pin", "hide") if name in options}
     options.pop("within", None)  # It may be huge, or a select.
-    request = {"query": plan.text, "context": options.pop("context", None), "options": options}
+    request = {"query": plan.text, "words": plan.words, "context": options.pop("context", None), "options": options}
     request |= {"versions": learning.features.versions(reader), "corpus": learning.features.corpus_state(reader)}
     rows = enumerate(zip(hits, ranking.feature_rows(shown.slots), strict=True), plan.options.offset + 1)
     return LogEntry(request, [Shown(hit.id, position, hit.score, row) for position, (hit, row) in rows])

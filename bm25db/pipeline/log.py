@@ -82,7 +82,7 @@ class FeatureLog:
             writer.settings.logging = False
 
     def erase(self) -> None:
-        """Delete everything that is logged. The log stays on or off, as it was."""
+        """Delete all that is logged, and the judged queries that `train` kept. The log stays on or off, as it was."""
         with self._store.write() as writer:
             self._waiting.clear()
             writer.log.erase()

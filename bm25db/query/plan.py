@@ -33,11 +33,11 @@ class Catalog(KeyCatalog, Protocol):
     def rules(self) -> Mapping[str, Mapping[str, list[str]]]:
         """The ids to pin and hide, by `rule_key`."""
 
-    def ranker_options(self) -> Mapping[str, Any]:
-        """The scoring options that the learned ranker was trained with. Raises ModelError if none can serve."""
+    def ranker_options(self) -> Mapping[str, Any] | None:
+        """The scoring options that the ranker was trained with, if it was. Raises ModelError if none can serve."""
 
     def has_fit_ranker(self) -> bool:
-        """Whether there is a learned ranker, and it was trained under today's definitions."""
+        """Whether there is a ranker that was trained under today's definitions, or none and a log."""
 
     def may_be_field(self, name: str) -> bool:
         """Whether a name that is not among `weights` is a field that has no words yet."""
@@ -141,8 +141,9 @@ def with_defaults(catalog: Catalog, given: Mapping[str, Any]) -> dict[str, Any]:
     if "fields" in merged:  # Stored weights must not hide a field that came later.
         names = [name for name in catalog.weights if name in merged["fields"] or name not in catalog.named_only]
         merged["fields"] = {name: merged["fields"].get(name) for name in names} or None
-    if isinstance(rerank := given.get("rerank", merged.get("rerank")), str) and rerank == "learned":
-        merged = {name: value for name, value in merged.items() if name not in SCORING} | dict(catalog.ranker_options())
+    is_learned = isinstance(rerank := given.get("rerank", merged.get("rerank")), str) and rerank == "learned"
+    if is_learned and (scoring := catalog.ranker_options()) is not None:
+        merged = {name: value for name, value in merged.items() if name not in SCORING} | dict(scoring)
         trained, asked = Options(merged), Options(merged | {name: given[name] for name in SCORING if name in given})
         if differing := [name for name in SCORING if getattr(trained, name) != getattr(asked, name)]:
             raise ModelError(

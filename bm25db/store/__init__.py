@@ -23,7 +23,7 @@ from bm25db.store.tables.access import Tables
 from bm25db.store.tables.codes import Codes
 from bm25db.store.tables.columns import WHOLE_NUMBERS
 from bm25db.store.tables.dictionary import TermRow, WordRow
-from bm25db.store.tables.log import Impression, Request
+from bm25db.store.tables.log import Choice, Impression, Request
 from bm25db.store.tables.sorted_values import SortedValues
 from bm25db.store.tables.state import (
     MAX_FIELDS,

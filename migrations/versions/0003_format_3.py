@@ -1,11 +1,11 @@
-"""Format 3: a row for each document of a small commit, corrections to columns, codes of vectors, and checksums.
+"""Format 3: a row for each document of a small commit, corrections to columns, codes of vectors, choices, checksums.
 
 The transaction that runs this revision writes the tables that derive from the stored documents anew, because the
 rules of analysis have changed too.
 """
 
 from alembic import op
-from sqlalchemy import Column, Integer, LargeBinary, Text, text
+from sqlalchemy import Column, Float, Integer, LargeBinary, Text, text
 
 revision = "0003"
 down_revision = "0002"
@@ -32,6 +32,13 @@ def upgrade() -> None:
         Column("token", Integer, nullable=False),
         Column("data", LargeBinary, nullable=False),
     )
+    op.create_table(
+        "bm25db_choices",
+        *(Column(name, Text, primary_key=True) for name in ("document", "words", "request")),
+        Column("time", Float, nullable=False),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("bm25db_choices_by_request", "bm25db_choices", ["request", "time"])
 
 
 def _add_checksums() -> None:

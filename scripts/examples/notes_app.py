@@ -3,11 +3,13 @@
     python scripts/examples/notes_app.py [DB] [FOLDER of .md and .txt files to import]
 
 Needs PySide6. The app only writes to its own tables, which the index follows. The window searches on the GUI thread,
-and does not wait while a worker imports.
+and does not wait while a worker imports. A hit that is opened rises in later searches for such words.
 """
 
 import sys
+from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -68,6 +70,7 @@ def open_index(engine: Engine) -> bm25db.Index:
     index = bm25db.Index(engine, fields=["title", "text", "notebook.name", "tags.name"])
     index.follow(Note, ["title", "text", "modified", "notebook.name", "tags.name"])
     index.configure(operators={"tag": "tags.name", "in": "notebook.name", "edited": "modified"})
+    index.log.enable()
     return index
 
 
@@ -75,6 +78,13 @@ def named(session: Session, kind: type[Notebook | Tag], name: str) -> Any:
     """The notebook or tag of this name, which is made if there is none."""
     session.add(found := session.scalar(select(kind).filter_by(name=name)) or kind(name=name))
     return found
+
+
+def record_click(index: bm25db.Index, text: str, options: dict[str, Any], id: str) -> None:
+    """Keystrokes are not logged, so the search runs once more. This may wait for a writer, so a worker calls it."""
+    hits = index.search(text, **options)
+    with suppress(bm25db.OptionError):  # The note has gone from the hits meanwhile.
+        index.log.feedback(hits.request_id, id)
 
 
 class Import(QtCore.QThread):
@@ -108,11 +118,12 @@ class Notes(QtWidgets.QMainWindow):
         self.note_id = 0  # No note has this id.
         self.importing: Import | None = None
         self.again = QtCore.QTimer(self, singleShot=True, interval=200, timeout=self.search)
+        self.recorder = QtCore.QThreadPool(self, maxThreadCount=1)
 
         hint = "Search, as in: tide tag:sea in:trips edited:today"
         self.query = QtWidgets.QLineEdit(placeholderText=hint, clearButtonEnabled=True, textChanged=self.search)
         self.facets = QtWidgets.QListWidget(maximumWidth=150, itemClicked=self.choose_tag)
-        self.results = QtWidgets.QTextBrowser(openLinks=False, anchorClicked=lambda url: self.edit(int(url.path())))
+        self.results = QtWidgets.QTextBrowser(openLinks=False, anchorClicked=lambda url: self.open_hit(url.path()))
         self.results.document().setDefaultStyleSheet(STYLE)
         self.title = QtWidgets.QLineEdit(placeholderText="Title")
         self.notebook = QtWidgets.QLineEdit(placeholderText="Notebook")
@@ -137,9 +148,8 @@ class Notes(QtWidgets.QMainWindow):
         self.search()
 
     def search(self) -> None:
-        text, where = self.query.text(), {"tags.name": self.tag} if self.tag else {}
-        page = {"limit": 20, "total": True, "facets": "tags.name", "snippets": {"title": None, "text": 200}}
-        hits = self.index.search(text, where=where, sort=None if text.strip() else "-modified", **page, **TYPING)
+        text, page = self.query.text(), {"total": True, "facets": "tags.name", "snippets": {"title": None, "text": 200}}
+        hits = self.index.search(text, log=False, **page, **self.options())
         self.results.setHtml("".join(map(self.as_html, hits)))
         self.show_tags(hits.facets["tags.name"])
         better = None if hits else self.index.correct(text, wait=False)
@@ -147,6 +157,14 @@ class Notes(QtWidgets.QMainWindow):
         self.highlight()
         if hits.pending:
             self.again.start()
+
+    def options(self) -> dict[str, Any]:
+        order = {"rerank": "learned"} if self.query.text().strip() else {"sort": "-modified"}
+        return {"where": {"tags.name": self.tag} if self.tag else {}, "limit": 20, **order, **TYPING}
+
+    def open_hit(self, id: str) -> None:
+        self.edit(int(id))
+        self.recorder.start(partial(record_click, self.index, self.query.text(), self.options(), id))
 
     @staticmethod
     def as_html(hit: bm25db.Hit) -> str:
@@ -225,6 +243,7 @@ class Notes(QtWidgets.QMainWindow):
 
     def closeEvent(self, event: QtGui.QCloseEvent) -> None:
         self.again.stop()
+        self.recorder.waitForDone()
         if self.importing:
             self.importing.requestInterruption()
             self.importing.wait()

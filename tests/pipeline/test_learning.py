@@ -142,3 +142,129 @@ def test_a_logged_search_does_not_wait_for_a_writer(shop):
     with open_transaction(shop):
         request = shop.search("topic1").request_id
     assert request in [entry["request_id"] for entry in shop.log]
+
+
+def click(index, query, id, **feedback):
+    request = index.search(query).request_id
+    index.log.feedback(request, id, **feedback)
+    return request
+
+
+def favourites(index):
+    """Each topic is asked about twice, and its answer is a document that nothing else marks."""
+    queries = {f"{topic} {more}": f"{topic}/{at % 10}" for at, topic in enumerate(TOPICS) for more in ("x", "")}
+    return Collection({query: query for query in queries}, {query: {id: 1} for query, id in queries.items()})
+
+
+def first(index, query, **options):
+    return index.search(query, rerank="learned", log=False, **options)[0].id
+
+
+@pytest.mark.parametrize("trained", [False, True])
+def test_a_click_raises_its_hit_for_such_queries_without_training(shop, trained):
+    shop.log.enable()
+    if trained:
+        assert shop.train(favourites(shop)).installed
+    shop.add_many({"id": str(length), "text": "red kayak " + "x " * length} for length in range(5))
+    *_, last = before = ids(shop.search("red kayak", rerank="learned"))
+    unrelated = shop.search("x", rerank="learned", limit=50)
+    request = click(shop, "red kayak", last)
+    assert first(shop, "Kayaks, red") == last
+    assert ids(shop.search("x", rerank="learned", limit=50)) == ids(unrelated)
+    explanation = shop.explain("kayak", last, rerank="learned")
+    assert explanation.value == pytest.approx(sum(detail.value for detail in explanation.details))
+    shop.log.feedback(request, last, grade=0)
+    assert first(shop, "red kayak") == before[0]
+
+
+def test_an_untrained_ranker_keeps_the_stored_scoring(shop):
+    shop.log.enable()
+    shop.configure(rerank="learned", b=0.1)
+    assert shop.search("topic1", k1=2) == shop.search("topic1", k1=2, rerank=False)
+    click(shop, "topic1", last := shop.search("topic1")[-1].id)
+    assert shop.search("topic1")[0].id == last
+
+
+def test_judged_queries_raise_their_documents(shop, path):
+    assert shop.train(favourites(shop)).comparison.candidate > 0.9
+    with Index(path) as index:
+        assert [first(index, f"x topic{number}") for number in (3, 17)] == ["topic3/3", "topic17/7"]
+
+
+def test_a_query_does_not_learn_from_its_own_judgments(shop):
+    shop.train(favourites(shop))
+    once = Collection(
+        {topic: topic for topic in TOPICS}, {one: {f"{one}/{at % 10}": 1} for at, one in enumerate(TOPICS)}
+    )
+    assert shop.train(once).comparison.candidate < 0.7
+
+
+def test_the_passages_of_a_judged_document_are_chosen(shop, path):
+    shop.add_many([{"id": "long", "text": "Paddle the kayak. " * 100}], passages=100)
+    dataset = favourites(shop)
+    shop.train(Collection(dataset.queries | {"q": "kayak"}, dataset.judgments | {"q": {"long": 1}}))
+    chosen = "SELECT document FROM bm25db_choices WHERE words = 'kayak'"
+    assert {id for (id,) in sql(path, chosen)} == set(ids(shop.search("kayak"))) > {"long#1"}
+    shop.delete("long")
+    assert sql(path, chosen) == []
+
+
+def is_raised(index):
+    parts = index.explain("kayak embarrassing", "unlikely", rerank="learned").details
+    return any(part.value > 0 for part in parts if "chosen" in part.description)
+
+
+@pytest.fixture(params=["judged", "clicked"])
+def chosen(request, shop):
+    """An index in which the document `unlikely` was chosen for `kayak embarrassing`, which no document says."""
+    shop.add_many([{"id": "likely", "text": "kayak"}, {"id": "unlikely", "text": "kayak x x", "owner": "ann"}])
+    shop.log.enable(days=1)
+    if request.param == "clicked":
+        click(shop, "kayak embarrassing", "unlikely")
+    else:
+        dataset = favourites(shop)
+        shop.train(
+            Collection(dataset.queries | {"q": "kayak embarrassing"}, dataset.judgments | {"q": {"unlikely": 1}})
+        )
+    assert is_raised(shop)
+    return shop
+
+
+def test_choices_are_erased(chosen, path):
+    chosen.log.erase()
+    assert not is_raised(chosen)
+    chosen.close()
+    assert b"embarrassing" not in path.read_bytes()
+
+
+def test_choices_expire(chosen, path, monkeypatch):
+    monkeypatch.setattr(time, "time", lambda now=time.time(): now + 86_401)  # noqa: B008
+    assert not is_raised(chosen)
+    chosen.close()
+    assert b"embarrassing" not in path.read_bytes()
+
+
+def test_choices_go_with_the_requests_that_no_longer_fit(shop):
+    shop.log.enable(requests=2)
+    click(shop, "topic1", last := shop.search("topic1")[-1].id)
+    shop.search("topic2")
+    assert first(shop, "topic1") == last
+    shop.search("topic3")
+    assert first(shop, "topic1") != last
+
+
+def test_choices_go_with_their_document(chosen, path):
+    chosen.delete("unlikely")
+    chosen.close()
+    assert b"unlikely" not in path.read_bytes()
+
+
+def test_choices_show_no_hidden_document_and_no_query(chosen):
+    for hiding in {"where": {"not": {"owner": "ann"}}}, {"within": ["likely"]}, {"hide": ["unlikely"]}:
+        assert ids(chosen.search("kayak embarrassing", rerank="learned", **hiding)) == ["likely"]
+    assert "embarrass" not in repr(chosen.explain("kayak", "unlikely", rerank="learned")) + repr(chosen.stats())
+
+
+def test_choices_outlast_an_edit(chosen):
+    chosen.add({"id": "unlikely", "text": "kayak for sale"})
+    assert is_raised(chosen)

@@ -58,6 +58,7 @@ def test_the_notes_app(path, tmp_path, monkeypatch):
         window.tags.setText("todo, sea, todo")
         window.text.setPlainText("🛶 Patch the kayak")
         window.save()
+        kayak = window.note_id
         window.importing.wait()
         application.processEvents()
         assert window.statusBar().currentMessage() == "Imported 1 notes"
@@ -70,10 +71,17 @@ def test_the_notes_app(path, tmp_path, monkeypatch):
         assert shown("tag:ocean") == ["<b>Kayak</b>"]
         assert shown("lanch ") == [] and window.found.text() == "Did you mean: launch "
 
+        assert shown("kayak") == ["<b>Kayak</b>", "Tides"]
+        [(tides,)] = sql(path, "SELECT id FROM notes WHERE title = 'Tides'")
+        window.results.anchorClicked.emit(app["QtCore"].QUrl(str(tides)))
+        window.recorder.waitForDone()
+        assert window.title.text() == "Tides" and len(list(index.log)) == 1
+        assert shown("kayaks") == ["Tides", "<b>Kayak</b>"]
+
         assert len(shown("")) == 2
         window.facets.itemClicked.emit(window.facets.item(2))
         assert window.found.text() == "1 found"
-        window.edit(window.note_id)
+        window.edit(kayak)
         assert (window.notebook.text(), set(window.tags.text().split(", "))) == ("Inbox", {"ocean", "todo"})
         window.delete()
         assert window.found.text() == "0 found"

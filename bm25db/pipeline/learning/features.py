@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -13,6 +13,7 @@ from bm25db.arrays import Floats, Integers
 from bm25db.document.documents import Document, id_key, id_of
 from bm25db.document.values import DATE, DAY, NUMBER, order_key
 from bm25db.errors import OptionError
+from bm25db.pipeline.learning import past
 from bm25db.pipeline.retrieval import Retrieval
 from bm25db.query import tree
 from bm25db.query.box.text import near_pairs
@@ -20,7 +21,7 @@ from bm25db.search.engine import SearchEngine
 from bm25db.search.matches import Matcher, kth
 from bm25db.search.primitives import Node, Scope, Sum, Tiers
 from bm25db.search.scoring import TFIDF
-from bm25db.store import Reader
+from bm25db.store import Choice, Reader
 
 SCHEMA = 3  # Raised when a feature's name comes to mean another number.
 MAX_FIELDS = 16
@@ -43,12 +44,19 @@ def corpus_state(reader: Reader) -> dict[str, Any]:
     return {"documents": reader.document_count, "commit": f"{reader.commit:016x}", **digests}
 
 
-def features(found: Retrieval, slots: Integers) -> dict[str, Floats]:
-    """A column for each feature, NaN where a document lacks it. A row does not depend on the other rows."""
+def features(found: Retrieval, slots: Integers, judged: Sequence[Choice] | None = None) -> dict[str, Floats]:
+    """A column for each feature, NaN where a document lacks it. A row does not depend on the other rows.
+
+    Training gives `judged`, which stands in for the judgments that the index has kept.
+    """
     order = slots.argsort()
     ascending = slots.take(order)
     documents = [record.document for record in found.reader.records(ascending.tolist())]
     columns = dict(_of_text(found, ascending)) | dict(_of_documents(found, documents))
+    ids = dict.fromkeys(map(id_of, documents))
+    choices = found.reader.log.choices(list(ids), judged=judged is None)
+    choices += [choice for choice in judged or () if choice.document in ids]
+    columns[past.FEATURE] = past.past_choices(found.reader, found.plan.words, list(ids), choices)
     back = order.argsort()
     return {name: column.take(back) for name, column in columns.items()}
 

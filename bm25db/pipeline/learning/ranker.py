@@ -1,4 +1,7 @@
-"""LambdaMART (Burges, 2010) on LightGBM. The trees learn a correction to the first-stage score."""
+"""LambdaMART (Burges, 2010) on LightGBM. The trees learn a correction to the first-stage score.
+
+Past choices raise that score by a fixed rule, so that a click counts at once, also before any training.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,6 +15,7 @@ from bm25db.arrays import Floats
 from bm25db.errors import ModelError, needs_extra
 from bm25db.evaluation.compare import Comparison, compare_values
 from bm25db.evaluation.metrics import ndcg
+from bm25db.pipeline.learning import past
 from bm25db.pipeline.learning.features import versions
 from bm25db.search.explanation import Explanation
 from bm25db.store import Reader
@@ -20,6 +24,7 @@ FOLDS = 5
 MAX_FEATURES = 200
 MAX_GRADE = 30
 TREES = 150
+PAST_WEIGHT = 4.0  # Past choices add at most so many times the first-stage score.
 # Few, small trees: most teams have hundreds of judged queries, not millions.
 PARAMETERS = {
     "objective": "lambdarank",
@@ -74,32 +79,53 @@ def _matrix(rows: Sequence[Mapping[str, float]], names: Sequence[str]) -> NDArra
     return np.array([[row.get(name, np.nan) for name in names] for row in rows]).reshape(len(rows), len(names))
 
 
-class Ranker:
+def _raised(rows: Sequence[Mapping[str, float]]) -> Floats:
+    return np.array([row["score"] + PAST_WEIGHT * abs(row["score"]) * row.get(past.FEATURE, 0) for row in rows])
+
+
+class Untrained:
+    """The ranker of an index that has a log but no model."""
+
+    scale = 1.0
+
+    def scores(self, rows: Sequence[Mapping[str, float]]) -> Floats:
+        return self.scale * _raised(rows)
+
+    def explain(self, row: Mapping[str, float], first_stage: Explanation) -> tuple[Explanation, ...]:
+        gain = self.scale * (_raised([row]).item() - row["score"])
+        return (
+            Explanation(self.scale * row["score"], f"{self.scale:g} times", (first_stage,)),
+            Explanation(gain, "for being chosen for queries like this one"),
+        )
+
+
+class Ranker(Untrained):
     """A stored model: LightGBM's own text, and the definitions that it was trained under."""
 
     def __init__(self, model: Mapping[str, Any]) -> None:
-        self.model = model
+        self.scale = model["scale"]
         self.names: list[str] = model["features"]
         self._booster = _lightgbm().Booster(model_str=model["trees"])
 
     def scores(self, rows: Sequence[Mapping[str, float]]) -> Floats:
-        matrix = _matrix(rows, self.names)
-        scores: Floats = self.model["scale"] * matrix[:, 0] + self._booster.predict(matrix, num_threads=1)
+        scores: Floats = super().scores(rows) + self._booster.predict(_matrix(rows, self.names), num_threads=1)
         return scores
 
     def explain(self, row: Mapping[str, float], first_stage: Explanation) -> tuple[Explanation, ...]:
         *parts, base = self._booster.predict(_matrix([row], self.names), pred_contrib=True)[0].tolist()
         shares = sorted(zip(parts, self.names, strict=True), key=lambda share: -abs(share[0]))
         return (
-            Explanation(self.model["scale"] * row["score"], f"{self.model['scale']:g} times", (first_stage,)),
+            *super().explain(row, first_stage),
             Explanation(base, "the trees' mean"),
             *(Explanation(part, f"for {name} = {row.get(name, np.nan):.7g}") for part, name in shares if part),
         )
 
 
-def installed(reader: Reader) -> Ranker:
+def installed(reader: Reader) -> Untrained:
     if reader.resource("ranker") is None:
-        raise ModelError("the index has no learned ranker; `train` one first")
+        if reader.settings.log:
+            return Untrained()
+        raise ModelError("the index has no learned ranker; `train` one first, or enable the log")
     if reason := outdated(reader):
         raise ModelError(f"{reason}; `train` again")
     ranker: Ranker = reader.resource("ranker", Ranker)
@@ -119,19 +145,20 @@ def outdated(reader: Reader) -> str | None:
 def _fit(examples: Sequence[Example], names: list[str]) -> dict[str, Any]:
     lightgbm = _lightgbm()
     sizes = [len(example.positions or example.rows) for example in examples]
-    matrix = _matrix([row for one, size in zip(examples, sizes, strict=True) for row in one.rows[:size]], names)
+    rows = [row for one, size in zip(examples, sizes, strict=True) for row in one.rows[:size]]
     grades = [grade for one, size in zip(examples, sizes, strict=True) for grade in one.grades[:size]]
     positions = [position - 1 for example in examples for position in example.positions or ()]
     # First-stage scores come on any scale. The trees start from them at one that suits the loss.
     scale = 1 / (float(np.mean([np.std([row["score"] for row in example.rows]) for example in examples])) or 1)
     data = lightgbm.Dataset(
-        matrix,
+        _matrix(rows, names),
         np.clip(grades, 0, MAX_GRADE),
         group=sizes,
-        init_score=scale * matrix[:, 0],
+        init_score=scale * _raised(rows),
         position=np.array(positions) if positions else None,
     )
-    booster = lightgbm.train(PARAMETERS, data, TREES)
+    rising = [int(name in (past.FEATURE, "click rate")) for name in names]  # More clicks must not lower a hit.
+    booster = lightgbm.train(PARAMETERS | {"monotone_constraints": rising}, data, TREES)
     gains = booster.feature_importance("gain")
     importances = dict(zip(names, (gains / (gains.sum() or 1)).tolist(), strict=True))
     return {"features": names, "scale": scale, "trees": booster.model_to_string(), "importances": importances}

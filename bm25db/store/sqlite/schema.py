@@ -78,6 +78,7 @@ impressions = _table(
     grade=Integer,
     optional=("grade",),
 )
+choices = _table("choices", {"document": Text, "words": Text, "request": Text}, time=Float)
 
 # What can be written anew from the blocks.
 DERIVED = columns, corrections, terms, words, segments, postings, prefixes, lengths, recent
@@ -87,6 +88,7 @@ Index("bm25db_joins_by_key", joins.c.source, joins.c.key)
 Index("bm25db_vectors_by_digest", vectors.c.digest)
 Index("bm25db_requests_by_time", requests.c.time)
 Index("bm25db_impressions_by_document", impressions.c.document)
+Index("bm25db_choices_by_request", choices.c.request, choices.c.time)
 
 
 def include_name(name: str | None, type_: str, parent_names: object) -> bool:

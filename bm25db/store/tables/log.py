@@ -1,6 +1,7 @@
 """The feature log: one request per logged search, and one impression per hit that it showed.
 
-requests.data and impressions.features are MessagePack mappings.
+requests.data and impressions.features are MessagePack mappings. A row of `choices` ties a document to the words of a
+query for which it was clicked, graded or judged relevant.
 """
 
 import time
@@ -9,7 +10,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, func, literal_column, select, tuple_
 
-from bm25db.store.sqlite.schema import impressions, requests
+from bm25db.document.documents import unpack
+from bm25db.store.sqlite.schema import choices, impressions, requests
 from bm25db.store.sqlite.sql import Connection, Insert, Statement, among, clear, ignoring, listed
 from bm25db.store.tables.state import Retention, State
 
@@ -31,6 +33,14 @@ class Request(NamedTuple):
     shown: list[Impression]
 
 
+class Choice(NamedTuple):
+    document: str
+    words: str
+    times: int = 1
+
+
+_JUDGED = ""  # In place of a request's id, for the choices that come from a dataset.
+
 _of_request = impressions.c.request == bindparam("request")
 _of_documents = among(impressions.c.document, "ids")
 _rowid: Any = literal_column("rowid")
@@ -44,7 +54,9 @@ _SHOWN = Statement(lambda: select(impressions).where(_of_request).order_by(impre
 # Rows are only appended and dropped from the old end, so rowids count requests without a scan.
 _last_rowid = select(func.max(_rowid)).select_from(requests).scalar_subquery()
 _too_many = select(requests.c.id).where(_rowid <= _last_rowid - bindparam("most"))
-_EXPIRED = Statement(lambda: select(requests.c.id).where(requests.c.time < bindparam("before")).union_all(_too_many))
+_too_old = select(requests.c.id).where(requests.c.time < bindparam("before"))
+_old_judgments = select(choices.c.request).where(choices.c.request == _JUDGED, choices.c.time < bindparam("before"))
+_EXPIRED = Statement(lambda: _too_old.union_all(_too_many, _old_judgments))
 _DROP_IMPRESSIONS = Statement(lambda: impressions.delete().where(among(impressions.c.request, "ids")))
 _DROP_REQUESTS = Statement(lambda: requests.delete().where(among(requests.c.id, "ids")))
 _FORGET = Statement(lambda: impressions.delete().where(_of_documents))
@@ -56,7 +68,7 @@ _FEEDBACK = Statement(
             clicked=func.max(impressions.c.clicked, bindparam("click")),
             grade=func.coalesce(bindparam("given"), impressions.c.grade),
         )
-        .returning(impressions.c.position)
+        .returning(func.coalesce(impressions.c.grade, impressions.c.clicked))
     )
 )
 _CLICKS = Statement(
@@ -66,10 +78,23 @@ _CLICKS = Statement(
         .group_by(impressions.c.document)
     )
 )
+_REQUEST = Statement(lambda: select(requests.c.time, requests.c.data).where(requests.c.id == bindparam("id")))
+_ADD_CHOICES = Insert(choices, ignoring)
+_of_chosen = among(choices.c.document, "ids")
+_DROP_CHOICE = Statement(lambda: choices.delete().filter_by(document=bindparam("id"), request=bindparam("request")))
+_DROP_CHOICES = Statement(lambda: choices.delete().where(among(choices.c.request, "ids")))
+_FORGET_CHOICES = Statement(lambda: choices.delete().where(_of_chosen))
+_CHOICES = Statement(
+    lambda: (
+        select(choices.c.document, choices.c.words, func.count())
+        .where(_of_chosen, choices.c.time >= bindparam("since"), choices.c.request.is_not(bindparam("without")))
+        .group_by(choices.c.document, choices.c.words)
+    )
+)
 
 
-def _cutoff(retention: Retention) -> float:
-    return time.time() - retention.days * 86400
+def _cutoff(retention: Retention | None) -> float:
+    return time.time() - retention.days * 86400 if retention else 0.0
 
 
 class Log:
@@ -86,7 +111,7 @@ class Log:
 
     def read_after(self, moment: float, id: str) -> list[Request]:
         """The next requests that have not expired, oldest first."""
-        moment, id = max((moment, id), (_cutoff(self._state.log) if self._state.log else 0.0, ""))
+        moment, id = max((moment, id), (_cutoff(self._state.log), ""))
         return [
             Request(request, logged_at, data, list(map(Impression._make, _SHOWN(self._db, request=request))))
             for request, logged_at, data in _PAGE(self._db, time=moment, id=id)
@@ -96,7 +121,24 @@ class Log:
         return int(_COUNT(self._db)[0][0])
 
     def record_feedback(self, request: str, id: str, clicked: bool, grade: int | None) -> bool:
-        return bool(_FEEDBACK(self._db, shown_in=request, id=id, click=int(clicked), given=grade))
+        """Returns whether the request showed the document. A grade overrules a click."""
+        if not (rows := _FEEDBACK(self._db, shown_in=request, id=id, click=int(clicked), given=grade)):
+            return False
+        [(is_chosen,)], [(logged_at, data)] = rows, _REQUEST(self._db, id=request)
+        if is_chosen and (words := unpack(data).get("words")):
+            _ADD_CHOICES(self._db, [(id, words, request, logged_at)])
+        else:
+            _DROP_CHOICE(self._db, id=id, request=request)
+        return True
+
+    def replace_judged(self, judged: Sequence[Choice]) -> None:
+        _DROP_CHOICES(self._db, ids=listed([_JUDGED]))
+        _ADD_CHOICES(self._db, ((choice.document, choice.words, _JUDGED, time.time()) for choice in judged))
+
+    def choices(self, ids: Sequence[str], judged: bool = True) -> list[Choice]:
+        """What these documents were chosen for: in the log and, with `judged`, in the ranker's dataset."""
+        rows = _CHOICES(self._db, ids=listed(ids), since=_cutoff(self._state.log), without=None if judged else _JUDGED)
+        return list(map(Choice._make, rows))
 
     def clicks(self, ids: Sequence[str]) -> dict[str, tuple[int, int]]:
         """How often each document was clicked and shown."""
@@ -111,9 +153,11 @@ class Log:
         if ids := self.expired():
             _DROP_IMPRESSIONS(self._db, ids=listed(ids))
             _DROP_REQUESTS(self._db, ids=listed(ids))
+            _DROP_CHOICES(self._db, ids=listed(ids))
 
     def forget(self, ids: Sequence[str]) -> None:
         _FORGET(self._db, ids=listed(ids))
+        _FORGET_CHOICES(self._db, ids=listed(ids))
 
     def erase(self) -> None:
-        clear(self._db, impressions, requests)
+        clear(self._db, impressions, requests, choices)
