@@ -53,6 +53,11 @@ def loose_spellings(
     yield from _joins(text, words)
 
 
+def definition_sign(words: int) -> str:
+    """The loose spelling at the first word of a name of so many words, where it is defined. Nobody can type it."""
+    return f"({words})"
+
+
 def respellings(written: str, spelling: str) -> list[str]:
     """Other ways to write the whole of a word. A query tries them too, so they match each way round."""
     if spelling.isascii():

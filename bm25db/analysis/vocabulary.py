@@ -14,13 +14,15 @@ from numpy.typing import NDArray
 
 from bm25db.analysis.chunks import END_OF_TEXT, LINE_BREAK, MANY_BYTES, Chunks, Cut, cut_texts
 from bm25db.analysis.folding import normalize
-from bm25db.analysis.loose import MARK, loose_spellings
+from bm25db.analysis.loose import MARK, definition_sign, loose_spellings
 from bm25db.analysis.words import Protected, split
 from bm25db.arrays import Integers, is_first, ranges
+from bm25db.document.definitions import defined_names
 
 # Most chunks are one of these, for which the result of the whole analysis is plain to see.
 _PLAIN_WORD = re.compile(rb"[A-Za-z][a-z]{0,99}|[A-Z]{1,99}|[1-9][0-9]{0,99}")
 _PLAIN_PAIR = re.compile(rb"[A-Za-z][a-z]{0,99}-[A-Za-z][a-z]{0,99}")
+_WORD_OF_NAME = re.compile(rb"[A-Za-z0-9]+")
 _LOADING_BYTES = 100_000  # So much text at once is worth a large table of chunks.
 
 
@@ -96,6 +98,20 @@ class Vocabulary(dict[bytes, int]):
             chunk_positions=starts,
             text_ends=text_ends,
         )
+
+    def tokens_to_index(self, texts: list[str]) -> Tokens:
+        """With a sign for each definition."""
+        found = self.tokens(texts)
+        data = b"\n%b\n" % b"\n\xff\n".join(map(str.encode, texts))  # It has the offsets of the cut.
+        names = [(end, len(_WORD_OF_NAME.findall(data, start, end))) for start, end in defined_names(data)]
+        if not names:
+            return found
+        ends, lengths = np.array(names).T
+        firsts = found.chunk_positions.take(found.cut.starts.searchsorted(ends)) - lengths
+        signs = [self.number(MARK + definition_sign(length)) for _, length in names]
+        at = found.positions.searchsorted(firsts, "right")
+        words, positions = np.insert(found.words, at, signs), np.insert(found.positions, at, firsts)
+        return found._replace(words=words, positions=positions, counts=np.diff(positions.searchsorted(found.bounds)))
 
     def __missing__(self, chunk: bytes) -> int:
         if _PLAIN_WORD.fullmatch(chunk):

@@ -36,8 +36,13 @@ def in_a_row(snapshot: Statistics, scope: Scope, words: Placed, slop: int | None
     )
 
 
-def finished_row(snapshot: Statistics, scope: Scope, words: Placed, slop: int | None = None, line: int = 0) -> Json:
-    """In a searched field, without completions. With `line`, within one line of so many words."""
+def finished_row(
+    snapshot: Statistics, scope: Scope, words: Placed, slop: int | None = None, line: int = 0, sign: Stack | None = None
+) -> Json:
+    """In a searched field, without completions.
+
+    With `line`, within one line of so many words. With `sign`, only where that stands at the first word.
+    """
     if not all(stack.tokens for stack, _ in words):
         return NOTHING
     if slop is None:
@@ -53,6 +58,8 @@ def finished_row(snapshot: Statistics, scope: Scope, words: Placed, slop: int | 
     if line:
         ends = [(Stack((f"{LINE}{line}",)), 0), (Stack((LINE,)), line - 1)]
         rule = _filtered(rule, "contained_by", _exactly(ends[:line]))
+    if sign:
+        rule = _filtered(rule, "containing", _exactly([(sign, 0), *words[1:]]))
     return {"intervals": {"words": rule}}
 
 

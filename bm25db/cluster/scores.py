@@ -1,4 +1,4 @@
-"""The queries that score a term, a title and a line."""
+"""The queries that score a term, a title, a line and a definition."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -76,7 +76,7 @@ def term(lexicon: ClusterLexicon, node: Term) -> Json:
 
 def gain(lexicon: ClusterLexicon, node: Title | Line) -> Json:
     if isinstance(node, Line):
-        return _line(lexicon, node)
+        return any_of(_line(lexicon, node), _definition(lexicon, node))
     return any_of(*(_title(lexicon, node, field) for field in node.fields))
 
 
@@ -119,3 +119,12 @@ def _line(lexicon: ClusterLexicon, node: Line) -> Json:
         for size in range(node.length, min(node.length + _MORE_WORDS, SHORT_LINE) + 1)
     ]
     return {"bool": {"must": constant(phrase, node.phrase), "should": best_of(lines)}}
+
+
+def _definition(lexicon: ClusterLexicon, node: Line) -> Json:
+    """An unfinished word counts as it stands."""
+    if not (node.definition and lexicon.present(node.sign)):
+        return NOTHING
+    placed = [(lexicon.stack(one.words, _MOST_COUNTED), at) for one, at in zip(node.terms, node.offsets, strict=True)]
+    row = finished_row(lexicon.snapshot, node.terms[-1].scope, placed, sign=lexicon.stack(node.sign))
+    return constant(row, node.definition)

@@ -42,7 +42,7 @@ def analysed(analyzer: Analyzer, documents: Sequence[Sequence[tuple[str, str]]])
     vocabulary, texts = Vocabulary(), [pair for document in documents for pair in document]
     if not texts:
         return [{} for _ in documents]
-    tokens = vocabulary.tokens([text for _, text in texts])
+    tokens = vocabulary.tokens_to_index([text for _, text in texts])
     by_spelling = _tokens_of(analyzer, vocabulary.spellings)
     stacks = ["|".join(own) for own in by_spelling]
     numbers, lines = tokens.words.tolist(), _line_tokens(tokens)

@@ -89,7 +89,8 @@ class Bonuses(Struct, frozen=True, gc=False):
     titles: tuple[str, ...]  # The fields that are titles.
     typed: tuple[tuple[str, ...], ...]  # Groups of spellings that earn a bonus if all are as they were typed.
     stop_words_lead: bool  # Whether the documents that have the stop words too come first.
-    boost: float = 1.0  # What the title, phrase and line earn is multiplied by it.
+    boost: float = 1.0  # What the title, phrase, line and definition earn is multiplied by it.
+    is_name: bool = False  # Whether it has no spaces, and so may be a name that a document defines.
 
 
 class Boost(Struct, frozen=True, gc=False):

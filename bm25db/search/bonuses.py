@@ -1,4 +1,4 @@
-"""The gains for a query in a title, as a phrase and as a line. words/rewriting.py says how much each is worth."""
+"""The gains for a query in a title, as a phrase, as a line and as a defined name. words/rewriting.py sets them."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -12,6 +12,7 @@ from bm25db.search.matches import NO_MATCHES, Highlight, Listed, Matcher, Matche
 from bm25db.search.phrases import Word, spans, starts_in
 from bm25db.search.primitives import Line, Term, Title
 from bm25db.search.terms import InitialsMatcher, weighing_of
+from bm25db.search.words.lexicon import IndexedWords
 from bm25db.store import InField, Reader, Strip
 
 
@@ -105,10 +106,11 @@ class TitleGain(Gain):
 class LineGain(Gain):
     """Positions are read only if some document has every word."""
 
-    def __init__(self, reader: Reader, node: Line, terms: dict[Term, Word]) -> None:
-        self._reader, self._node, self._terms = reader, node, terms
+    def __init__(self, reader: Reader, words: IndexedWords, node: Line, terms: dict[Term, Word]) -> None:
+        self._reader, self._words, self._node, self._terms = reader, words, node, terms
         self._starts: dict[Strip, Integers] = {}
-        self._shares = NO_MATCHES
+        self._definitions: dict[Strip, Integers] = {}
+        self._shares = self._defining = NO_MATCHES
         self._is_possible = False  # Whether some document is known to have every word.
 
     def at(self, slots: Integers, missing: float = 0.0) -> Floats:
@@ -130,7 +132,12 @@ class LineGain(Gain):
         if len(self._terms) > 1 and not (self._is_possible or self._with_all_words(None).size):
             return NO_MATCHES
         self._shares = slots, shares = summed([self._in_strip(strip) for strip in self._reader.strips])
-        return Matches(slots, self._node.phrase + self._node.line * shares**2)
+        gains = Matches(slots, self._node.phrase + self._node.line * shares**2)
+        if not self._definitions:
+            return gains
+        defining = np.unique(np.concatenate([strip.slots(first) for strip, first in self._definitions.items()]))
+        self._defining = Matches(defining, np.full(defining.size, self._node.definition))
+        return summed([gains, self._defining])
 
     def _in_strip(self, strip: Strip) -> Matches:
         """The documents that have the phrase, and for each the largest share of a line that it fills."""
@@ -145,6 +152,8 @@ class LineGain(Gain):
         first = starts_in(strip, weighing_of(self._reader, last.node.scope), first, first + (node.length - 1))
         if not len(first):
             return NO_MATCHES
+        if node.definition and (signs := self._words.find(node.sign).ids):
+            self._definitions[strip] = first[find(strip.places(self._reader.db, signs), first)[1]]
         lengths = strip.line_lengths(first, first + (node.length - 1))
         if isinstance(last, InitialsMatcher) or len(node.terms) == 1:
             kept = lengths == node.length if len(node.terms) == 1 else lengths > 0
@@ -162,6 +171,7 @@ class LineGain(Gain):
         return {
             "phrase": Listed(phrase, "phrase bonus: the words stand in a row"),
             "line": Listed(lines, f"line bonus: {node.line:.7g} * (the share of a line that is the query) ** 2"),
+            "definition": Listed(self._defining, "definition bonus: the query is a name that is defined here"),
         }
 
     def highlights(self) -> Iterator[Highlight]:
@@ -172,13 +182,14 @@ class LineGain(Gain):
             yield Highlight(words, self._node.offsets, None, fields, weight, self._best_places, marks=False)
 
     def _best_places(self, strip: Strip, slots: Integers) -> Integers:
-        """In each field of these documents, where the phrase fills most of a line."""
+        """In each field of these documents, where the phrase is defined, or else fills most of a line."""
         if strip not in self._starts:
             return NO_MATCHES.slots
-        first = strip.of_slots(self._starts[strip], slots)[0]
+        defined = strip.of_slots(self._definitions.get(strip, NO_MATCHES.slots), slots)[0]
+        first = np.union1d(strip.of_slots(self._starts[strip], slots)[0], defined)
         lengths, counts = strip.line_lengths(first, first + (self._node.length - 1)), strip.counts(first)
         texts = counts.slots << 16 | counts.fields
-        order = np.lexsort([np.where(lengths > 0, lengths, np.inf), texts])
+        order = np.lexsort([np.where(lengths > 0, lengths, np.inf), ~find(defined, first)[1], texts])
         return np.sort(first.take(order[is_first(texts.take(order))]))
 
 

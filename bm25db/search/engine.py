@@ -90,7 +90,9 @@ class SearchEngine(IndexedWords):
 
     def gain(self, node: Title | Line) -> Gain:
         terms = {term: self._terms.get(term) or self._term(term) for term in node.terms}
-        return TitleGain(self._reader, node, terms) if isinstance(node, Title) else LineGain(self._reader, node, terms)
+        if isinstance(node, Title):
+            return TitleGain(self._reader, node, terms)
+        return LineGain(self._reader, self, node, terms)
 
     def _term(self, node: Term) -> Word:
         if (found := self._terms.get(node)) is None:

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
+from bm25db.analysis.loose import definition_sign
 from bm25db.document.zones import Zone
 from bm25db.query import filters, tree
 from bm25db.query.functions import Function
@@ -107,6 +108,7 @@ class Line(Struct, frozen=True, gc=False):
     """A gain of `phrase` for terms in a row, plus `line` times the square of the most of a line that they fill.
 
     One term gains only where it fills its line. A start of one or two letters stands for any word near a completion.
+    Where the terms are a name that is defined there, they gain `definition` besides.
     """
 
     terms: tuple[Term, ...]
@@ -114,6 +116,12 @@ class Line(Struct, frozen=True, gc=False):
     length: int
     phrase: float
     line: float
+    definition: float
+
+    @property
+    def sign(self) -> Words:
+        """What stands at the first of the terms in a definition."""
+        return ((LOOSE, definition_sign(self.length)),)
 
 
 class Sum(Struct, frozen=True, gc=False):

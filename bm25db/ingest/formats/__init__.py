@@ -31,7 +31,7 @@ class Format(NamedTuple):
     is_archive: bool = False  # Whether `read` takes an open file of any size, in place of bytes.
 
 
-_PLAIN = Format("plain:read", 1)
+_PLAIN = Format("plain:read", 2)
 _OFFICE = Format("office.converting:read", 4, binary=True, needs="anydoc", embedded="embedded:of_office")
 READERS: dict[str, Format] = {
     suffix: reader

@@ -5,6 +5,7 @@ import re
 from html import unescape
 
 from bm25db.document import outline
+from bm25db.document.definitions import code_headings
 from bm25db.document.documents import Document
 from bm25db.ingest.formats.reading import Reading, decode
 from bm25db.ingest.text import uncoloured
@@ -41,7 +42,8 @@ def read(data: bytes, reading: Reading) -> Document:
         from bm25db.ingest.formats.mail import message
 
         return message.read(data, reading)
-    return {"text": _text(data, reading), outline.KEY: outline.Outline(line=1).stored()}
+    text = _text(data, reading)
+    return {"text": text, outline.KEY: outline.Outline(line=1, headings=code_headings(text)).stored()}
 
 
 def underlined(data: bytes, reading: Reading) -> Document:

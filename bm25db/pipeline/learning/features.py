@@ -94,7 +94,7 @@ def _of_text(found: Retrieval, slots: Integers) -> Iterator[tuple[str, Floats]]:
 
 
 def _bonuses(engine: SearchEngine, node: Node, slots: Integers) -> dict[str, Floats]:
-    found = {f"bonus:{name}": np.zeros(len(slots)) for name in ("title", "phrase", "line", "typed form")}
+    found = {f"bonus:{name}": np.zeros(len(slots)) for name in ("title", "phrase", "line", "definition", "typed form")}
     if isinstance(node := node.tiers[-1] if isinstance(node, Tiers) else node, Sum):
         found |= {
             f"bonus:{name}": part.at(slots) for gain in node.gains for name, part in engine.gain(gain).parts().items()

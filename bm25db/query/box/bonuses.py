@@ -45,6 +45,7 @@ def with_bonuses(
         typed=() if quoted and quoted.words[0].exact else (*groups, *[(tag,) for tag in tags]),
         stop_words_lead=interpreter.match_all and any(is_stop),
         boost=boost,
+        is_name=len(text.split()) == 1,
     )
 
 

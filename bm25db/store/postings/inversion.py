@@ -152,7 +152,7 @@ def analyse(
     lengths, line_ends, starts, windows = [], [], [], 0
     for texts in slices():
         give_way()
-        found = vocabulary.tokens(texts)
+        found = vocabulary.tokens_to_index(texts)
         lengths.append(np.diff(found.bounds))
         counts = (lengths[-1] + 255) >> 8
         shifts = ((windows + counts.cumsum() - counts) << 8) - found.bounds[:-1]  # From a position to a place.
