@@ -76,7 +76,7 @@ def term(lexicon: ClusterLexicon, node: Term) -> Json:
 
 def gain(lexicon: ClusterLexicon, node: Title | Line) -> Json:
     if isinstance(node, Line):
-        return any_of(_line(lexicon, node), _definition(lexicon, node))
+        return best_of([one for one in (_line(lexicon, node), _definition(lexicon, node)) if one != NOTHING])
     return any_of(*(_title(lexicon, node, field) for field in node.fields))
 
 
@@ -122,9 +122,9 @@ def _line(lexicon: ClusterLexicon, node: Line) -> Json:
 
 
 def _definition(lexicon: ClusterLexicon, node: Line) -> Json:
-    """An unfinished word counts as it stands."""
+    """All that a defined name gains. An unfinished word counts as it stands."""
     if not (node.definition and lexicon.present(node.sign)):
         return NOTHING
     placed = [(lexicon.stack(one.words, _MOST_COUNTED), at) for one, at in zip(node.terms, node.offsets, strict=True)]
     row = finished_row(lexicon.snapshot, node.terms[-1].scope, placed, sign=lexicon.stack(node.sign))
-    return constant(row, node.definition)
+    return constant(row, node.phrase + node.line + node.definition)

@@ -152,9 +152,10 @@ class LineGain(Gain):
         first = starts_in(strip, weighing_of(self._reader, last.node.scope), first, first + (node.length - 1))
         if not len(first):
             return NO_MATCHES
-        if node.definition and (signs := self._words.find(node.sign).ids):
-            self._definitions[strip] = first[find(strip.places(self._reader.db, signs), first)[1]]
         lengths = strip.line_lengths(first, first + (node.length - 1))
+        if node.definition and (signs := self._words.find(node.sign).ids):
+            is_defined = find(strip.places(self._reader.db, signs), first)[1]
+            self._definitions[strip], lengths = first[is_defined], np.where(is_defined, node.length, lengths)
         if isinstance(last, InitialsMatcher) or len(node.terms) == 1:
             kept = lengths == node.length if len(node.terms) == 1 else lengths > 0
             first, lengths = first[kept], lengths[kept]
@@ -182,14 +183,13 @@ class LineGain(Gain):
             yield Highlight(words, self._node.offsets, None, fields, weight, self._best_places, marks=False)
 
     def _best_places(self, strip: Strip, slots: Integers) -> Integers:
-        """In each field of these documents, where the phrase is defined, or else fills most of a line."""
+        """In each field of these documents, where the phrase fills most of a line."""
         if strip not in self._starts:
             return NO_MATCHES.slots
-        defined = strip.of_slots(self._definitions.get(strip, NO_MATCHES.slots), slots)[0]
-        first = np.union1d(strip.of_slots(self._starts[strip], slots)[0], defined)
+        first = strip.of_slots(self._starts[strip], slots)[0]
         lengths, counts = strip.line_lengths(first, first + (self._node.length - 1)), strip.counts(first)
         texts = counts.slots << 16 | counts.fields
-        order = np.lexsort([np.where(lengths > 0, lengths, np.inf), ~find(defined, first)[1], texts])
+        order = np.lexsort([np.where(lengths > 0, lengths, np.inf), texts])
         return np.sort(first.take(order[is_first(texts.take(order))]))
 
 

@@ -108,7 +108,7 @@ class Line(Struct, frozen=True, gc=False):
     """A gain of `phrase` for terms in a row, plus `line` times the square of the most of a line that they fill.
 
     One term gains only where it fills its line. A start of one or two letters stands for any word near a completion.
-    Where the terms are a name that is defined there, they gain `definition` besides.
+    Where the terms are a name that is defined there, they count as filling the line, and gain `definition` besides.
     """
 
     terms: tuple[Term, ...]

@@ -343,3 +343,15 @@ def test_stars_round_several_words_find_them_only_in_a_row(pair):
     made = pair([{"id": text, "text": text} for text in texts])
     for query in "*024-0042*", "*024-0042", "2024-*42", "*1.2*":
         assert_same_hits(made, query)
+
+
+def test_the_same_definitions_gain(server, client):
+    name = f"test-{uuid.uuid4().hex}"
+    texts = ["def read_tide(port):", "read_tide()\nmoor()", "x = read_tide(1)", "def read_tide_at(x):", "def moor(x):"]
+    with Index(":memory:") as index, Cluster(f"{server}/{name}") as cluster:
+        for one in index, cluster:
+            one.add_many({"id": at, "text": text} for at, text in enumerate(texts))
+        for query in "read_tide", "tide_at", "read tide", "moor", "read":
+            on_server, in_file = ({hit.id: hit.score for hit in one.search(query)} for one in (cluster, index))
+            assert on_server == pytest.approx(in_file, rel=1e-4), query
+    client.indices.delete(index=name)

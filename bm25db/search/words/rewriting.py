@@ -10,8 +10,8 @@ words besides stop words, a match gains these bonuses:
     phrase   T / 2, if the query's words stand in a row
     line     2 * T * (the share of its line that this phrase fills) ** 2, which finds the headings of any text.
              One word earns T / 2, and only alone on its line, since that is as often a label or a table's cell
-    defined  2.5 * T, if the query has no spaces and is a name that is defined there. That outweighs the line which it
-             fills in a list of contents. One word earns 0.75 * T, which is less than a title
+    defined  0.75 * T, if the query has no spaces and is a name that is defined there. The name then counts as filling
+             its line, so it ranks above a list of contents and below a title
 
 A depends on n. One word cannot be partly right, and many are a question rather than a name.
 """
@@ -54,8 +54,7 @@ from bm25db.store import WHOLE_NUMBERS, has_stored_set
 
 SYNONYM_SHARE = 0.9
 TYPED_FORM = 0.2  # The share of its own score that a word adds in the form in which it was typed.
-PHRASE, LINE, LONE_WORD = 0.5, 2.0, 0.5
-DEFINED_NAME, DEFINED_WORD = 2.5, 0.75
+PHRASE, LINE, LONE_WORD, DEFINITION = 0.5, 2.0, 0.5, 0.75
 TITLE_FACTORS = {2: 1.0, 3: 2.0, 4: 2.0, 5: 4 / 3, 6: 2 / 3}  # A by n. Otherwise it is 0.
 RARE = 10  # Documents. Where more have a word whole, those that have it in pieces follow all other hits.
 
@@ -282,10 +281,10 @@ class Rewriter:
         titles = (Title(node.titles, terms, length, (factor + 1) * total, tuple(counted)),) if node.titles else ()
         if 0 in [term.n for term in terms]:
             return titles
-        named = total if node.is_name and not skipped else 0.0
+        definition = DEFINITION * total if node.is_name and not skipped else 0.0
         if len(terms) == 1:
-            return *titles, Line(terms, offsets, length, 0.0, LONE_WORD * total, DEFINED_WORD * named)
-        return *titles, Line(terms, offsets, length, PHRASE * total, LINE * total, DEFINED_NAME * named)
+            return *titles, Line(terms, offsets, length, 0.0, LONE_WORD * total, definition)
+        return *titles, Line(terms, offsets, length, PHRASE * total, LINE * total, definition)
 
 
 def is_initials(words: Words) -> bool:
