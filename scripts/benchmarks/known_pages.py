@@ -36,6 +36,9 @@ def main(folders: list[Path]) -> None:
             with loaded(make, folder) as engine:
                 shares.append([share_first(engine, folder, split) for split in SPLITS])
         print(f"| {name} |", " | ".join(f"{fmean(column):.1%}" for column in zip(*shares, strict=True)), "|")
+        if make is Bm25db:
+            for folder, own in zip(folders, shares, strict=True):
+                print(f"| in {folder.name} |", " | ".join(f"{share:.1%}" for share in own), "|")
 
 
 if __name__ == "__main__":

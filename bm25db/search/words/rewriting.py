@@ -10,7 +10,7 @@ words besides stop words, a match gains these bonuses:
     phrase   T / 2, if the query's words stand in a row
     line     2 * T * (the share of its line that this phrase fills) ** 2, which finds the headings of any text.
              One word earns T / 2, and only alone on its line, since that is as often a label or a table's cell
-    defined  0.75 * T, if the query has no spaces and is a name that is defined there. The name then counts as filling
+    defined  T / 2, if the query has no spaces and is a name that is defined there. The name then counts as filling
              its line, so it ranks above a list of contents and below a title
 
 A depends on n. One word cannot be partly right, and many are a question rather than a name.
@@ -54,7 +54,7 @@ from bm25db.store import WHOLE_NUMBERS, has_stored_set
 
 SYNONYM_SHARE = 0.9
 TYPED_FORM = 0.2  # The share of its own score that a word adds in the form in which it was typed.
-PHRASE, LINE, LONE_WORD, DEFINITION = 0.5, 2.0, 0.5, 0.75
+PHRASE, LINE, LONE_WORD, DEFINITION = 0.5, 2.0, 0.5, 0.5
 TITLE_FACTORS = {2: 1.0, 3: 2.0, 4: 2.0, 5: 4 / 3, 6: 2 / 3}  # A by n. Otherwise it is 0.
 RARE = 10  # Documents. Where more have a word whole, those that have it in pieces follow all other hits.
 
