@@ -3,11 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from bm25db.cluster import values
 from bm25db.cluster.lexicon import ClusterLexicon
 from bm25db.cluster.phrases import finished_row, in_a_row
 from bm25db.cluster.schema import NOTHING, all_of, any_of
 from bm25db.cluster.server import Json
 from bm25db.cluster.tokens import LENGTH_BITS, SHORT_LINE, field_id, field_number
+from bm25db.document.passages.joining import OWN_HEADING_KEY, SPLIT_KEY
+from bm25db.document.values import KINDS
 from bm25db.search.primitives import SLIPS, Line, Term, Title
 from bm25db.search.scoring import BM25
 from bm25db.search.words.rewriting import is_initials
@@ -77,7 +80,11 @@ def term(lexicon: ClusterLexicon, node: Term) -> Json:
 def gain(lexicon: ClusterLexicon, node: Title | Line) -> Json:
     if isinstance(node, Line):
         return best_of([one for one in (_line(lexicon, node), _definition(lexicon, node)) if one != NOTHING])
-    return any_of(*(_title(lexicon, node, field) for field in node.fields))
+    # Later passages only repeat their parent's title.
+    later_passages = all_of(values.having(OWN_HEADING_KEY, *KINDS), but=[values.having(SPLIT_KEY, *KINDS)])
+    titles = {field: _title(lexicon, node, field) for field in node.fields}
+    heading = [titles.pop(OWN_HEADING_KEY)] if OWN_HEADING_KEY in titles else []
+    return any_of(*heading, {"bool": {"must": any_of(*titles.values()), "must_not": later_passages}})
 
 
 def _title(lexicon: ClusterLexicon, node: Title, field: str) -> Json:

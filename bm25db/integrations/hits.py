@@ -8,7 +8,7 @@ from typing import Any
 from bm25db import Searchable
 from bm25db.document import outline
 from bm25db.document.documents import Document, id_key
-from bm25db.document.passages.joining import SPLIT_KEY
+from bm25db.document.passages.joining import OWN_HEADING_KEY, SPLIT_KEY
 from bm25db.ingest.text import printable
 from bm25db.pipeline.results import Location
 from bm25db.query.filters import parse_filter
@@ -29,7 +29,7 @@ def main_key(document: Document, preferred: str = "text") -> str | None:
 def other_values(document: Document, shown: str | None) -> Document:
     """All but the id, the text that is shown, and what only serves to find locations and to join passages."""
     is_outlined = document.get(outline.KEY) == {} or outline.outline_of(document) != outline.Outline()
-    hidden = {id_key(document), shown, SPLIT_KEY, outline.KEY if is_outlined else None}
+    hidden = {id_key(document), shown, SPLIT_KEY, OWN_HEADING_KEY, outline.KEY if is_outlined else None}
     return {key: value for key, value in document.items() if key not in hidden}
 
 

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 from bm25db import Searchable
 from bm25db.document.documents import Document, Marked
-from bm25db.document.passages.joining import SPLIT_KEY
+from bm25db.document.passages.joining import OWN_HEADING_KEY, SPLIT_KEY
 from bm25db.integrations.hits import known, main_key, other_values, with_full_paths
 from bm25db.pipeline.results import Hit
 from bm25db.query.filters import parse_filter
 
 OWN_KEY = "_node"  # For what a framework knows of a text besides its metadata.
-_RESERVED = ("id", "and", "or", "not", "outline", "name_only", SPLIT_KEY, OWN_KEY)
+_RESERVED = ("id", "and", "or", "not", "outline", "name_only", SPLIT_KEY, OWN_HEADING_KEY, OWN_KEY)
 _ESCAPE = "meta_"
 _ESCAPES = re.compile(f"^(?:{_ESCAPE})*")
 _HAS_CONTENT = {"not": {"name_only": True}}  # A photo's name gives a model nothing to read.

@@ -2,18 +2,24 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import partial
 from operator import attrgetter
 
 import numpy as np
 
 from bm25db.arrays import Floats, Integers, Mask, find, is_first, sorted_with_order
+from bm25db.document.passages.joining import OWN_HEADING_KEY, SPLIT_KEY
+from bm25db.query.filters import Exists, Not, Or
 from bm25db.search.explanation import Explanation
 from bm25db.search.matches import NO_MATCHES, Highlight, Listed, Matcher, Matches, summed
 from bm25db.search.phrases import Word, spans, starts_in
 from bm25db.search.primitives import Line, Term, Title
 from bm25db.search.terms import InitialsMatcher, weighing_of
+from bm25db.search.values.columns import passing
 from bm25db.search.words.lexicon import IndexedWords
 from bm25db.store import InField, Reader, Strip
+
+_HAS_OWN_TITLE = Or((Not(Exists(OWN_HEADING_KEY)), Exists(SPLIT_KEY)))  # A later passage only repeats it.
 
 
 class Gain(Matcher):
@@ -48,9 +54,14 @@ class TitleGain(Gain):
         self._reader, self._node, self._terms = reader, node, terms
 
     def _gains(self) -> Matches:
-        known = self._reader.fields
-        fields = [known[name].id for name in self._node.fields if name in known]
-        return summed([self._in_field(strip, field) for strip in self._reader.strips for field in fields])
+        reader, found = self._reader, []
+        for name in self._node.fields:
+            for strip in reader.strips if name in reader.fields else ():
+                gains = self._in_field(strip, reader.fields[name].id)
+                if gains.slots.size and name != OWN_HEADING_KEY and OWN_HEADING_KEY in reader.stored_keys():
+                    gains = gains.within(reader.once("own titles", partial(passing, reader, _HAS_OWN_TITLE)))
+                found.append(gains)
+        return summed(found)
 
     def _in_field(self, strip: Strip, field: int) -> Matches:
         counted = [self._terms[term] for term, _ in self._node.counted]

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from bm25db import forks
 from bm25db.document.checks import Count, check_of
 from bm25db.document.documents import as_id
+from bm25db.document.passages.joining import OWN_HEADING_KEY
 from bm25db.document.records import Encoded, Record, decode
 from bm25db.errors import ModelError, OptionError, censored
 from bm25db.query.filters import check_key
@@ -328,7 +329,7 @@ def _own_texts(record: Record, texts: Iterable[tuple[str, str]]) -> list[tuple[s
 
     The first passage keeps what the file says about itself, such as a title or a subject, but not its name or folder.
     """
-    texts, document = list(texts), record.document
+    texts, document = [one for one in texts if one[0] != OWN_HEADING_KEY], record.document  # The text has it too.
     if not (record.parent and "path" in record.unsearched):
         return texts
     own = {record.split_key}

@@ -205,6 +205,31 @@ def test_explain_takes_the_parents_best_passage(index):
         index.explain("kayak", "b")
 
 
+def title_bonuses(index, query):
+    return {hit.id for hit in index.search(query, limit=99) if "title bonus" in str(index.explain(query, hit.id))}
+
+
+@pytest.mark.parametrize("fields", [None, {"title": 2, "name": 1, "text": 1, "_heading": 1}])
+def test_only_the_first_passage_gains_by_a_title_or_a_heading(root, write, fields):
+    prose = "Rinse the hull well. " * 12
+    write("boats.md", f"# Boats\n\n{prose}\n\n## Sea kayaks\n\n{prose}")
+    write("other.md", "# Other\n\nWe sell boats, boats and more boats.")
+    with Index(":memory:", fields) as index:
+        index.sync(root, passages=20)
+        passages = [passage for passage in index if passage["path"] == "boats.md"]
+        opening = next(passage for passage in passages if passage["text"].startswith("Sea kayaks"))
+        assert title_bonuses(index, "rinse boats") == {passages[0]["id"]}
+        assert title_bonuses(index, "rinse kayaks") == {opening["id"]}
+        assert index.search("boats")[0].id == passages[0]["id"]
+        assert index.count("+title:boats +hull") == len(passages) > 4
+        assert "_heading" not in index.get(opening["parent"])
+
+
+def test_passages_without_headings_do_not_gain_by_the_title(index):
+    index.add_many([{"id": "a", "title": "Moon", "text": LONG}], passages=25)
+    assert title_bonuses(index, "moon tide") == {"a#1"}
+
+
 def test_an_html_field_is_not_split(root, write):
     page = {"id": "a", "text": f"<script>{LONG}</script>"}
     with Index(":memory:", {"text": Field(html=True)}) as index:
@@ -217,3 +242,8 @@ def test_an_html_field_is_not_split(root, write):
         with pytest.raises(DocumentError, match="'body' is read as HTML"):
             index.rebuild({"body": Field(html=True)})
         assert index.count("sun") == len(index) == 3
+
+
+def test_a_first_passage_gains_by_a_heading_that_is_not_the_title(index):
+    index.add_many([{"id": "a", "text": f"# Moon\n\n{LONG}"}], passages=25)
+    assert title_bonuses(index, "moon tide") == {"a#1"}

@@ -9,6 +9,9 @@ from bm25db.document.documents import Document, id_key
 from bm25db.document.records import Record
 
 SPLIT_KEY = "_split"
+# Every passage of a longer text has this key: the heading with which it begins, unless that is the title, or else an
+# empty text. It earns the title bonus, which the parent's title does only for the first passage.
+OWN_HEADING_KEY = "_heading"
 PLACE_KEYS = ("parent", "start", "end")
 CITATION_KEYS = ("heading", "page", "line")
 
@@ -51,7 +54,7 @@ def joined(passages: Iterable[Record]) -> Document:
 def _without_added_keys(record: Record) -> Document:
     if not record.parent:
         return record.document
-    added = {*PLACE_KEYS, *(key for key in (SPLIT_KEY, *CITATION_KEYS) if key in record.unsearched)}
+    added = {*PLACE_KEYS, OWN_HEADING_KEY, *(key for key in (SPLIT_KEY, *CITATION_KEYS) if key in record.unsearched)}
     return {key: value for key, value in record.document.items() if key not in added}
 
 

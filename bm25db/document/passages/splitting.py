@@ -11,7 +11,7 @@ import numpy as np
 from bm25db.document import outline
 from bm25db.document.documents import Document, Marked, check_depth, id_key, id_of, walk
 from bm25db.document.passages import cutting, structure
-from bm25db.document.passages.joining import PLACE_KEYS, SPLIT_KEY, Split
+from bm25db.document.passages.joining import OWN_HEADING_KEY, PLACE_KEYS, SPLIT_KEY, Split
 from bm25db.document.records import MAX_BYTES, Record, encode
 from bm25db.errors import DocumentError, OptionError
 
@@ -63,11 +63,11 @@ class Passages:
             A short document gives one passage, which keeps the document's id.
 
         Raises:
-            DocumentError: The document has no id or already has `parent`, `start`, `end` or `_split`; its long text
-                is not under `key`; or the values that every passage repeats are too large.
+            DocumentError: The document has no id or already has `parent`, `start`, `end`, `_split` or `_heading`; its
+                long text is not under `key`; or the values that every passage repeats are too large.
         """
         parent = id_of(document)
-        if taken := [key for key in (*PLACE_KEYS, SPLIT_KEY) if key in document]:
+        if taken := [key for key in (*PLACE_KEYS, SPLIT_KEY, OWN_HEADING_KEY) if key in document]:
             raise DocumentError(f"document {parent!r} has a key {taken[0]!r}, which passages need: rename it")
         key = self._key_to_split(document)
         if not isinstance(text := document.get(key), str):
@@ -91,6 +91,8 @@ class Passages:
             added = _citation(part, headings, start)
             if number == 1:
                 added[SPLIT_KEY] = msgspec.structs.asdict(Split(key, _gaps(text, spans), replaced))
+            opening = _opening_heading(headings, spans[number - 2][0] if number > 1 else -1, start)
+            own[OWN_HEADING_KEY] = "" if opening == document.get("title") else opening
             passages.append(_with_unsearched((document if number == 1 else copied) | own, added))
         return passages
 
@@ -117,6 +119,12 @@ def _citation(part: outline.Outline, headings: list[structure.Heading], start: i
     above = bisect_right(headings, start, key=lambda heading: heading.start)
     cited = {"heading": headings[above - 1].name if above else None, "page": part.page, "line": part.line}
     return {key: value for key, value in cited.items() if value}
+
+
+def _opening_heading(headings: list[structure.Heading], previous_start: int, start: int) -> str:
+    """A section's heading is only its first passage's, or a long section would fill the page."""
+    above = bisect_right(headings, start, key=lambda heading: heading.start)
+    return headings[above - 1].name if above and headings[above - 1].start > previous_start else ""
 
 
 def _with_unsearched(passage: Document, values: Document) -> Document:

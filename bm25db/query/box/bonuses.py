@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from bm25db.analysis import words
 from bm25db.analysis.folding import normalize
 from bm25db.analysis.loose import is_hashtag
+from bm25db.document.passages.joining import OWN_HEADING_KEY
 from bm25db.query.box.text import MINOR, Interpreter, allowed_edits
 from bm25db.query.box.units import placed
 from bm25db.query.tree import Bonuses, Bool, Boost, Node, Phrase, Word
@@ -60,8 +61,8 @@ def _is_vague(start: str, interpreter: Interpreter) -> bool:
 
 
 def title_fields(weights: Mapping[str, float]) -> tuple[str, ...]:
-    """Those called title, subject or name; failing that, the one that weighs most."""
-    if found := tuple(field for field in weights if field.lower() in ("title", "subject", "name")):
+    """Those called title, subject or name, and a passage's own heading; failing that, the one that weighs most."""
+    if found := tuple(field for field in weights if field.lower() in ("title", "subject", "name", OWN_HEADING_KEY)):
         return found
     most = max(weights.values(), default=0)
     heaviest = tuple(field for field, weight in weights.items() if weight == most)
