@@ -47,6 +47,10 @@ class Gain(Matcher):
         return "sum of", [part.explain(slot) for part in self.parts().values()]
 
 
+def _has_passages(reader: Reader) -> bool:
+    return reader.claims.exist() and OWN_HEADING_KEY in reader.stored_keys()  # The first is much quicker to tell.
+
+
 class TitleGain(Gain):
     """BM25F saturates a word once over all fields, so a title needs a score of its own."""
 
@@ -58,7 +62,11 @@ class TitleGain(Gain):
         for name in self._node.fields:
             for strip in reader.strips if name in reader.fields else ():
                 gains = self._in_field(strip, reader.fields[name].id)
-                if gains.slots.size and name != OWN_HEADING_KEY and OWN_HEADING_KEY in reader.stored_keys():
+                if (
+                    gains.slots.size
+                    and name != OWN_HEADING_KEY
+                    and reader.once("passages", partial(_has_passages, reader))
+                ):
                     gains = gains.within(reader.once("own titles", partial(passing, reader, _HAS_OWN_TITLE)))
                 found.append(gains)
         return summed(found)

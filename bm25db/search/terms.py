@@ -27,17 +27,19 @@ class Weighing:
     def __init__(self, reader: Reader, scope: Scope) -> None:
         self._scorer, fields = scope.scorer, reader.fields
         known = {fields[name].id: (weight, fields[name]) for name, weight in scope.weights if name in fields}
-        # By field id. The last item stands for every id beyond.
-        self.weights, self.mean_lengths = np.zeros(max(known, default=0) + 2), np.ones(max(known, default=0) + 2)
+        # By field id, from `first` on. The items at the ends stand for every id beyond.
+        self.first = max(0, min(known, default=0) - 1)
+        size = max(known, default=0) + 2 - self.first
+        self.weights, self.mean_lengths = np.zeros(size), np.ones(size)
         for id, (weight, field) in known.items():
-            self.weights[id], self.mean_lengths[id] = weight, field.words / field.documents
+            self.weights[id - self.first], self.mean_lengths[id - self.first] = weight, field.words / field.documents
         self.searched = None if len(known) == len(fields) else self.weights > 0  # None for every field.
         self.names = frozenset(dict(scope.weights))
         self.spent: dict[tuple[int, ...], int] = {}  # On looking up each common term, in postings.
         self.nbytes = 20 * len(self.weights)
 
     def tf(self, postings: Counts) -> Floats:
-        fields = postings.fields
+        fields = postings.fields - self.first if self.first else postings.fields
         weights, mean_lengths = self.weights.take(fields, mode="clip"), self.mean_lengths.take(fields, mode="clip")
         return self._scorer.tf(weights, postings.counts, postings.lengths, mean_lengths)
 
@@ -58,7 +60,9 @@ class Weighing:
         return Matches(slots, self._scorer.score(idf, tf))
 
     def in_scope(self, strip: Strip, places: Integers) -> Mask | bool:
-        return True if self.searched is None else self.searched.take(strip.fields.take(places >> 8), mode="clip")
+        if self.searched is None:
+            return True
+        return self.searched.take(strip.fields.take(places >> 8).astype(np.intp) - self.first, mode="clip")
 
 
 def weighing_of(reader: Reader, scope: Scope) -> Weighing:
@@ -193,10 +197,10 @@ class TermMatcher(Matcher):
         for name, field in reader.fields.items():
             if name in weighing.names and (here := read.fields == field.id).any():
                 inputs = {
-                    "weight": weighing.weights[field.id],
+                    "weight": weighing.weights[field.id - weighing.first],
                     "count": read.counts[here].sum(),
                     "length": read.lengths[here][0],
-                    "mean length": weighing.mean_lengths[field.id],
+                    "mean length": weighing.mean_lengths[field.id - weighing.first],
                 }
                 details = tuple(Explanation(value.item(), key) for key, value in inputs.items() if key in formula)
                 yield Explanation(tf[here].sum().item(), f"in {name}: {formula}", details)
@@ -213,7 +217,9 @@ class InitialsMatcher(Flat):
         self._prefix = node.words[-1][1]
         self._weighing = weighing_of(reader, node.scope)
         score = node.scope.scorer.score(self.weight, np.ones(1)).item()
-        super().__init__(self._having(self._weighing.searched), score, f"some word that starts with {self._prefix!r}")
+        searched = self._weighing.searched
+        by_id = None if searched is None else np.pad(searched, (self._weighing.first, 0))
+        super().__init__(self._having(by_id), score, f"some word that starts with {self._prefix!r}")
 
     def _having(self, fields: Mask | None) -> Mask:
         reader = self._reader

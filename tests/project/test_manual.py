@@ -18,7 +18,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text("utf-8")):
+    prose = re.sub(r"`[^`\n]*`", "", page.read_text("utf-8"))
+    for file, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", prose):
         target = page.parent / (file or page.name)
         assert target.exists()
         if anchor:

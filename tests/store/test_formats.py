@@ -118,6 +118,30 @@ def test_format_2(path):
     engine.dispose()
 
 
+def test_format_3(path):
+    """An application's database that was copied while it was open, so that every table has a row."""
+    shutil.copyfile(FIXTURES / "format-3.db", path)
+    tables = [name for (name,) in sql(path, "SELECT name FROM sqlite_master WHERE type = 'table'")]
+    assert len(tables) == 26 and all(sql(path, f"SELECT 1 FROM {name}") for name in tables)
+    with Index(path) as index:
+        assert (len(index), index.check(), "gone" in index) == (149, [], False)
+        assert (index.get("kayak")["day"], index.get("kayak")["price"]) == (date(2024, 5, 1), Decimal("9.90"))
+        for query in '"the cafe"', "canoe", "wifi", "iphone", "note:returned":
+            assert found(index, query) == {"kayak"}, query
+        assert found(index, "phone") == found(index, "returned") == found(index, "amp") == set()
+        assert (found(index, "harb", prefix=True), found(index, where={"stars": 9})) == ({"late"}, {"3"})
+        assert "<mark>rainbow</mark>" in index.search("rainbow", snippets=True)[0].snippet.html
+        assert found(index, "sails") == {"book#2"} and index.get("book")["text"].endswith("strong arms.")
+        assert "definition bonus" in str(index.explain("launch", "code"))
+        assert scores(index.search(mode="semantic", vector=[1, 0], min_similarity=0)) == pytest.approx(
+            {"kayak": 1, "tides": 0.6}
+        )
+        assert (entry := next(iter(index.log)))["query"] == "paddle" and entry["hits"][0]["clicked"]
+        sql(path, "UPDATE people SET name = 'bosun'")
+        assert (found(index, "hull"), found(index, "bosun")) == ({"todo 2"}, {"todo 1", "todo 2"})
+        assert index.sync([{"id": "waves", "text": "Swell"}], name="notes").removed == 1
+
+
 def test_the_ranker_of_format_2_is_kept_and_asks_for_training_under_the_new_analysis(path):
     pytest.importorskip("lightgbm")
     with Index(shutil.copyfile(FIXTURES / "format-2.db", path)) as index:
