@@ -73,9 +73,10 @@ class Memory:
         self.layouts: dict[int, Layout] = {}
         self.codes: dict[Hashable, Any] = {}  # Of the commit that was searched by meaning last.
         self.columns = Cache(15 * percent)
+        self.masks = Cache(2 * percent)  # Of filters on long values, which would push them out of `columns`.
         self.settled: Any = None  # The strip of the segments that small commits leave.
         self.recent: Any = None  # The recent documents of the commit that was read last.
-        self.erased_vectors = Cache(5 * percent)  # By digest. Their texts may only be moving.
+        self.erased_vectors = Cache(3 * percent)  # By digest. Their texts may only be moving.
         self._latest: dict[Hashable, tuple[Hashable, Any]] = {}
 
     def keep(self, name: Hashable, version: Hashable, compute: Callable[[], T]) -> T:

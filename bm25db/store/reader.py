@@ -239,9 +239,11 @@ class Reader(Tables):
     def has_long_values(self, segment: Segment, path: str) -> bool:
         return any(header and header.long for header in self._headers(segment, path))
 
-    def derived(self, segment: Segment, path: str, name: Hashable, compute: Callable[[], S]) -> S:
+    def derived(
+        self, segment: Segment, path: str, name: Hashable, compute: Callable[[], S], is_mask: bool = False
+    ) -> S:
         """What is computed from a segment's values under a path, kept until those change."""
-        cache, key = self._memory.columns, self._derived_key(segment, path, name)
+        cache, key = self._memory.masks if is_mask else self._memory.columns, self._derived_key(segment, path, name)
         found = cache.get(key, lambda: _Derived(compute(), segment.deletions))
         if not segment.lacks_all(found.deletions):
             cache.drop(key)

@@ -136,14 +136,14 @@ def churn(name: str, folder: Path, corpus: Path) -> float:
     return longest
 
 
-def cold_start(folder: Path, query: str) -> list[float]:
+def cold_start(folder: Path, queries: list[str]) -> list[float]:
     """The times of a search, of one with a flag, and of the imports alone. An install compiles bytecode too."""
     compileall.compile_dir(Path(bm25db.__file__).parent, quiet=1)
-    plain = ["-m", "bm25db", "search", str(folder / "index.db"), query]
-    commands = plain, [*plain, "--limit=10"], ["-c", "import sqlalchemy, numpy, typer"]
-    runs = [
-        [milliseconds(subprocess.check_output, [sys.executable, *command]) for command in commands] for _ in range(15)
-    ]
+    runs = []
+    for query in queries:
+        plain = ["-m", "bm25db", "search", str(folder / "index.db"), " ".join(words(query))]
+        commands = plain, [*plain, "--limit=10"], ["-c", "import sqlalchemy, numpy, typer"]
+        runs.append([milliseconds(subprocess.check_output, [sys.executable, *command]) for command in commands])
     return [median(times) for times in zip(*runs, strict=True)]
 
 
@@ -222,7 +222,7 @@ def measure(arguments: argparse.Namespace, corpus: Path, work: Path) -> Table:
         put("a query after a commit, times a warm one", "bm25db", isolated(after_commits, copy, warming, timed))
         for label, options in pages.first_times(corpus):
             put(f"{label}, ms", "bm25db", isolated(partial(pages.first_time, **options), folders["bm25db"], timed[0]))
-        command, with_flag, imports = cold_start(folders["bm25db"], " ".join(words(timed[0])))
+        command, with_flag, imports = cold_start(folders["bm25db"], timed[:15])
         put("cold command, ms", "bm25db", command)
         put("importing sqlalchemy, numpy and typer, ms", "bm25db", imports)
         put("cold command, times those imports", "bm25db", command / imports)

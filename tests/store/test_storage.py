@@ -200,3 +200,16 @@ def test_a_budget_is_a_number(path, memory):
     with pytest.raises(OptionError, match="memory"):
         Index(path, memory=memory)
     assert not path.exists()
+
+
+def test_a_filter_on_long_texts_is_not_worked_out_again_when_they_pass_the_budget(path, monkeypatch):
+    monkeypatch.setattr("bm25db.store.postings.segments.MAX_DOCUMENTS", 40)
+    engine, statements = sqlalchemy.create_engine(f"sqlite:///{path}"), []
+    sqlalchemy.event.listen(engine, "connect", lambda db, _: db.set_trace_callback(statements.append))
+    with Index(engine, memory=1) as index:
+        index.add_many({"id": at, "text": f"{at} " + "kayak " * 100} for at in range(400))
+        assert index.count(where={"text": {"prefix": "39"}}) == 11
+        statements.clear()
+        assert index.count(where={"text": {"prefix": "39"}}) == 11
+        assert not [statement for statement in statements if "bm25db_blocks" in statement]
+    engine.dispose()

@@ -99,7 +99,7 @@ def _in_segment(reader: Reader, segment: Segment, condition: _Condition | filter
         return column.values.owners(column.passing(condition))
 
     if is_long:  # They may be too large to keep, while a mask never is.
-        return reader.derived(segment, condition.key, (repr(condition), name_of(zone)), compute)
+        return reader.derived(segment, condition.key, (repr(condition), name_of(zone)), compute, is_mask=True)
     return compute()
 
 
