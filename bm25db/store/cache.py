@@ -9,7 +9,7 @@ from bm25db.analysis.analyzer import Analyzer
 from bm25db.store.postings.layout import Layout
 from bm25db.store.postings.segments import Segment
 
-DEFAULT_MEGABYTES = 320
+DEFAULT_MEGABYTES = 450
 _ENTRY_BYTES = 500  # The Python objects round each value.
 
 
