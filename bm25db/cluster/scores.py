@@ -130,7 +130,7 @@ def _line(lexicon: ClusterLexicon, node: Line) -> Json:
 
 def _definition(lexicon: ClusterLexicon, node: Line) -> Json:
     """All that a defined name gains. An unfinished word counts as it stands."""
-    if not (node.definition and lexicon.present(node.sign)):
+    if not node.definition:
         return NOTHING
     placed = [(lexicon.stack(one.words, _MOST_COUNTED), at) for one, at in zip(node.terms, node.offsets, strict=True)]
     row = finished_row(lexicon.snapshot, node.terms[-1].scope, placed, sign=lexicon.stack(node.sign))
