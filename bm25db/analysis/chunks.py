@@ -18,6 +18,7 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 END_OF_TEXT = b"\xff"  # Never occurs in UTF-8.
 LINE_BREAK = b"\x1f"  # Stands in a chunk for the blanks after a hyphen at the end of a line.
+_COLOUR = re.compile(rb"\x1b\[[\d;]*[A-Za-z]")  # A terminal's code, whose last letter would stick to the next word.
 _BROKEN_WORD = re.compile(rb"-[ \t\r]*\n[ \t\r\n]*+(?!\xff)")
 # An ASCII character that cannot be part of a word, or change or link one, ends a chunk.
 _BLANKED = bytes(code if code > 127 or chr(code).isalnum() or chr(code) in "+#.',-\x1f" else 32 for code in range(256))
@@ -40,6 +41,7 @@ class Cut(NamedTuple):
 
 def cut_texts(texts: list[str]) -> Cut:
     data = b" " + b" \xff ".join([*map(str.encode, texts), b" " * _KEY_BYTES]).replace(LINE_BREAK, b" ")
+    data = _COLOUR.sub(lambda found: b" " * len(found[0]), data) if b"\x1b" in data else data
     data = _BROKEN_WORD.sub(lambda found: b"-".ljust(len(found[0]), LINE_BREAK), data)
     line_breaks = (np.frombuffer(data, np.uint8) - ord("\n") <= ord("\r") - ord("\n")).nonzero()[0]
     data = data.translate(_BLANKED)

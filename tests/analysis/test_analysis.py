@@ -119,3 +119,9 @@ def test_a_large_load_is_analysed_as_single_documents_are(index):
                 len(piecewise)  # A read writes out what has been collected.
         assert index.terms(limit=10**6) == piecewise.terms(limit=10**6)
     assert index.check() == []
+
+
+def test_a_word_after_a_colour_code_is_found_and_marked(index):
+    index.add({"id": "log", "text": "build \x1b[1;31mfailed\x1b[0m today"})
+    assert index.ids('"build failed today"') == ["log"] and index.ids("31mfailed") == []
+    assert "<mark>failed</mark>" in index.search("failed", snippets=True)[0].snippet.html
